@@ -1,0 +1,102 @@
+// Package status holds what a worker says about its streams: in the status records, on the page and in metrics.
+package status
+
+import "time"
+
+// State is a stream's state, in Kafka Connect's words.
+type State string
+
+// The states. A stream that waits out a passing fault is Running, and says why in Waiting.
+const (
+	Unassigned State = "UNASSIGNED"
+	Running    State = "RUNNING"
+	Paused     State = "PAUSED"
+	Stopped    State = "STOPPED"
+	Failed     State = "FAILED"
+)
+
+// Stream is one stream as its owner last reported it.
+type Stream struct {
+	Name  string `json:"name"`
+	Table string `json:"table"`
+	Topic string `json:"topic"`
+	State State  `json:"state"`
+	// Phase is starting, backfill, tail or done.
+	Phase    string   `json:"phase,omitempty"`
+	Worker   string   `json:"worker_id,omitempty"`
+	Waiting  string   `json:"waiting,omitempty"`
+	Error    string   `json:"error,omitempty"`
+	Remedy   string   `json:"remedy,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// LagSeconds is how far the stream has fallen behind its schedule of polls; near zero when healthy.
+	LagSeconds   float64   `json:"lag_seconds"`
+	CursorTime   time.Time `json:"cursor_time,omitzero"`
+	LastActivity time.Time `json:"last_activity,omitzero"`
+	Backfill     *Progress `json:"backfill,omitempty"`
+	Counts       Counts    `json:"counts"`
+	ReportedAt   time.Time `json:"reported_at,omitzero"`
+}
+
+// Progress is how far a finite read has come. Total is an estimate, and zero if unknown.
+type Progress struct {
+	Rows  int64 `json:"rows"`
+	Total int64 `json:"total"`
+}
+
+// Counts add up from the moment the present owner took the stream.
+type Counts struct {
+	Pages       int64 `json:"pages"`
+	RowsRead    int64 `json:"rows_read"`
+	Inserts     int64 `json:"inserts"`
+	Updates     int64 `json:"updates"`
+	Deletes     int64 `json:"deletes"`
+	Bytes       int64 `json:"bytes"`
+	DeadLetters int64 `json:"dead_letters"`
+	FoundLate   int64 `json:"found_late"`
+	Errors      int64 `json:"errors"`
+}
+
+// Details is a stream's recent work, newest first. It stays on the owner and never holds a value.
+type Details struct {
+	Counts Counts `json:"counts"`
+	Pages  []Page `json:"pages"`
+	Items  []Item `json:"items"`
+}
+
+// Page is one read from the instance.
+type Page struct {
+	At     time.Time `json:"at"`
+	Pass   string    `json:"pass"`
+	Query  string    `json:"query"`
+	Rows   int       `json:"rows"`
+	Millis int64     `json:"millis"`
+}
+
+// Item is what became of one row.
+type Item struct {
+	At      time.Time `json:"at"`
+	ID      string    `json:"id"`
+	Action  string    `json:"action"`
+	Outcome string    `json:"outcome"`
+}
+
+// The outcomes of an Item.
+const (
+	Published  = "published"
+	Skipped    = "skipped"
+	DeadLetter = "dead letter"
+)
+
+// Worker is what one process knows about itself and its group.
+type Worker struct {
+	ID string
+	// Ready is true once the worker has joined its group.
+	Ready bool
+	// Members counts the workers in the group.
+	Members int
+	// Streams are the ones that this worker owns.
+	Streams []Stream
+	// Committed and Aborted count Kafka transactions; CommitTime is the time spent in them.
+	Committed, Aborted int64
+	CommitTime         time.Duration
+}
