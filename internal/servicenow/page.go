@@ -1,0 +1,71 @@
+package servicenow
+
+import (
+	"slices"
+	"time"
+)
+
+// Position is a place in a scan: the values that the last row read has in the columns of the order.
+// The nil Position is the beginning.
+type Position []string
+
+// Page is one step of a scan.
+type Page struct {
+	Rows []Row
+	// Unreadable lists the rows that the instance cannot render, though it renders their neighbours.
+	Unreadable []Unreadable
+	// Next is where the scan goes on. Only End says that it is over: ACLs can thin or empty any page.
+	Next Position
+	End  bool
+	// Hidden counts the rows that the instance counted and did not show.
+	Hidden int
+	// Unlisted names the columns in the reply that are not selected. Their values were dropped.
+	Unlisted []string
+	// Query and Took describe the request, for execution details.
+	Query string
+	Took  time.Duration
+
+	sheets []*sheet
+	// objects counts the reply's rows, with those that show no id and those past maxPageBytes.
+	objects int
+	// clipped is set when rows past maxPageBytes were dropped, for the next page to read again.
+	clipped bool
+}
+
+// Unreadable is a row that breaks every reply that holds it. Time is zero and ModCount -1 if even they do.
+type Unreadable struct {
+	ID       string
+	Time     time.Time
+	ModCount int
+	Reason   string
+}
+
+// Bytes returns the memory that the page's values take.
+func (p *Page) Bytes() int {
+	total := 0
+	for _, s := range p.sheets {
+		total += len(s.text) + 8*len(s.cells)
+	}
+	return total
+}
+
+// Release lets the next page reuse this one's memory. Its rows must not be used afterwards.
+func (p *Page) Release() {
+	for _, s := range p.sheets {
+		*s = sheet{text: s.text[:0], cells: s.cells[:0]}
+		sheets.Put(s)
+	}
+	p.sheets, p.Rows = nil, nil
+}
+
+// absorb moves other's rows to the end of p.
+func (p *Page) absorb(other *Page) {
+	p.Rows = append(p.Rows, other.Rows...)
+	p.Unreadable = append(p.Unreadable, other.Unreadable...)
+	p.sheets = append(p.sheets, other.sheets...)
+	for _, name := range other.Unlisted {
+		if !slices.Contains(p.Unlisted, name) {
+			p.Unlisted = append(p.Unlisted, name)
+		}
+	}
+}

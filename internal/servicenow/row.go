@@ -1,0 +1,173 @@
+package servicenow
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Row is a view into its Page, valid until the page is released. Fields go by their Selection.Index,
+// and every value is valid UTF-8.
+type Row struct {
+	sheet *sheet
+	base  int
+	id    string
+}
+
+// sheet stores one reply's values back to back, so that a row costs no allocation but its id.
+type sheet struct {
+	selection *Selection
+	text      []byte
+	// cells holds each row's values in the selection's order, followed by its display values if asked for.
+	cells []cell
+}
+
+var sheets = sync.Pool{New: func() any { return new(sheet) }}
+
+// cell locates one value in sheet.text. The zero cell is a field that the reply left out.
+type cell struct {
+	start uint32
+	size  uint32
+}
+
+const (
+	cellPresent = 1 << 31
+	cellEscaped = 1 << 30 // holds a character that JSON must escape
+	cellSize    = cellEscaped - 1
+)
+
+func (s *sheet) value(c cell) []byte {
+	return s.text[c.start : c.start+c.size&cellSize]
+}
+
+func (s *sheet) appendQuoted(dst []byte, c cell) []byte {
+	if c.size&cellEscaped != 0 {
+		dst, _ = jsontext.AppendQuote(dst, s.value(c)) // fails only on invalid UTF-8
+		return dst
+	}
+	dst = append(dst, '"')
+	dst = append(dst, s.value(c)...)
+	return append(dst, '"')
+}
+
+// ID returns the sys_id, or for a view the members' ids joined by colons.
+func (r Row) ID() string { return r.id }
+
+// Has reports whether the reply held the field; an ACL can leave it out of single rows.
+func (r Row) Has(field int) bool { return r.sheet.cells[r.base+field].size != 0 }
+
+// Value returns the raw value, empty if the field is empty or absent.
+func (r Row) Value(field int) []byte { return r.sheet.value(r.sheet.cells[r.base+field]) }
+
+// AppendQuoted appends the raw value as a JSON string.
+func (r Row) AppendQuoted(dst []byte, field int) []byte {
+	return r.sheet.appendQuoted(dst, r.sheet.cells[r.base+field])
+}
+
+// Display returns the display value, empty unless the selection asked for them.
+func (r Row) Display(field int) []byte { return r.sheet.value(r.displayCell(field)) }
+
+// AppendQuotedDisplay appends the display value as a JSON string.
+func (r Row) AppendQuotedDisplay(dst []byte, field int) []byte {
+	return r.sheet.appendQuoted(dst, r.displayCell(field))
+}
+
+func (r Row) displayCell(field int) cell {
+	if !r.sheet.selection.Display {
+		return cell{}
+	}
+	return r.sheet.cells[r.base+len(r.sheet.selection.Fields)+field]
+}
+
+// Get returns the raw value of a field by name, for code off the hot path.
+func (r Row) Get(field string) string {
+	if i := r.sheet.selection.Index(field); i >= 0 {
+		return string(r.Value(i))
+	}
+	return ""
+}
+
+// Time returns the version's timestamp, zero if it is empty, hidden or malformed.
+func (r Row) Time() time.Time { return r.timeAt(r.sheet.selection.time) }
+
+// TimeHidden reports whether the table has a timestamp that this row does not show.
+func (r Row) TimeHidden() bool { return r.sheet.selection.time >= 0 && !r.Has(r.sheet.selection.time) }
+
+// Created returns when the row was created, zero if that is unknown.
+func (r Row) Created() time.Time { return r.timeAt(r.sheet.selection.created) }
+
+// ModCount returns how often the row was edited, or -1 if that is unknown.
+func (r Row) ModCount() int {
+	if r.sheet.selection.count < 0 {
+		return -1
+	}
+	count, err := strconv.Atoi(string(r.Value(r.sheet.selection.count)))
+	if err != nil || count < 0 {
+		return -1
+	}
+	return count
+}
+
+func (r Row) timeAt(field int) time.Time {
+	if field < 0 {
+		return time.Time{}
+	}
+	return parseTime(string(r.Value(field)))
+}
+
+func parseTime(text string) time.Time {
+	t, err := time.Parse(time.DateTime, text)
+	if err != nil {
+		return time.Time{}
+	}
+	return t
+}
+
+// identify returns the row's id, or "" for a row that hides it.
+func (r Row) identify() string {
+	ids := r.sheet.selection.ids
+	if len(ids) == 1 {
+		return string(r.Value(ids[0]))
+	}
+	members := make([]string, len(ids))
+	for i, field := range ids {
+		if !r.Has(field) {
+			return ""
+		}
+		members[i] = string(r.Value(field))
+	}
+	return joinID(members)
+}
+
+func joinID(members []string) string {
+	if len(members) == 1 {
+		return members[0]
+	}
+	escaped := make([]string, len(members))
+	for i, member := range members {
+		escaped[i] = url.QueryEscape(member)
+	}
+	return strings.Join(escaped, ":")
+}
+
+// splitID undoes joinID. An id that joinID cannot have made gives nil.
+func splitID(id string, count int) []string {
+	if count == 1 {
+		return []string{id}
+	}
+	members := strings.Split(id, ":")
+	if len(members) != count {
+		return nil
+	}
+	for i, member := range members {
+		var err error
+		if members[i], err = url.QueryUnescape(member); err != nil {
+			return nil
+		}
+	}
+	return members
+}
