@@ -1,0 +1,59 @@
+// Package stored is the envelope of every value in the state topics: a JSON object that begins with its format version.
+package stored
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Format is the version that this release writes. A later one must still read every earlier format.
+const Format = 1
+
+// ErrNewer marks a value that a later release wrote.
+var ErrNewer = errors.New("a later release wrote it")
+
+var prefix = []byte(`{"format":` + strconv.Itoa(Format))
+
+// Marshal encodes a struct of plain data.
+func Marshal[T any](value T) []byte {
+	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(fmt.Sprintf("stored: %T is not plain data: %v", value, err))
+	}
+	out := append(make([]byte, 0, len(prefix)+len(body)), prefix...)
+	if len(body) > len("{}") {
+		out = append(out, ',')
+	}
+	return append(out, body[1:]...)
+}
+
+// Unmarshal decodes what Marshal wrote. The version is judged first, since a newer format may not fit T at all.
+func Unmarshal[T any](data []byte) (value T, err error) {
+	if err := Check(data); err != nil {
+		return value, err
+	}
+	return value, json.Unmarshal(data, &value)
+}
+
+// Check refuses a value of another format.
+func Check(data []byte) error {
+	if n := len(prefix); len(data) > n && string(data[:n]) == string(prefix) && (data[n] == ',' || data[n] == '}') {
+		return nil
+	}
+	var envelope struct {
+		Format int `json:"format"`
+	}
+	switch err := json.Unmarshal(data, &envelope); {
+	case err != nil:
+		return err
+	case envelope.Format > Format:
+		return fmt.Errorf("it has format %d and this release reads %d: %w", envelope.Format, Format, ErrNewer)
+	case envelope.Format < 1:
+		return errors.New("it has no format version")
+	}
+	return nil
+}
