@@ -1,0 +1,154 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+const (
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = time.Minute
+	// maxRetryAfter is far above the hour of the instance's rules, and only stops nonsense.
+	maxRetryAfter = 24 * time.Hour
+	// maxRefusals is how often one request may get a 401 while its login is accepted elsewhere.
+	maxRefusals = 4
+)
+
+// Outcomes of an exchange that are no failure: the request goes back into the queue.
+var (
+	errRateLimited = errors.New("rate limited")
+	errLoginLapsed = errors.New("the login lapsed while the request waited")
+)
+
+// passing is a failure that has nothing to do with what was asked for.
+type passing struct {
+	cause error
+	wait  time.Duration // from Retry-After
+}
+
+func (p *passing) Error() string { return p.cause.Error() }
+func (p *passing) Unwrap() error { return p.cause }
+
+// refusal is a 401, or a token endpoint's no.
+type refusal struct{ cause error }
+
+func (r *refusal) Error() string { return r.cause.Error() }
+func (r *refusal) Unwrap() error { return r.cause }
+
+// call is a Request on its way.
+type call struct {
+	Request
+	url    string
+	class  class
+	read   func(*Reply) error
+	waiter *waiter
+
+	trial    *grant // credentials being proved; nil uses the proven ones
+	token    bool   // asks for an OAuth token
+	answered bool   // the last exchange reached read
+}
+
+func (c *Client) newCall(req Request, read func(*Reply) error) *call {
+	class := classLive
+	if req.Bulk {
+		class = classBulk
+	}
+	return &call{Request: req, url: c.address(req), class: class, read: read}
+}
+
+// name is the call's path, for logs and errors.
+func (call *call) name() string {
+	path, _, _ := strings.Cut(call.Path, "?")
+	return printable(path)
+}
+
+// send repeats the exchange until it succeeds, fails in a way that no retry cures, or has used up
+// its retries.
+func (c *Client) send(ctx context.Context, call *call) error {
+	retries, refusals := 0, 0
+	for {
+		if call.trial == nil {
+			if err := c.login(ctx, call.waiter); err != nil {
+				return err
+			}
+		}
+		err := c.exchange(ctx, call)
+		if err == nil {
+			return nil
+		}
+		failure, passes := errors.AsType[*passing](err)
+		_, refused := errors.AsType[*refusal](err)
+		bad := errors.Is(err, ErrBadReply)
+		switch {
+		case call.answered && !bad:
+			return err
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, errRateLimited), errors.Is(err, errLoginLapsed):
+			continue
+		case refused && call.trial == nil:
+			if refusals++; c.opts.Foreign && refusals >= firstAttempts {
+				return c.refusedLogin(err)
+			} else if refusals >= maxRefusals {
+				return fmt.Errorf("%w, though the login works elsewhere (does an API access policy cover %s?)", err, call.name())
+			}
+			continue
+		case !passes && (!bad || call.Shrinkable), problem.NeedsPerson(err):
+			return err
+		case retries >= c.cfg.Retries:
+			return fmt.Errorf("%w (attempts: %d)", err, retries+1)
+		}
+
+		wait := backoff(firstBackoff, retries)
+		if passes {
+			wait = max(wait, failure.wait)
+		}
+		retries++
+		c.metrics.retries.Inc()
+		c.log.Warn("request failed, retrying", "path", call.name(), "error", err, "retry", retries, "wait", wait.Round(time.Millisecond))
+		call.waiter.say(retryingIn(err.Error(), wait))
+		if err := sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// backoff doubles with each failure, give or take a quarter, so that workers do not return together.
+func backoff(first time.Duration, failures int) time.Duration {
+	d := min(first<<min(failures, 16), maxBackoff)
+	return d*3/4 + rand.N(d/2)
+}
+
+// rateLimited holds the whole client, since the instance counts by user and not by table.
+func (c *Client) rateLimited(header http.Header) {
+	added := c.scheduler.hold(retryAfter(header))
+	c.metrics.rateLimited.Add(added.Seconds())
+	if added >= firstBackoff {
+		c.log.Warn("rate limited, holding all requests", "host", c.origin.Host, "wait", added.Round(time.Millisecond))
+	}
+}
+
+// retryAfter reads Retry-After, as seconds or as a date on the sender's clock. It is zero if absent.
+func retryAfter(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	until, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), maxRetryAfter)
+}

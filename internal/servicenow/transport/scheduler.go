@@ -1,0 +1,206 @@
+package transport
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// class orders requests that wait for a slot.
+type class int
+
+const (
+	classLogin class = iota // everything else waits for it anyway
+	classLive
+	classBulk
+	classes
+)
+
+// liveRun is how many live requests may pass a waiting bulk request, which so gets a fifth of the
+// turns however busy the tails are.
+const liveRun = 4
+
+// scheduler hands out the slots: by class, in order of arrival, inside the hourly budget, and not
+// at all while the instance has asked for a pause.
+type scheduler struct {
+	mu        sync.Mutex
+	free      []*slot // a stack, so that a quiet client keeps one session warm rather than all
+	queues    [classes][]*ticket
+	passed    int // live requests served since the oldest bulk request could have been
+	pace      pace
+	heldUntil time.Time
+	holds     int // pauses in a row with no success between them
+	wake      *time.Timer
+}
+
+type ticket struct {
+	granted chan *slot
+	reasons notices
+}
+
+func newScheduler(slots []*slot, perHour int) *scheduler {
+	return &scheduler{free: slices.Clone(slots), pace: newPace(perHour)}
+}
+
+func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*slot, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	t := &ticket{granted: make(chan *slot, 1), reasons: newNotices()}
+	s.mu.Lock()
+	s.queues[class] = append(s.queues[class], t)
+	if _, reason := s.delay(); reason != "" {
+		t.reasons.post(reason)
+	}
+	s.dispatch()
+	s.mu.Unlock()
+
+	granted, err := await(ctx, t.granted, t.reasons, w)
+	if err != nil {
+		s.mu.Lock()
+		s.queues[class] = slices.DeleteFunc(s.queues[class], func(other *ticket) bool { return other == t })
+		s.mu.Unlock()
+		if len(t.granted) > 0 {
+			s.release(<-t.granted)
+		}
+	}
+	return granted, err
+}
+
+func (s *scheduler) release(used *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.free = append(s.free, used)
+	s.dispatch()
+}
+
+// dispatch gives free slots to those who wait, or sets the timer for when it may.
+func (s *scheduler) dispatch() {
+	for len(s.free) > 0 {
+		class, ok := s.next()
+		if !ok {
+			return
+		}
+		if delay, _ := s.delay(); delay > 0 {
+			s.wakeIn(delay)
+			return
+		}
+		if class == classBulk || len(s.queues[classBulk]) == 0 {
+			s.passed = 0
+		} else {
+			s.passed++
+		}
+		s.pace.spend(time.Now())
+		last := len(s.free) - 1
+		s.queues[class][0].granted <- s.free[last]
+		s.queues[class], s.free = s.queues[class][1:], s.free[:last]
+	}
+}
+
+func (s *scheduler) next() (class, bool) {
+	live, bulk := len(s.queues[classLive]) > 0, len(s.queues[classBulk]) > 0
+	switch {
+	case len(s.queues[classLogin]) > 0:
+		return classLogin, true
+	case bulk && (!live || s.passed >= liveRun):
+		return classBulk, true
+	}
+	return classLive, live
+}
+
+// delay says how long no request may start, and why.
+func (s *scheduler) delay() (time.Duration, string) {
+	now := time.Now()
+	if d := s.heldUntil.Sub(now); d > 0 {
+		return d, retryingIn("rate limited", d)
+	}
+	if d := s.pace.delay(now); d > 0 {
+		return d, "paced by max_requests_per_hour"
+	}
+	return 0, ""
+}
+
+func (s *scheduler) wakeIn(d time.Duration) {
+	if s.wake != nil {
+		s.wake.Reset(d)
+		return
+	}
+	s.wake = time.AfterFunc(d, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.dispatch()
+	})
+}
+
+// hold pauses all requests for as long as the instance asked, or if it did not say (zero), for
+// longer each time. It returns the time that this added to the pause.
+func (s *scheduler) hold(asked time.Duration) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	remaining := max(s.heldUntil.Sub(now), 0)
+	if asked == 0 && remaining == 0 {
+		asked = backoff(time.Second, s.holds)
+		s.holds++
+	}
+	if asked <= remaining {
+		return 0
+	}
+	s.heldUntil = now.Add(asked)
+	_, reason := s.delay()
+	for _, queue := range s.queues {
+		for _, t := range queue {
+			t.reasons.post(reason)
+		}
+	}
+	return asked - remaining
+}
+
+// served notes that the instance takes requests again, so that the next pause starts short.
+func (s *scheduler) served() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !time.Now().Before(s.heldUntil) {
+		s.holds = 0
+	}
+}
+
+func (s *scheduler) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.wake != nil {
+		s.wake.Stop()
+	}
+}
+
+// pace spreads requests so that no hour holds more than the budget. A minute's share may go at
+// once, which keeps start-up quick, and the steady rate is lower by as much.
+type pace struct {
+	interval time.Duration // zero: no budget
+	burst    time.Duration
+	due      time.Time // when the requests so far would have ended at the steady rate
+}
+
+func newPace(perHour int) pace {
+	if perHour <= 0 {
+		return pace{}
+	}
+	early := perHour / 60
+	interval := time.Hour/time.Duration(perHour-early) + 1
+	return pace{interval: interval, burst: time.Duration(early) * interval}
+}
+
+func (p *pace) delay(now time.Time) time.Duration {
+	if !p.due.After(now) {
+		return 0
+	}
+	return p.due.Sub(now) - p.burst
+}
+
+func (p *pace) spend(now time.Time) {
+	if p.due.Before(now) {
+		p.due = now
+	}
+	p.due = p.due.Add(p.interval)
+}
