@@ -1,0 +1,41 @@
+package config
+
+// The values of the settings that offer a choice.
+const (
+	ExactlyOnce = "exactly_once"
+	AtLeastOnce = "at_least_once"
+
+	InitialAndIncremental = "initial_and_incremental"
+	Initial               = "initial"
+	Incremental           = "incremental"
+
+	Insert = "insert"
+	Update = "update"
+	Delete = "delete" // an action, and a value of on_filter_exit
+	Ignore = "ignore"
+
+	PrefixNone     = "none"
+	PrefixInstance = "instance"
+	PrefixCustom   = "custom"
+
+	JSON  = "json"
+	Avro  = "avro"
+	Typed = "typed"
+	Raw   = "raw"
+
+	ReferenceRecord = "record"
+	ReferenceID     = "id"
+
+	SubjectTopic = "topic" // <topic>-value
+	SubjectTable = "table" // sn_<table>
+
+	DeleteRecord    = "record"
+	DeleteTombstone = "tombstone"
+	DeleteBoth      = "both"
+
+	MaskBlank = "blank"
+	MaskHash  = "hash"
+)
+
+// Off is the value that disables listen, and any setting whose default it is.
+const Off = "off"

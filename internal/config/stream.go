@@ -1,0 +1,72 @@
+package config
+
+import (
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
+
+// Stream returns the stream of that name: one that is listed, or else the first pattern's for such a table.
+func (c *Config) Stream(name string) (Stream, bool) {
+	for _, s := range c.Streams {
+		if !s.IsPattern() && strings.EqualFold(s.Name, name) {
+			return s.clone(), true
+		}
+	}
+	table := strings.ToLower(name)
+	if !streamName.MatchString(table) || c.Excludes(table) {
+		return Stream{}, false
+	}
+	for _, s := range c.Streams {
+		if s.IsPattern() && MatchTable(s.Table, table) {
+			return s.For(table), true
+		}
+	}
+	return Stream{}, false
+}
+
+// Excludes reports whether exclude_tables keeps patterns from matching the table.
+func (c *Config) Excludes(table string) bool {
+	return slices.ContainsFunc(c.ExcludeTables, func(pattern string) bool { return MatchTable(pattern, table) })
+}
+
+// IsPattern reports whether the stream stands for all the tables that its Table matches.
+func (s Stream) IsPattern() bool { return strings.ContainsAny(s.Table, "%*") }
+
+// MatchTable reports whether table is pattern, in which % and * stand for any run of characters.
+func MatchTable(pattern, table string) bool {
+	matched, _ := path.Match(strings.ReplaceAll(strings.ToLower(pattern), "%", "*"), strings.ToLower(table))
+	return matched
+}
+
+// For returns a pattern's stream for one table that it matches.
+func (s Stream) For(table string) Stream {
+	s = s.clone()
+	s.Table, s.Name = table, table
+	return s
+}
+
+// TopicName returns Topic with its placeholders expanded. A character that Kafka forbids becomes _.
+func (s Stream) TopicName(instance string) string {
+	return notInTopic.ReplaceAllString(expandTopic(s.Topic, s.Table, s.Name, instance), "_")
+}
+
+func expandTopic(topic, table, stream, instance string) string {
+	return strings.NewReplacer("{table}", table, "{stream}", stream, "{instance}", instance).Replace(topic)
+}
+
+// Publishes reports whether the action is among the stream's.
+func (s Stream) Publishes(action string) bool { return slices.Contains(s.Actions, action) }
+
+// clone returns a copy whose lists and maps are its own.
+func (s Stream) clone() Stream {
+	for _, list := range []*[]string{&s.Fields, &s.ExcludeFields, &s.Actions, &s.Headers, &s.DisplayValues} {
+		*list = slices.Clone(*list)
+	}
+	s.Set, s.Rename, s.Mask = maps.Clone(s.Set), maps.Clone(s.Rename), maps.Clone(s.Mask)
+	return s
+}
