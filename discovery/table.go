@@ -17,9 +17,24 @@ type Column struct {
 
 // Table is a table or a database view as the dictionary described it at one moment. It must not be changed.
 type Table struct {
-	Name    string
-	Label   string
-	Columns []Column // those that may be published, sorted by name
+	Name        string
+	Label       string
+	Columns     []Column // those that may be published, sorted by name
+	Secrets     []string // the columns that may not: passwords, encrypted text and row XML; sorted
+	Ancestors   []string // the parent first
+	Descendants []string // sorted
+	Members     []Member // the tables that a view joins, in its order; empty for a table
+	Rotated     bool     // the instance overwrites its oldest rows
+	Unaudited   string   // why deletes leave no row in sys_audit_delete; empty if they do
+
+	display string // the column that a reference to this table shows
+}
+
+// Member is one of the tables that a view joins. The view calls its columns <Prefix>_<column>.
+type Member struct {
+	Table     string
+	Prefix    string
+	Ancestors []string
 }
 
 // Column finds one of the table's own publishable columns.
@@ -29,4 +44,12 @@ func (t *Table) Column(name string) (Column, bool) {
 		return Column{}, false
 	}
 	return t.Columns[i], true
+}
+
+// IsView reports whether the table is a database view.
+func (t *Table) IsView() bool { return len(t.Members) > 0 }
+
+func (t *Table) isSecret(column string) bool {
+	_, ok := slices.BinarySearch(t.Secrets, column)
+	return ok
 }

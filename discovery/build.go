@@ -1,0 +1,101 @@
+package discovery
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// displayFallbacks are the columns that a reference shows where the dictionary marks none.
+var displayFallbacks = []string{"name", "u_name", "number"}
+
+// buildTable merges the classes of a table, which must have been read. The caller has the turn.
+func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
+	lineage := o.lineage(name)
+	if root := lineage[len(lineage)-1]; o.objects[root].parentHidden {
+		c.stale.outline = true
+		return nil, grant(problem.Stopf("sys_db_object hides the table that %s extends", root), "sys_db_object")
+	}
+	secret := map[string]bool{rowXMLColumn: holdsRowXML(lineage)}
+	for _, e := range o.secretsOf(name) {
+		secret[e.element] = true
+	}
+	for _, class := range o.classesFor(name) {
+		if c.classes[class].partial {
+			c.stale.add(class) // so that the next try sees a new grant
+			return nil, grant(problem.Stopf("sys_dictionary hides some or all columns of %s, so its secrets cannot be told", class), "sys_dictionary")
+		}
+		for _, e := range c.classes[class].entries {
+			secret[e.element] = secret[e.element] || o.types.isSecret(e.internalType) || o.keyedBySecret(e)
+		}
+	}
+
+	table := &Table{
+		Name: name, Label: o.objects[name].label, Ancestors: lineage[1:], Descendants: o.descendants(name),
+		Rotated: o.rotatedAmong(lineage) != "",
+	}
+	merged := map[string]entry{}
+	for _, class := range slices.Backward(lineage) {
+		for _, e := range c.classes[class].entries {
+			merged[e.element] = e
+			if e.display {
+				table.display = e.element
+			}
+		}
+	}
+	if _, ok := merged["sys_id"]; !ok {
+		c.stale.add(lineage...)
+		return nil, grant(problem.Stopf("sys_dictionary shows no sys_id column for %s", name), "sys_dictionary")
+	}
+	table.Unaudited = o.unaudited(name, merged[""])
+	table.Columns = make([]Column, 0, len(merged))
+	for _, element := range slices.Sorted(maps.Keys(merged)) {
+		switch e := merged[element]; {
+		case element == "":
+		case secret[element]:
+			table.Secrets = append(table.Secrets, element)
+		case !e.inactive && isName(element):
+			table.Columns = append(table.Columns, o.column(e))
+		}
+	}
+	for _, element := range displayFallbacks {
+		if _, ok := merged[element]; ok && table.display == "" {
+			table.display = element
+		}
+	}
+	return table, nil
+}
+
+func (o *outline) column(e entry) Column {
+	column := Column{Name: e.element, Label: e.label, Type: o.types.reduce(e.internalType), Choice: e.choice}
+	// A column that was retyped keeps the table that it once pointed to.
+	if slices.Contains([]string{"reference", "glide_list", "domain_id", "GUID"}, column.Type) {
+		column.Reference = e.reference
+	}
+	return column
+}
+
+// keyedBySecret reports whether a reference stores a secret column of its target in place of the sys_id.
+func (o *outline) keyedBySecret(e entry) bool {
+	return o.secretNames[e.referenceKey] &&
+		slices.ContainsFunc(o.secretsOf(e.reference), func(s entry) bool { return s.element == e.referenceKey })
+}
+
+func (o *outline) unaudited(name string, collection entry) string {
+	switch {
+	case collection.noAuditDelete:
+		return "it has the attribute no_audit_delete"
+	case o.listedIn(ignoredProperty, name):
+		return "it is listed in the property " + ignoredProperty
+	case strings.HasPrefix(name, "sys_") && !o.listedIn(auditedProperty, name):
+		return "it is a system table that is missing from the property " + auditedProperty
+	}
+	return ""
+}
+
+// isName reports whether a name stays one name in a query or a list of fields.
+func isName(name string) bool {
+	return name != "" && !strings.ContainsAny(name, ",^=") && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' })
+}

@@ -1,0 +1,274 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+)
+
+// Catalog reads the dictionary once for all streams, and keeps it fresh. It is safe for concurrent use.
+type Catalog struct {
+	client *servicenow.Client
+	pager  *servicenow.Pager
+	log    *slog.Logger
+
+	outline   atomic.Pointer[outline]
+	revision  atomic.Uint64
+	checks    atomic.Uint64 // how many have begun
+	reviewing atomic.Bool
+
+	mu        sync.Mutex
+	tables    map[string]*Table
+	forgotten []string
+
+	// turn is held by whoever reads from the instance into the fields below, so an older read never replaces a newer.
+	turn       chan struct{}
+	classes    map[string]class
+	views      *views // nil until a name is no table's
+	stale      staleness
+	lastCheck  check
+	reviewedAt time.Time
+}
+
+// staleness lists what must be read again before it is used.
+type staleness struct {
+	outline, views bool
+	classes        []string
+}
+
+func (s *staleness) add(classes ...string) { s.classes = append(s.classes, classes...) }
+
+// NewCatalog makes an empty catalog. It sends nothing yet.
+func NewCatalog(client *servicenow.Client, log *slog.Logger) *Catalog {
+	return &Catalog{
+		client: client, pager: client.Pager(pageSize), log: cmp.Or(log, slog.Default()),
+		tables: map[string]*Table{}, turn: make(chan struct{}, 1), classes: map[string]class{},
+	}
+}
+
+// Revision changes whenever something that had been read turns out to have changed.
+func (c *Catalog) Revision() uint64 { return c.revision.Load() }
+
+// Load reads the dictionaries of many tables and views in few requests. It fails only if the dictionary
+// as a whole cannot be read: what is wrong with a single table is for Table to report.
+func (c *Catalog) Load(ctx context.Context, tables ...string) error {
+	if err := c.take(ctx); err != nil {
+		return err
+	}
+	defer c.release()
+	return c.load(ctx, tables...)
+}
+
+// Table describes a table or a view, reading its dictionary if need be.
+func (c *Catalog) Table(ctx context.Context, name string) (*Table, error) {
+	c.mu.Lock()
+	table := c.tables[name]
+	c.mu.Unlock()
+	if table != nil {
+		return table, nil
+	}
+	if err := c.take(ctx); err != nil {
+		return nil, err
+	}
+	defer c.release()
+	table, err := c.build(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tables[name] = table
+	return table, nil
+}
+
+// Forget has the next Refresh, Load or Table read the table's dictionary again.
+func (c *Catalog) Forget(table string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.tables, table)
+	c.forgotten = append(c.forgotten, table)
+}
+
+func (c *Catalog) take(ctx context.Context) error {
+	select {
+	case c.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Catalog) release() { <-c.turn }
+
+func (c *Catalog) build(ctx context.Context, name string) (*Table, error) {
+	if err := c.load(ctx, name); err != nil {
+		return nil, err
+	}
+	if !c.knows(name) {
+		if err := c.lookFor(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	if c.isView(name) {
+		return c.buildView(c.outline.Load(), name)
+	}
+	return c.buildTable(c.outline.Load(), name)
+}
+
+func (c *Catalog) isView(name string) bool {
+	if c.views == nil {
+		return false
+	}
+	_, ok := c.views.byName[name]
+	return ok
+}
+
+func (c *Catalog) knows(name string) bool {
+	_, ok := c.outline.Load().objects[name]
+	return ok || c.isView(name)
+}
+
+// lookFor tells a misspelt name from a table that is new, or that ACLs hide from the metadata.
+func (c *Catalog) lookFor(ctx context.Context, name string) error {
+	page, err := c.client.Sample(ctx, fieldsOf(name, ""), query.Query{}, 1)
+	switch status := statusOf(err); {
+	case err == nil:
+		page.Release()
+	case status == http.StatusBadRequest || status == http.StatusNotFound:
+		return c.unknown(name)
+	case status != http.StatusForbidden:
+		return err
+	}
+	c.stale.outline, c.stale.views = true, true
+	if err := c.load(ctx, name); err != nil || c.knows(name) {
+		return err
+	}
+	if slices.ContainsFunc(c.names(), func(known string) bool { return strings.EqualFold(known, name) }) {
+		return c.unknown(name)
+	}
+	return problem.Stopf("%s exists, but neither sys_db_object nor sys_db_view shows it", name).
+		Remedyf("grant the user read access to sys_db_object and, for a view, to sys_db_view and sys_db_view_table")
+}
+
+func (c *Catalog) names() []string {
+	return append(slices.Sorted(maps.Keys(c.outline.Load().objects)), slices.Sorted(maps.Keys(c.views.byName))...)
+}
+
+func (c *Catalog) unknown(name string) error {
+	unknown := problem.Usagef("the instance has no table or view %q", name)
+	if meant := nearest(name, c.names()); meant != "" {
+		return unknown.Remedyf("did you mean %s?", meant)
+	}
+	return unknown.Remedyf("list the tables with `nowstream discover --all`")
+}
+
+// load reads what is stale, and what the named tables need and is missing.
+func (c *Catalog) load(ctx context.Context, tables ...string) error {
+	if c.outline.Load() == nil || c.stale.outline {
+		if err := c.loadOutline(ctx); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	forgotten := c.forgotten
+	c.forgotten = nil
+	c.mu.Unlock()
+	for _, name := range forgotten {
+		c.stale.add(c.classesFor(name)...)
+		c.stale.views = c.stale.views || c.isView(name)
+	}
+	if c.stale.views || c.views == nil && slices.ContainsFunc(tables, func(name string) bool { return !c.knows(name) }) {
+		if err := c.loadViews(ctx); err != nil {
+			return err
+		}
+	}
+	for _, name := range tables {
+		for _, class := range c.classesFor(name) {
+			if _, ok := c.classes[class]; !ok {
+				c.stale.add(class)
+			}
+		}
+	}
+	return c.loadClasses(ctx)
+}
+
+func (c *Catalog) classesFor(name string) []string {
+	o := c.outline.Load()
+	if !c.isView(name) {
+		return o.classesFor(name)
+	}
+	var classes []string
+	for _, j := range c.views.byName[name].joins {
+		classes = append(classes, o.classesFor(j.table)...)
+	}
+	return classes
+}
+
+func (c *Catalog) loadOutline(ctx context.Context) error {
+	began := time.Now()
+	read, err := c.readOutline(ctx)
+	if err != nil {
+		return err
+	}
+	c.stale.outline = false
+	switch old := c.outline.Swap(read); {
+	case old == nil:
+		c.reviewedAt, c.lastCheck.since = began, c.instanceTime(began).Add(-overlap)
+	case !reflect.DeepEqual(old, read):
+		c.changed()
+	}
+	return nil
+}
+
+func (c *Catalog) loadViews(ctx context.Context) error {
+	read, err := c.readViews(ctx)
+	if status := statusOf(err); status == http.StatusForbidden || status == http.StatusBadRequest {
+		read = &views{} // lookFor names the grant, should a view be asked for
+	} else if err != nil {
+		return err
+	}
+	old := c.views
+	c.views, c.stale.views = read, false
+	if old != nil && !reflect.DeepEqual(old, read) {
+		c.changed()
+	}
+	return nil
+}
+
+func (c *Catalog) loadClasses(ctx context.Context) error {
+	c.stale.classes = sortedSet(c.stale.classes)
+	for _, names := range chunks(c.stale.classes) {
+		err := c.readClasses(ctx, names, func(name string, read class) {
+			old, ok := c.classes[name]
+			if c.classes[name] = read; ok && !old.equal(read) {
+				c.log.Info("the dictionary changed", "table", name)
+				c.changed()
+			}
+		})
+		if err != nil {
+			return err
+		}
+		c.stale.classes = c.stale.classes[len(names):]
+	}
+	return nil
+}
+
+// changed drops the tables before it raises the revision, so whoever sees the new revision gets new tables.
+func (c *Catalog) changed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.tables)
+	c.revision.Add(1)
+}

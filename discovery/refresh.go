@@ -1,0 +1,164 @@
+package discovery
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+)
+
+const (
+	// overlap is how long after its timestamp a dictionary row may be committed and still be found by a check.
+	overlap = 10 * time.Minute
+	// burst is more recent rows than are worth listing over and over, as after a plugin is installed.
+	burst = 200
+	// reviewInterval is how often everything is read again, for changes that stamp no row, such as a dropped column.
+	reviewInterval = 10 * time.Minute
+)
+
+// check is the outcome of looking for changes.
+type check struct {
+	number uint64
+	err    error
+	// since is the instance's time from which the next check lists rows.
+	since time.Time
+	// strangers are the names in sys_dictionary that turned out to be no table's.
+	strangers map[string]bool
+	// hidden counts the rows that ACLs hid. One more may be a column that turned secret.
+	hidden int
+	// probed says that sys_dictionary honours the conditions of a check.
+	probed bool
+}
+
+// Refresh returns once a check for changes that began after the call has finished. Concurrent callers share
+// one check, which is a single small request if nothing changed. Every ten minutes one caller also compares
+// all that is loaded with the instance, while the others go on.
+func (c *Catalog) Refresh(ctx context.Context) error {
+	wanted := c.checks.Load() + 1
+	if err := c.take(ctx); err != nil {
+		return err
+	}
+	if c.lastCheck.number < wanted && c.outline.Load() != nil {
+		number := c.checks.Add(1)
+		err := c.check(ctx)
+		if ctx.Err() != nil { // this caller's own failure, which the others must not share
+			c.release()
+			return ctx.Err()
+		}
+		c.lastCheck.number, c.lastCheck.err = number, err
+	}
+	if err := c.lastCheck.err; err != nil || c.outline.Load() == nil || time.Since(c.reviewedAt) < reviewInterval || c.reviewing.Swap(true) {
+		c.release()
+		return err
+	}
+	defer c.reviewing.Store(false)
+	classes, views := maps.Clone(c.classes), c.views
+	c.release()
+	return c.review(ctx, classes, views)
+}
+
+// check lists the rows stamped recently, and the secret ones whatever their stamp, since an update set
+// brings its old timestamps along. It reads again the classes that differ from them.
+func (c *Catalog) check(ctx context.Context) error {
+	if !c.lastCheck.probed {
+		if err := c.client.Probe(ctx, servicenow.Source{Table: "sys_dictionary", TimeField: "sys_updated_on"}); err != nil {
+			return err
+		}
+		c.lastCheck.probed = true
+	}
+	o, began := c.outline.Load(), time.Now()
+	secret := o.secretTyped()
+	if names := chunks(c.watched()); len(names) == 1 {
+		secret = query.And(secret, query.In("name", names[0]...))
+	}
+	listed, hidden, err := c.readEntries(ctx, query.Or(query.Where("sys_updated_on", ">=", query.Time(c.lastCheck.since)), secret))
+	if err != nil {
+		return err
+	}
+	if hidden > c.lastCheck.hidden {
+		c.stale.outline = true
+		c.stale.add(slices.Collect(maps.Keys(c.classes))...)
+	}
+	recent, strangers := 0, map[string]bool{}
+	for name, entries := range listed {
+		if _, ok := o.objects[name]; !ok {
+			strangers[name] = true
+			c.stale.outline = c.stale.outline || !c.lastCheck.strangers[name] && o.secrets[name] == nil
+		}
+		for _, e := range entries {
+			if class, ok := c.classes[name]; ok && !slices.Contains(class.entries, e) {
+				c.stale.add(name)
+			}
+			wasSecret := slices.ContainsFunc(o.secrets[name], func(s entry) bool { return s.element == e.element })
+			if isSecret := o.types.isSecret(e.internalType); isSecret != wasSecret || isSecret && !slices.Contains(o.secrets[name], e) {
+				c.stale.outline = true
+			} else if !isSecret {
+				recent++
+			}
+		}
+	}
+	if err := c.load(ctx); err != nil {
+		return err
+	}
+	// The clock has whole seconds, and the nodes of an instance differ a little.
+	since := c.instanceTime(began).Add(-2 * time.Second)
+	if recent < burst {
+		since = since.Add(-overlap)
+	}
+	if since.After(c.lastCheck.since) {
+		c.lastCheck.since = since
+	}
+	c.lastCheck.strangers, c.lastCheck.hidden = strangers, hidden
+	return nil
+}
+
+// watched lists the classes that can make a column of a loaded table secret.
+func (c *Catalog) watched() []string {
+	names := slices.Collect(maps.Keys(c.classes))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, table := range c.tables {
+		names = append(names, table.Descendants...)
+	}
+	return sortedSet(names)
+}
+
+func (c *Catalog) instanceTime(moment time.Time) time.Time {
+	return c.client.Now().Add(-time.Since(moment))
+}
+
+// review reads everything again without the turn, and takes it only to load what differs.
+func (c *Catalog) review(ctx context.Context, classes map[string]class, known *views) error {
+	began := time.Now()
+	read, err := c.readOutline(ctx)
+	if err != nil {
+		return err
+	}
+	found := staleness{outline: !reflect.DeepEqual(read, c.outline.Load())}
+	if known != nil && len(known.byName) > 0 {
+		read, err := c.readViews(ctx)
+		found.views = err != nil || !reflect.DeepEqual(read, known)
+	}
+	for _, names := range chunks(slices.Sorted(maps.Keys(classes))) {
+		err := c.readClasses(ctx, names, func(name string, read class) {
+			if !read.equal(classes[name]) {
+				found.add(name)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := c.take(ctx); err != nil {
+		return err
+	}
+	defer c.release()
+	c.stale.outline, c.stale.views = c.stale.outline || found.outline, c.stale.views || found.views
+	c.stale.add(found.classes...)
+	c.reviewedAt = began
+	return c.load(ctx)
+}

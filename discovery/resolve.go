@@ -1,0 +1,105 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// ErrSecret marks the refusal of a column that exists and must never be published.
+var ErrSecret = errors.New("secret")
+
+// Resolve describes a column of the table, or a dot-walk from it such as caller_id.manager.email.
+// A name that is unknown or secret is a usage problem; the latter wraps ErrSecret.
+func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Column, error) {
+	var labels []string
+	steps := strings.Split(name, ".")
+	for i := 0; ; i++ {
+		step := steps[i]
+		column, ok := table.Column(step)
+		switch {
+		case step == "variables" && i < len(steps)-1:
+			return Column{}, problem.Usagef("%q is a catalog variable, which no dictionary describes", name).
+				Remedyf("stream the tables that hold variables: sc_item_option with sc_item_option_mtom for requested items, " +
+					"question_answer for record producers, and item_option_new for their definitions")
+		// What a dot-walk finds in an audit row cannot be checked against the column that the row is about.
+		case table.isSecret(step), i > 0 && holdsAuditValue(table, step):
+			return Column{}, problem.Usagef("%s is %w: %s.%s may hold a password or encrypted text", name, ErrSecret, table.Name, step).
+				Remedyf("leave it out")
+		case !ok:
+			return Column{}, unknownColumn(table, steps, i)
+		}
+		if labels = append(labels, column.Label); i == len(steps)-1 {
+			column.Name, column.Label = name, strings.Join(labels, " ")
+			return column, nil
+		}
+		if column.Reference == "" || column.Type == "glide_list" {
+			return Column{}, problem.Usagef("%q walks through %s.%s, which is not a reference", name, table.Name, step).
+				Remedyf("use %s itself", strings.Join(steps[:i+1], "."))
+		}
+		var err error
+		if table, err = c.Table(ctx, column.Reference); err != nil {
+			return Column{}, err
+		}
+	}
+}
+
+func unknownColumn(table *Table, steps []string, i int) error {
+	names := make([]string, len(table.Columns))
+	for i, column := range table.Columns {
+		names[i] = column.Name
+	}
+	unknown := problem.Usagef("%s has no column %q", table.Name, steps[i])
+	if meant := nearest(steps[i], names); meant != "" {
+		return unknown.Remedyf("did you mean %s?", strings.Join(slices.Concat(steps[:i], []string{meant}, steps[i+1:]), "."))
+	}
+	return unknown.Remedyf("list its columns with `nowstream schema %s`; a child table's own columns need a stream of that table", table.Name)
+}
+
+// DisplaysSecret reports whether a column's display value may be a secret of the table that it points to.
+func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, error) {
+	o := c.outline.Load()
+	if column.Type == "document_id" { // it can point to any table
+		for _, secrets := range o.secrets {
+			if slices.ContainsFunc(secrets, func(e entry) bool { return e.display }) {
+				return true, nil
+			}
+		}
+		return false, nil
+	}
+	if column.Reference == "" || !o.mayDisplaySecret() {
+		return false, nil
+	}
+	// A display column that is itself a reference shows the display value of its own target.
+	for seen := map[string]bool{}; column.Reference != "" && !seen[column.Reference]; {
+		seen[column.Reference] = true
+		if _, ok := o.objects[column.Reference]; !ok {
+			return o.objectsHidden, nil
+		}
+		target, err := c.Table(ctx, column.Reference)
+		if problem.NeedsPerson(err) {
+			return true, nil // its dictionary is hidden
+		} else if err != nil {
+			return false, err
+		}
+		if target.isSecret(target.display) || holdsAuditValue(target, target.display) ||
+			slices.ContainsFunc(o.secretsOf(target.Name), func(e entry) bool { return e.display }) {
+			return true, nil
+		}
+		column, _ = target.Column(target.display)
+	}
+	return false, nil
+}
+
+// mayDisplaySecret is false on nearly every instance, which spares reading the targets of references.
+func (o *outline) mayDisplaySecret() bool {
+	for _, secrets := range o.secrets {
+		if slices.ContainsFunc(secrets, func(e entry) bool { return e.display || slices.Contains(displayFallbacks, e.element) }) {
+			return true
+		}
+	}
+	return o.secretsPartial
+}
