@@ -95,7 +95,7 @@ func (c *column) of(r *record) string {
 	case c.base != nil:
 		return c.base.of(r.members[c.member])
 	case c.slot == classSlot:
-		return r.class.Name
+		return cmp.Or(r.class.archives, r.class.Name)
 	case c.slot < ownSlots:
 		return r.own[c.slot]
 	case c.slot-ownSlots < len(r.shared):

@@ -27,13 +27,17 @@ func newRowSet(id *column, rows []*record) *rowSet {
 	return &rowSet{primary: newIndex(id, id, rows)}
 }
 
-func newIndex(c, id *column, rows []*record) *index {
-	compare := func(a, b *record) int {
+func indexOrder(c, id *column) func(a, b *record) int {
+	return func(a, b *record) int {
 		if order := c.compare(c.of(a), c.of(b)); order != 0 {
 			return order
 		}
 		return id.compare(a.id(), b.id())
 	}
+}
+
+func newIndex(c, id *column, rows []*record) *index {
+	compare := indexOrder(c, id)
 	tree := btree.NewBTreeGOptions(func(a, b *record) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
 	slices.SortFunc(rows, compare)
 	for _, r := range rows {

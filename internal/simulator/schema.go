@@ -31,8 +31,9 @@ type Table struct {
 
 type table struct {
 	Table
-	parent *table
-	view   *view
+	parent   *table
+	view     *view
+	archives string // of an ar_ table: the class that its rows keep
 	schema
 	rows    *rowSet
 	replica *rowSet // what categorised queries see, while the replica is frozen
