@@ -29,6 +29,7 @@ const (
 	KindTarget     Kind = "target"     // target/STREAM: paused or stopped
 	KindDefinition Kind = "definition" // definition/STREAM: a stream made over the API
 	KindStatus     Kind = "status"     // status/PARTITION
+	kindLayout     Kind = "layout"     // layout/state: the partition count that the records were placed by
 )
 
 // Board is the newest committed value of every key in the offsets topic. It is safe for concurrent use.

@@ -67,7 +67,7 @@ func (b *Board) Statuses(known []config.Stream, instance string) []status.Stream
 			s.Worker, s.ReportedAt = report.Worker, report.At
 			if !live {
 				s.Worker, s.Waiting = "", ""
-				if s.Phase != "done" {
+				if s.Phase != status.PhaseDone {
 					s.LagSeconds += time.Since(report.At).Seconds()
 				}
 				if s.State != status.Failed {

@@ -15,13 +15,20 @@ const (
 	Failed     State = "FAILED"
 )
 
+// The phases of a stream.
+const (
+	PhaseStarting = "starting"
+	PhaseBackfill = "backfill"
+	PhaseTail     = "tail"
+	PhaseDone     = "done"
+)
+
 // Stream is one stream as its owner last reported it.
 type Stream struct {
-	Name  string `json:"name"`
-	Table string `json:"table"`
-	Topic string `json:"topic"`
-	State State  `json:"state"`
-	// Phase is starting, backfill, tail or done.
+	Name     string   `json:"name"`
+	Table    string   `json:"table"`
+	Topic    string   `json:"topic"`
+	State    State    `json:"state"`
 	Phase    string   `json:"phase,omitempty"`
 	Worker   string   `json:"worker_id,omitempty"`
 	Waiting  string   `json:"waiting,omitempty"`

@@ -1,0 +1,119 @@
+// Package ranges reads a whole table in parallel, as ranges of ids or of time that each keep their own position.
+package ranges
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+)
+
+// widestCut bounds a new range, in pages: rows are seldom as dense far ahead as they are here.
+const widestCut = 16
+
+// OfIDs divides all ids into count ranges. The bounds are lower-case hex digits, which every collation
+// orders alike, so each id, however odd, falls into exactly one range.
+func OfIDs(count int) []cursor.Range {
+	return divide(idAxis{}, cursor.Range{}, 0, math.MaxUint64/uint64(count), count-1)
+}
+
+// OfTime divides the time from one moment up to another into at most count ranges.
+func OfTime(from, until time.Time, count int) []cursor.Range {
+	whole := cursor.Range{From: query.Time(from), Until: query.Time(until)}
+	width := (until.Unix() - from.Unix()) / int64(count)
+	if width < 1 || from.Unix() < 0 {
+		return []cursor.Range{whole}
+	}
+	return divide(timeAxis{}, whole, uint64(from.Unix()), uint64(width), count-1)
+}
+
+// Worthwhile returns how many ranges to begin with: one for each job, unless there are fewer pages.
+func Worthwhile(rows int64, pageSize, jobs int) int {
+	return int(max(1, min(rows/int64(pageSize), int64(jobs))))
+}
+
+// Advance returns the ranges that are left once a read is committed. It may reuse the slice.
+func Advance(ranges []cursor.Range, read Read) []cursor.Range {
+	at := slices.IndexFunc(ranges, func(r cursor.Range) bool { return r.From == read.Range.From })
+	return slices.Replace(ranges, at, at+1, read.Rest...)
+}
+
+// divide cuts a range at origin+width, origin+2*width and so on. The first part keeps the position.
+func divide(a axis, r cursor.Range, origin, width uint64, cuts int) []cursor.Range {
+	var parts []cursor.Range
+	for i := 1; i <= cuts; i++ {
+		bound := a.bound(origin + uint64(i)*width)
+		parts = append(parts, cursor.Range{From: r.From, Until: bound, After: r.After})
+		r = cursor.Range{From: bound, Until: r.Until}
+	}
+	return append(parts, r)
+}
+
+// split cuts up to spare new ranges from what is left of r, judging its size by the page just read.
+// It also returns the pages that the last part is thought to hold; the others hold at most widestCut.
+func split(scan servicenow.Scan, r cursor.Range, page *servicenow.Page, spare int) (parts []cursor.Range, lastPages float64) {
+	var a axis = idAxis{}
+	if scan.By != "" {
+		a = timeAxis{}
+	}
+	if spare < 1 || len(page.Rows) < 2 || scan.Descending || scan.By != "" && scan.By != scan.Select.TimeField {
+		return []cursor.Range{r}, 0
+	}
+	first, firstOK := a.coordinate(firstOf(scan, page.Rows[0]))
+	here, hereOK := a.coordinate(r.After[0])
+	end, endOK := a.coordinate(r.Until)
+	if r.Until == "" && scan.By == "" {
+		end, endOK = math.MaxUint64, true
+	}
+	if !firstOK || !hereOK || !endOK || here <= first || end <= here {
+		return []cursor.Range{r}, 0
+	}
+	pageWidth, left := float64(here-first), float64(end-here)
+	cuts := int(min(float64(spare), left/pageWidth-0.25))
+	width := uint64(min(left/float64(cuts+1), widestCut*pageWidth))
+	if cuts < 1 || width < 1 {
+		return []cursor.Range{r}, 0
+	}
+	return divide(a, r, here, width, cuts), (left - float64(cuts)*float64(width)) / pageWidth
+}
+
+func firstOf(scan servicenow.Scan, row servicenow.Row) string {
+	if scan.By == "" {
+		return row.ID()
+	}
+	return row.Get(scan.By)
+}
+
+// axis lays the values of the ordering column along a line.
+type axis interface {
+	coordinate(value string) (uint64, bool)
+	bound(coordinate uint64) string
+}
+
+type idAxis struct{}
+
+// coordinate places only ids that begin with lower-case hex digits. Where the instance puts others is unknown.
+func (idAxis) coordinate(id string) (uint64, bool) {
+	if len(id) < 16 || strings.ContainsAny(id[:16], "ABCDEF") {
+		return 0, false
+	}
+	at, err := strconv.ParseUint(id[:16], 16, 64)
+	return at, err == nil
+}
+
+func (idAxis) bound(at uint64) string { return fmt.Sprintf("%016x", at) }
+
+type timeAxis struct{}
+
+func (timeAxis) coordinate(value string) (uint64, bool) {
+	t, err := time.Parse(query.TimeLayout, value)
+	return uint64(t.Unix()), err == nil && t.Unix() >= 0
+}
+
+func (timeAxis) bound(at uint64) string { return query.Time(time.Unix(int64(at), 0)) }

@@ -1,0 +1,198 @@
+package status
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// maxWarnings keeps a status record small.
+const maxWarnings = 8
+
+// Tally is what one transaction did.
+type Tally struct {
+	Counts
+	items       []item
+	deadLetters []deadLetter
+}
+
+// item is an Item in half the memory, since each stream keeps a thousand.
+type item struct {
+	id              string
+	unixMilli       int64
+	action, outcome uint8
+}
+
+type deadLetter struct{ id, reason string }
+
+var (
+	actions  = []string{config.Insert, config.Update, config.Delete}
+	outcomes = []string{Published, Skipped, DeadLetter}
+)
+
+// Note counts what became of a row.
+func (t *Tally) Note(id, action, outcome string) {
+	t.items = append(t.items, item{id: id, action: uint8(slices.Index(actions, action)), outcome: uint8(slices.Index(outcomes, outcome))})
+	switch {
+	case outcome != Published:
+	case action == config.Insert:
+		t.Inserts++
+	case action == config.Update:
+		t.Updates++
+	default:
+		t.Deletes++
+	}
+}
+
+// NoteDeadLetter counts a row that could not be published.
+func (t *Tally) NoteDeadLetter(id, action, reason string) {
+	t.Note(id, action, DeadLetter)
+	t.DeadLetters++
+	t.deadLetters = append(t.deadLetters, deadLetter{id, reason})
+}
+
+// Reset empties the tally and keeps its memory.
+func (t *Tally) Reset() { *t = Tally{items: t.items[:0]} }
+
+// Recorder keeps one stream's status and execution details, and logs what an operator should hear of.
+// It is safe for concurrent use.
+type Recorder struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	stream Stream
+	pages  ring[Page]
+	items  ring[item]
+	// grace is how far the cursor may trail the instance's clock before that counts as lag.
+	grace time.Duration
+}
+
+// NewRecorder returns a recorder that keeps the given numbers of pages and items.
+func NewRecorder(log *slog.Logger, pages, items int) *Recorder {
+	return &Recorder{log: log, pages: ring[Page]{limit: pages}, items: ring[item]{limit: items}}
+}
+
+// Update changes the status under the recorder's lock.
+func (r *Recorder) Update(change func(*Stream)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.stream)
+}
+
+// Enter sets the state, and forgets why the stream waited or failed.
+func (r *Recorder) Enter(state State) {
+	r.Update(func(s *Stream) { s.State, s.Waiting, s.Error, s.Remedy = state, "", "", "" })
+}
+
+// Fail says that the stream has stopped, and why.
+func (r *Recorder) Fail(err error) {
+	r.Update(func(s *Stream) {
+		s.State, s.Waiting = Failed, ""
+		s.Error, s.Remedy = problem.Split(err)
+		s.Counts.Errors++
+	})
+}
+
+// Wait says why the stream is waiting, or with "" that it no longer is.
+func (r *Recorder) Wait(reason string) { r.Update(func(s *Stream) { s.Waiting = reason }) }
+
+// Retry counts a passing failure.
+func (r *Recorder) Retry(err error, delay time.Duration) {
+	r.log.Warn("trying again", "in", delay.String(), "cause", err)
+	r.Update(func(s *Stream) {
+		s.Waiting = "trying again in " + delay.String() + ": " + err.Error()
+		s.Counts.Errors++
+	})
+}
+
+// Warn logs a warning and shows it in the status, once.
+func (r *Recorder) Warn(warning string) {
+	r.Update(func(s *Stream) {
+		if !slices.Contains(s.Warnings, warning) {
+			r.log.Warn(warning)
+			s.Warnings = append(slices.Clone(s.Warnings[max(0, len(s.Warnings)+1-maxWarnings):]), warning)
+		}
+	})
+}
+
+// Reach notes the cursor's time, and by how much it may trail the instance's clock without lagging.
+func (r *Recorder) Reach(cursorTime time.Time, grace time.Duration) {
+	r.Update(func(s *Stream) { s.CursorTime, r.grace = cursorTime, grace })
+}
+
+// Page notes a read from the instance.
+func (r *Recorder) Page(pass, query string, rows int, took time.Duration) {
+	r.Update(func(s *Stream) {
+		s.Counts.Pages++
+		s.Counts.RowsRead += int64(rows)
+		r.pages.add(Page{At: time.Now(), Pass: pass, Query: query, Rows: rows, Millis: took.Milliseconds()})
+	})
+}
+
+// Commit adds a committed transaction's tally.
+func (r *Recorder) Commit(t *Tally) {
+	for _, dead := range t.deadLetters {
+		r.log.Warn("row sent to the dead-letter topic", "sys_id", dead.id, "reason", dead.reason)
+	}
+	now := time.Now()
+	r.Update(func(s *Stream) {
+		c := &s.Counts
+		c.Inserts, c.Updates, c.Deletes = c.Inserts+t.Inserts, c.Updates+t.Updates, c.Deletes+t.Deletes
+		c.Bytes, c.DeadLetters, c.FoundLate = c.Bytes+t.Bytes, c.DeadLetters+t.DeadLetters, c.FoundLate+t.FoundLate
+		if len(t.items) > 0 {
+			s.LastActivity = now
+		}
+		for _, it := range t.items[max(0, len(t.items)-r.items.limit):] {
+			it.unixMilli = now.UnixMilli()
+			r.items.add(it)
+		}
+	})
+}
+
+// Status returns the stream's status at a moment on the instance's clock.
+func (r *Recorder) Status(instanceNow time.Time) Stream {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.stream
+	if !s.CursorTime.IsZero() && s.Phase != PhaseDone {
+		s.LagSeconds = max(0, instanceNow.Sub(s.CursorTime)-r.grace).Round(time.Millisecond).Seconds()
+	}
+	s.ReportedAt = time.Now()
+	return s
+}
+
+// Details returns the stream's recent work.
+func (r *Recorder) Details() Details {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	details := Details{Counts: r.stream.Counts, Pages: r.pages.newestFirst(), Items: []Item{}}
+	for _, it := range r.items.newestFirst() {
+		details.Items = append(details.Items, Item{time.UnixMilli(it.unixMilli), it.id, actions[it.action], outcomes[it.outcome]})
+	}
+	return details
+}
+
+// ring keeps the last limit values.
+type ring[T any] struct {
+	values        []T
+	oldest, limit int
+}
+
+func (r *ring[T]) add(value T) {
+	if len(r.values) < r.limit {
+		r.values = append(r.values, value)
+	} else if r.limit > 0 {
+		r.values[r.oldest] = value
+		r.oldest = (r.oldest + 1) % r.limit
+	}
+}
+
+func (r *ring[T]) newestFirst() []T {
+	values := append(append([]T{}, r.values[r.oldest:]...), r.values[:r.oldest]...)
+	slices.Reverse(values)
+	return values
+}
