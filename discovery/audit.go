@@ -8,50 +8,43 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// Subject names the two fields in which an audit, history or journal row says what column it is about.
+// Subject names the fields in which an audit, history or journal row copies the value of another column.
 type Subject struct {
 	Table  string // may be a dot-walk
 	Column string
+	Values []string
 }
 
-// auditTable is a table whose rows copy the values of other tables' columns.
-type auditTable struct {
-	subject Subject
-	values  []string
-}
-
-var auditTables = map[string]auditTable{
-	"sys_audit":         {Subject{"tablename", "fieldname"}, []string{"oldvalue", "newvalue"}},
-	"sys_history_line":  {Subject{"set.table", "field"}, []string{"old", "new", "old_value", "new_value"}},
-	"sys_journal_field": {Subject{"name", "element"}, []string{"value"}},
-}
-
-func auditKind(name string, ancestors []string) (auditTable, bool) {
-	for _, class := range append([]string{name}, ancestors...) {
-		if kind, ok := auditTables[strings.TrimPrefix(class, archivePrefix)]; ok {
-			return kind, true
-		}
-	}
-	return auditTable{}, false
-}
-
-func holdsAuditValue(table *Table, column string) bool {
-	kind, _ := auditKind(table.Name, table.Ancestors)
-	return slices.Contains(kind.values, column)
+var auditTables = map[string]Subject{
+	"sys_audit":         {"tablename", "fieldname", []string{"oldvalue", "newvalue"}},
+	"sys_history_line":  {"set.table", "field", []string{"old", "new", "old_value", "new_value"}},
+	"sys_journal_field": {"name", "element", []string{"value"}},
 }
 
 // Subjects is empty unless the table's rows copy values of other columns. A view has one for each such member.
 func (t *Table) Subjects() []Subject {
-	if kind, ok := auditKind(t.Name, t.Ancestors); ok {
-		return []Subject{kind.subject}
-	}
-	var subjects []Subject
+	subjects := subjectsOf(t.Name, t.Ancestors, "")
 	for _, m := range t.Members {
-		if kind, ok := auditKind(m.Table, m.Ancestors); ok {
-			subjects = append(subjects, Subject{m.Prefix + "_" + kind.subject.Table, m.Prefix + "_" + kind.subject.Column})
-		}
+		subjects = append(subjects, subjectsOf(m.Table, m.Ancestors, m.Prefix+"_")...)
 	}
 	return subjects
+}
+
+func subjectsOf(table string, ancestors []string, prefix string) []Subject {
+	for _, class := range append([]string{table}, ancestors...) {
+		if plain, ok := auditTables[strings.TrimPrefix(class, archivePrefix)]; ok {
+			subject := Subject{Table: prefix + plain.Table, Column: prefix + plain.Column}
+			for _, value := range plain.Values {
+				subject.Values = append(subject.Values, prefix+value)
+			}
+			return []Subject{subject}
+		}
+	}
+	return nil
+}
+
+func holdsAuditValue(table *Table, column string) bool {
+	return slices.ContainsFunc(table.Subjects(), func(s Subject) bool { return slices.Contains(s.Values, column) })
 }
 
 // IsSecret reports whether a column is secret in a table, its ancestors or its descendants.

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// defaultReconcileInterval applies where only a reconcile can see changes or deletes.
+const defaultReconcileInterval = 15 * time.Minute
+
+// selectRows decides what to ask the instance for, and what tells versions apart.
+func (p *Plan) selectRows(source servicenow.Source, columns []discovery.Column, effective config.Stream, read []string) {
+	if p.Table.IsView() { // its id is made from its members'
+		read = slices.DeleteFunc(read, func(name string) bool { return name == sysID })
+	}
+	p.Tracked = slices.Compact(slices.Sorted(slices.Values(read)))
+	p.Tracked = slices.DeleteFunc(p.Tracked, p.isUpdateField)
+	for _, subject := range p.subjects {
+		read = append(read, subject.Table, subject.Column)
+	}
+	p.Rows = servicenow.Select(source, read...)
+	p.Rows.Display = producer.NeedsDisplay(effective, columns, p.known)
+	p.Rows.Everything = len(p.Stream.Fields) == 0 && len(columns) == len(p.Table.Columns) && len(p.Table.Secrets) == 0
+
+	_, hasUpdatedOn := p.Table.Column(updatedOn)
+	appendOnly := source.TimeField == createdOn && !hasUpdatedOn
+	p.Hashed = p.Table.IsView() || source.TimeField == "" || source.CountField == "" && !appendOnly
+	if p.Versions = p.Rows; !p.Hashed {
+		p.Versions = p.Rows.Versions()
+	}
+}
+
+// isUpdateField picks out the columns that change with every edit. Those of a view's members are
+// ordinary values, since its fingerprint is also its version, unless changed_only asks to ignore them.
+func (p *Plan) isUpdateField(name string) bool {
+	prefixes := []string{""}
+	if p.Stream.ChangedOnly {
+		for _, member := range p.Table.Members {
+			prefixes = append(prefixes, member.Prefix+"_")
+		}
+	}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool {
+		return name == prefix+updatedOn || name == prefix+updatedBy || name == prefix+modCount
+	})
+}
+
+// chooseMechanisms decides how changes and deletes are found, and how much the ledger must hold for that.
+func (p *Plan) chooseMechanisms() {
+	s, table := p.Stream, p.Table
+	if s.Mode == config.Initial {
+		return
+	}
+	deletes := s.Publishes(config.Delete)
+	if deletes && !table.IsView() {
+		p.Classes = append([]string{table.Name}, table.Descendants...)
+	}
+	p.ReconcileInterval = s.ReconcileInterval
+	if p.Rows.TimeField == "" || table.IsView() && deletes {
+		p.ReconcileInterval = cmp.Or(s.ReconcileInterval, defaultReconcileInterval)
+	}
+	switch {
+	case s.ReconcileInterval > 0:
+		p.FullLedgerReason = "reconcile_interval"
+	case p.Rows.TimeField == "":
+		p.FullLedgerReason = "no timestamp field"
+	case p.ReconcileInterval > 0:
+		p.FullLedgerReason = "deletes from a view"
+	case s.ChangedOnly:
+		p.FullLedgerReason = "changed_only"
+	case s.OnFilterExit == config.Delete && !p.Filter.IsZero():
+		p.FullLedgerReason = "on_filter_exit: delete"
+	case deletes && !p.Filter.IsZero():
+		p.FullLedgerReason = "deletes together with a filter"
+	case deletes && cmp.Or(s.KeyField, sysID) != sysID:
+		p.FullLedgerReason = "deletes together with key_field"
+	}
+	p.FullLedger = p.FullLedgerReason != ""
+	p.warnOfBlindSpots()
+}
+
+func (p *Plan) warnOfBlindSpots() {
+	table := p.Table
+	switch {
+	case p.Rows.TimeField == "" && p.Stream.ReconcileInterval == 0:
+		p.warnf("%s has no timestamp, so it is read in full every %.0f minutes; set timestamp_field to tail it, or reconcile_interval to change the pace",
+			table.Name, defaultReconcileInterval.Minutes())
+	case p.ReconcileInterval > 0:
+	case table.IsView():
+		p.warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen; set reconcile_interval to find those", p.Rows.TimeField)
+	case len(p.Classes) > 0 && table.Unaudited != "":
+		p.warnf("deletes from %s are not audited, since %s; have them audited, set reconcile_interval, or leave delete out of actions", table.Name, table.Unaudited)
+	}
+	if table.Rotated && p.Rows.TimeField != createdOn {
+		p.warnf("%s is rotated, so a query by anything but %s reads every shard; if its rows are never edited, set timestamp_field: %[2]s", table.Name, createdOn)
+	}
+	if table.Rotated && p.ReconcileInterval > 0 && len(p.Classes) > 0 {
+		p.warnf("%s is rotated, and a reconcile takes the rows that rotation drops for deletes; leave delete out of actions to keep them", table.Name)
+	}
+}

@@ -1,0 +1,152 @@
+// Package plan turns a stream's settings and the dictionary into what the engine runs.
+package plan
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// Planner makes plans. It is safe for concurrent use.
+type Planner struct {
+	cfg      *config.Config
+	client   *servicenow.Client
+	catalog  *discovery.Catalog
+	registry *schema.Registry
+}
+
+// NewPlanner makes a planner. The registry is nil if there is none.
+func NewPlanner(cfg *config.Config, client *servicenow.Client, catalog *discovery.Catalog, registry *schema.Registry) *Planner {
+	return &Planner{cfg: cfg, client: client, catalog: catalog, registry: registry}
+}
+
+// Plan is a stream with every name resolved. It must not be changed, and is safe for concurrent use.
+type Plan struct {
+	Stream config.Stream
+	Table  *discovery.Table
+	Topic  string
+	Filter query.Query
+	// Rows selects all that a message needs.
+	Rows *servicenow.Selection
+	// Versions selects only ids and versions. It is Rows if Hashed.
+	Versions *servicenow.Selection
+	// Tracked lists, sorted, the fields of Rows that a fingerprint covers.
+	Tracked []string
+	// Hashed says that only their values tell a row's versions apart.
+	Hashed bool
+	// FullLedger says that the ledger holds every row, and FullLedgerReason names the setting that needs it.
+	FullLedger       bool
+	FullLedgerReason string
+	// ReconcileInterval is the setting, or a default where nothing else can see changes or deletes. Zero is off.
+	ReconcileInterval time.Duration
+	// Classes are the names to follow in sys_audit_delete; empty if it is of no use.
+	Classes  []string
+	Warnings []string
+	Format   *producer.Format
+
+	planner  *Planner
+	known    map[string]discovery.Column
+	subjects []discovery.Subject
+	revision atomic.Uint64 // of the catalog, when the plan was last found to hold
+}
+
+// Plan resolves a stream strictly, for start-up, and reports every mistake together.
+func (p *Planner) Plan(ctx context.Context, s config.Stream) (*Plan, error) {
+	return p.plan(ctx, s, false)
+}
+
+// Replan follows the dictionary after a Refresh. It returns old itself if nothing that it rests on changed.
+// What vanished or turned secret is dropped with a warning, unless the stream cannot be right without it.
+func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
+	if old.revision.Load() == p.catalog.Revision() {
+		return old, nil
+	}
+	fresh, err := p.plan(ctx, old.Stream, true)
+	if err != nil {
+		return nil, asStop(err)
+	}
+	if reflect.DeepEqual(fresh.Table, old.Table) && reflect.DeepEqual(fresh.known, old.known) && slices.Equal(fresh.Warnings, old.Warnings) {
+		old.revision.Store(fresh.revision.Load())
+		return old, nil
+	}
+	return fresh, nil
+}
+
+// asStop blames the instance for what would be the user's mistake at start-up.
+func asStop(err error) error {
+	var errs []error
+	for _, part := range problem.List(err) {
+		if problem.IsUsage(part) {
+			cause, remedy := problem.Split(part)
+			part = problem.Stopf("the dictionary changed: %s", cause).Remedyf("undo that on the instance, or change the stream: %s", remedy)
+		}
+		errs = append(errs, part)
+	}
+	return errors.Join(errs...)
+}
+
+func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Plan, error) {
+	plan := &Plan{Stream: s, Topic: s.TopicName(p.cfg.ServiceNow.InstanceName), planner: p}
+	plan.revision.Store(p.catalog.Revision()) // first, so that a change while planning is not missed
+	var err error
+	if plan.Table, err = p.catalog.Table(ctx, s.Table); err != nil {
+		return nil, err
+	}
+	r := newResolver(plan, lenient)
+	source := r.source(ctx)
+	plan.Filter = r.filter(ctx)
+	columns := r.messages(ctx)
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	plan.subjects = plan.Table.Subjects()
+	plan.selectRows(source, columns, r.effective, r.read)
+	plan.chooseMechanisms()
+	plan.Format, err = producer.NewFormat(producer.Spec{
+		Stream: r.effective, Instance: p.cfg.ServiceNow.InstanceName, Topic: plan.Topic,
+		Columns: columns, Known: plan.known, Selection: plan.Rows,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+// Register registers the Avro schema, once. It does nothing for JSON.
+func (p *Plan) Register(ctx context.Context) error {
+	return p.Format.Register(ctx, p.planner.registry)
+}
+
+// Knows reports whether the dictionary describes a column of Page.Unlisted, so that reading it again would not help.
+func (p *Plan) Knows(column string) bool {
+	_, ok := p.Table.Column(column)
+	return ok || slices.Contains(p.Table.Secrets, column)
+}
+
+// Withholds reports whether a row of Rows is an audit, history or journal row about a secret column.
+func (p *Plan) Withholds(ctx context.Context, row servicenow.Row) (bool, error) {
+	for _, subject := range p.subjects {
+		if !row.Has(p.Rows.Index(subject.Column)) {
+			if slices.ContainsFunc(subject.Values, func(field string) bool { return row.Get(field) != "" }) {
+				return false, problem.Stopf("rows of %s do not show %s, so those about a secret column cannot be told", p.Table.Name, subject.Column).
+					Remedyf("grant the user read access to %s.%s", p.Table.Name, subject.Column)
+			}
+			continue
+		}
+		if secret, err := p.planner.catalog.IsSecret(ctx, row.Get(subject.Table), row.Get(subject.Column)); secret || err != nil {
+			return secret, err
+		}
+	}
+	return false, nil
+}

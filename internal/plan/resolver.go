@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// The system's columns.
+const (
+	sysID     = "sys_id"
+	createdOn = "sys_created_on"
+	updatedOn = "sys_updated_on"
+	updatedBy = "sys_updated_by"
+	modCount  = "sys_mod_count"
+)
+
+// resolver looks up the names in a stream's settings, and collects the mistakes.
+type resolver struct {
+	*Plan
+	lenient bool
+	// effective is the stream without the names that were dropped.
+	effective config.Stream
+	// read lists the columns that messages depend on.
+	read []string
+	errs []error
+	// passing is a failure to read the dictionary, which ends the look-ups.
+	passing error
+}
+
+func newResolver(plan *Plan, lenient bool) *resolver {
+	plan.known = map[string]discovery.Column{}
+	return &resolver{Plan: plan, lenient: lenient, effective: plan.Stream}
+}
+
+func (r *resolver) err() error {
+	if r.passing != nil {
+		return r.passing
+	}
+	return errors.Join(r.errs...)
+}
+
+func (r *resolver) fail(setting string, err error) {
+	if !problem.NeedsPerson(err) {
+		r.passing = err
+		return
+	}
+	for _, part := range problem.List(err) {
+		r.errs = append(r.errs, fmt.Errorf("%s: %w", setting, part))
+	}
+}
+
+func (p *Plan) warnf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, text) {
+		p.Warnings = append(p.Warnings, text)
+	}
+}
+
+func (r *resolver) resolve(ctx context.Context, name string) (discovery.Column, error) {
+	if r.passing != nil {
+		return discovery.Column{}, r.passing
+	}
+	return r.planner.catalog.Resolve(ctx, r.Table, name)
+}
+
+// require finds a column without which the stream cannot be right.
+func (r *resolver) require(ctx context.Context, setting, name string) (discovery.Column, bool) {
+	column, err := r.resolve(ctx, name)
+	if err != nil {
+		r.fail(setting, err)
+	}
+	return column, err == nil
+}
+
+// prefer finds a column that the stream can go on without: always if it is secret, and if mayLack even if it is unknown.
+func (r *resolver) prefer(ctx context.Context, setting, name string, mayLack bool) (discovery.Column, bool) {
+	column, err := r.resolve(ctx, name)
+	if errors.Is(err, discovery.ErrSecret) || mayLack && problem.IsUsage(err) {
+		cause, _ := problem.Split(err)
+		r.warnf("%s: %s, so it is left out", setting, cause)
+	} else if err != nil {
+		r.fail(setting, err)
+	}
+	return column, err == nil
+}
+
+// source picks the columns that identify and date rows.
+func (r *resolver) source(ctx context.Context) servicenow.Source {
+	present := func(name string) string {
+		column, _ := r.Table.Column(name)
+		return column.Name
+	}
+	source := servicenow.Source{Table: r.Table.Name, CountField: present(modCount), CreatedField: present(createdOn)}
+	for _, member := range r.Table.Members {
+		source.IDFields = append(source.IDFields, member.Prefix+"_"+sysID)
+	}
+	switch name := r.Stream.TimestampField; {
+	case name != "":
+		source.TimeField = name
+		if column, ok := r.require(ctx, "timestamp_field", name); ok && (schema.KindOf(column.Type) != schema.DateTime || strings.Contains(name, ".")) {
+			r.fail("timestamp_field", problem.Usagef("%s is not one of the date-time columns of %s itself", name, r.Table.Name).
+				Remedyf("name a column that is set whenever a row changes, such as %s", r.exampleTimestamp()))
+		}
+	case present(updatedOn) != "":
+		source.TimeField = updatedOn
+	default:
+		source.TimeField = source.CreatedField
+	}
+	if source.TimeField == "" && !r.Stream.Start.IsZero() {
+		r.fail("start", problem.Usagef("%s has no timestamp by which to tell the rows since then", r.Table.Name).
+			Remedyf("set timestamp_field, or remove start"))
+	}
+	return source
+}
+
+func (p *Plan) exampleTimestamp() string {
+	if p.Table.IsView() {
+		return p.Table.Members[0].Prefix + "_" + updatedOn
+	}
+	return updatedOn
+}
+
+// filter checks every field, since the instance drops a condition on an unknown one and returns the whole table.
+func (r *resolver) filter(ctx context.Context) query.Query {
+	filter, err := query.Parse(r.Stream.Filter)
+	if err != nil {
+		r.fail("filter", problem.Usagef("%w", err).Remedyf("copy the query from a list's breadcrumb"))
+	}
+	for _, name := range filter.Fields() {
+		if _, ok := r.require(ctx, "filter", name); !ok {
+			continue
+		}
+		if name == sysID && r.Table.IsView() {
+			r.fail("filter", problem.Usagef("the sys_id of a view cannot be queried").Remedyf("use %s_sys_id", r.Table.Members[0].Prefix))
+		}
+		if strings.Contains(name, ".") && r.Stream.ReconcileInterval == 0 && r.Stream.Mode != config.Initial {
+			r.warnf("filter: %s lies in another row, whose changes do not make this row news; set reconcile_interval to follow them", name)
+		}
+	}
+	return filter
+}
