@@ -1,0 +1,170 @@
+// Package kafka is the connector's plumbing to a cluster: logins, topics, replay and the workers' group.
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/nowstream/nowstream/internal/config"
+)
+
+// patience is how long an operation rides out a cluster that makes no progress: enough for a leader election.
+const patience = 30 * time.Second
+
+// Options are what a process hands to its Cluster.
+type Options struct {
+	Logger *slog.Logger
+	// Dial makes every connection; nil is the system's dialer. TLS goes on top.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+// Cluster is a proven way to the brokers. It is safe for concurrent use.
+type Cluster struct {
+	cfg    config.Kafka
+	log    *slog.Logger
+	common []kgo.Opt
+	client *kgo.Client
+	admin  *kadm.Client
+	topics topicCache
+
+	decompressor kgo.Decompressor
+}
+
+// Connect proves that the brokers answer, or returns one Problem that says why they do not.
+func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, error) {
+	c := &Cluster{cfg: cfg, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), topics: newTopicCache()}
+	login, err := loginOptions(ctx, cfg, opts.Dial)
+	if err != nil {
+		return nil, err
+	}
+	c.common = slices.Concat(login, []kgo.Opt{
+		kgo.SeedBrokers(cfg.Brokers...),
+		kgo.ClientID("nowstream"),
+		kgo.WithLogger(debugLogger{c.log}),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(250 * time.Millisecond), // the default of 5 s stalls writes after each change of leader
+	})
+
+	// Version 12 is the last Fetch to address topics by name, and every broker since 2.7 speaks it.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(int16(kmsg.Fetch), 12)
+	c.client, err = c.NewClient(
+		kgo.MaxVersions(versions),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0),
+		kgo.AllowIdempotentProduceCancellation(),
+	)
+	if err != nil {
+		return nil, badBrokers(err)
+	}
+	c.admin, c.decompressor = kadm.NewClient(c.client), kgo.DefaultDecompressor()
+	if err := c.probe(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the Cluster's own connections. Groups and clients made from it are closed by their owners.
+func (c *Cluster) Close() { c.client.Close() }
+
+// Config returns the settings that Connect was given.
+func (c *Cluster) Config() config.Kafka { return c.cfg }
+
+// NewClient returns another client with the same brokers and login.
+func (c *Cluster) NewClient(extra ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(c.common, extra)...)
+}
+
+// Admin returns the shared admin client, which the caller must not close.
+func (c *Cluster) Admin() *kadm.Client { return c.admin }
+
+// ID returns the cluster's id.
+func (c *Cluster) ID(ctx context.Context) (string, error) {
+	metadata, err := c.admin.BrokerMetadata(ctx)
+	if err != nil {
+		return "", Explain(err, "read the Kafka cluster's id")
+	}
+	return metadata.Cluster, nil
+}
+
+// Put writes control records outside any transaction, each to its own Partition, and awaits them.
+// After an error, some of them may still arrive.
+func (c *Cluster) Put(ctx context.Context, records ...*kgo.Record) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	results := make(chan error, len(records))
+	for _, record := range records {
+		// A copy, since the client may hold the record for longer than the caller waits.
+		sent := *record
+		sent.Context = ctx
+		c.client.Produce(ctx, &sent, func(r *kgo.Record, err error) { results <- Explain(err, "write to topic "+r.Topic) })
+	}
+	for range records {
+		select {
+		case err := <-results:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("write to topic %s: %w", records[0].Topic, ctx.Err())
+		}
+	}
+	return nil
+}
+
+// debugLogger demotes the client's complaints, which repeat on every retry. What matters is returned as an error.
+type debugLogger struct{ log *slog.Logger }
+
+func (l debugLogger) Level() kgo.LogLevel {
+	if l.log.Enabled(context.Background(), slog.LevelDebug) {
+		return kgo.LogLevelWarn
+	}
+	return kgo.LogLevelNone
+}
+
+func (l debugLogger) Log(_ kgo.LogLevel, msg string, keyvals ...any) {
+	l.log.Debug("kafka client: "+msg, keyvals...)
+}
+
+// pause sleeps between attempts: briefly at first, and never so long as to delay a recovery.
+func pause(ctx context.Context, attempt int) error {
+	timer := time.NewTimer(5 * time.Millisecond << min(attempt, 6))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Retry calls try until it succeeds, fails for a reason that will not pass, or has failed for 30 seconds.
+func Retry(ctx context.Context, try func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var last error
+	for attempt := 0; ; attempt++ {
+		err := try(bounded)
+		if err == nil || bounded.Err() == nil && !passing(err) {
+			return err
+		}
+		if last == nil || !errors.Is(err, context.DeadlineExceeded) {
+			last = err // the deadline says less than the failure before it
+		}
+		if pause(bounded, attempt) != nil {
+			return cmp.Or(ctx.Err(), last)
+		}
+	}
+}

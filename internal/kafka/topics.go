@@ -1,0 +1,216 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+const (
+	cleanupPolicy   = "cleanup.policy"
+	maxMessageBytes = "max.message.bytes"
+
+	// topicsPerRequest keeps a creation below the controller's cap of 10,000 partitions in one request.
+	topicsPerRequest = 100
+)
+
+// topicCache remembers what has been learnt about topics.
+type topicCache struct {
+	turn chan struct{} // held by the caller that is preparing the pending topics for everyone
+
+	mu      sync.Mutex
+	ready   map[string]bool
+	limits  map[string]int // the largest batch
+	leaders map[string][]int32
+	pending map[string]*topicRequest
+}
+
+type topicRequest struct {
+	done      chan struct{}
+	err       error
+	abandoned bool // the caller that took it up was cancelled
+}
+
+func newTopicCache() topicCache {
+	return topicCache{
+		turn:    make(chan struct{}, 1),
+		ready:   make(map[string]bool),
+		limits:  make(map[string]int),
+		leaders: make(map[string][]int32),
+		pending: make(map[string]*topicRequest),
+	}
+}
+
+// request queues a topic, or returns nil if it is ready.
+func (t *topicCache) request(topic string) *topicRequest {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ready[topic] {
+		return nil
+	}
+	if t.pending[topic] == nil {
+		t.pending[topic] = &topicRequest{done: make(chan struct{})}
+	}
+	return t.pending[topic]
+}
+
+// EnsureTopic makes sure that a topic exists, creating it if create_topics allows.
+// Calls that overlap share their requests, and later ones are free.
+func (c *Cluster) EnsureTopic(ctx context.Context, topic string) error {
+	for ctx.Err() == nil {
+		request := c.topics.request(topic)
+		if request == nil {
+			return nil
+		}
+		select {
+		case <-request.done:
+		case c.topics.turn <- struct{}{}:
+			c.preparePending(ctx)
+			<-c.topics.turn
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		// Whoever had the turn has finished every request that was made before.
+		if !request.abandoned {
+			return request.err
+		}
+	}
+	return ctx.Err()
+}
+
+// ForgetTopic makes the next EnsureTopic look again, after the topic has proved to be gone.
+func (c *Cluster) ForgetTopic(topic string) {
+	c.topics.mu.Lock()
+	defer c.topics.mu.Unlock()
+	delete(c.topics.ready, topic)
+}
+
+func (c *Cluster) preparePending(ctx context.Context) {
+	c.topics.mu.Lock()
+	topics := slices.Sorted(maps.Keys(c.topics.pending))
+	c.topics.mu.Unlock()
+	if len(topics) == 0 {
+		return
+	}
+	failures, err := c.prepare(ctx, topics)
+
+	c.topics.mu.Lock()
+	defer c.topics.mu.Unlock()
+	for _, topic := range topics {
+		request := c.topics.pending[topic]
+		delete(c.topics.pending, topic)
+		request.err = cmp.Or(failures[topic], Explain(err, "prepare topic "+topic))
+		request.abandoned = request.err != nil && ctx.Err() != nil
+		c.topics.ready[topic] = request.err == nil
+		close(request.done)
+	}
+}
+
+// prepare describes before it creates, so that topics made beforehand need no right to create.
+// It returns the failures of single topics, and an error that concerns them all.
+func (c *Cluster) prepare(ctx context.Context, topics []string) (map[string]error, error) {
+	layouts, err := c.describe(ctx, topics...)
+	if err != nil {
+		return nil, err
+	}
+	spec := topicSpec{partitions: c.cfg.Partitions, settings: c.cfg.TopicConfig}
+	failures := make(map[string]error)
+	var missing []string
+	for _, topic := range topics {
+		switch {
+		case !layouts[topic].missing():
+			failures[topic] = Explain(layouts[topic].err, "describe topic "+topic)
+		case c.cfg.CreateTopics:
+			missing = append(missing, topic)
+		default:
+			failures[topic] = problem.Stopf("topic %s does not exist", topic).Remedyf("%s", c.createRemedy(topic, spec))
+		}
+	}
+	for some := range slices.Chunk(missing, topicsPerRequest) {
+		refusals, err := c.create(ctx, spec, some...)
+		if err != nil {
+			return failures, err
+		}
+		maps.Copy(failures, refusals)
+	}
+	present := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return failures[topic] != nil })
+	settings, err := c.settings(ctx, present...)
+	c.learnLimits(settings)
+	return failures, err
+}
+
+type topicSpec struct {
+	partitions int
+	settings   map[string]string
+}
+
+// create makes topics and waits for their leaders. It returns the brokers' refusals by topic.
+func (c *Cluster) create(ctx context.Context, spec topicSpec, topics ...string) (map[string]error, error) {
+	settings := make(map[string]*string, len(spec.settings))
+	for name, value := range spec.settings {
+		settings[name] = &value
+	}
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	const brokerDefault = -1
+	results, err := c.admin.CreateTopics(bounded, int32(cmp.Or(spec.partitions, brokerDefault)),
+		int16(cmp.Or(c.cfg.ReplicationFactor, brokerDefault)), settings, topics...)
+	if err != nil {
+		return nil, err
+	}
+
+	refusals := make(map[string]error)
+	var made []string
+	for _, topic := range topics {
+		switch result := results[topic]; {
+		case result.Err == nil:
+			c.log.Info("created topic", "topic", topic)
+			made = append(made, topic)
+		case IsAny(result.Err, kerr.TopicAlreadyExists): // another worker was first
+			made = append(made, topic)
+		case IsAny(result.Err, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed):
+			refusals[topic] = problem.Stopf("topic %s does not exist, and this login may not create it", topic).
+				Remedyf("grant Create on the topic, or %s", c.createRemedy(topic, spec))
+		case result.ErrMessage != "":
+			refusals[topic] = Explain(fmt.Errorf("%w: %q", result.Err, result.ErrMessage), "create topic "+topic)
+		default:
+			refusals[topic] = Explain(result.Err, "create topic "+topic)
+		}
+	}
+	return refusals, c.awaitLeaders(ctx, made)
+}
+
+func (c *Cluster) awaitLeaders(ctx context.Context, topics []string) error {
+	return Retry(ctx, func(ctx context.Context) error {
+		layouts, err := c.describe(ctx, topics...)
+		for topic, found := range layouts {
+			if found.err != nil || len(found.leaders) == 0 || slices.Min(found.leaders) < 0 {
+				return fmt.Errorf("new topic %s: %w", topic, cmp.Or[error](found.err, kerr.LeaderNotAvailable))
+			}
+		}
+		return err
+	})
+}
+
+func (c *Cluster) createRemedy(topic string, spec topicSpec) string {
+	command := c.command("kafka-topics.sh") + " --create --topic " + topic
+	if spec.partitions > 0 {
+		command += fmt.Sprintf(" --partitions %d", spec.partitions)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.settings)) {
+		command += fmt.Sprintf(" --config %s=%s", name, spec.settings[name])
+	}
+	return "create it: " + command
+}
+
+// command begins a line for one of Kafka's own tools.
+func (c *Cluster) command(tool string) string {
+	return tool + " --bootstrap-server " + c.cfg.Brokers[0]
+}

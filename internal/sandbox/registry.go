@@ -1,0 +1,193 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"sync/atomic"
+
+	"github.com/hamba/avro/v2"
+	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
+)
+
+// The error codes of Confluent's registry.
+const (
+	codeIncompatible  = 409
+	codeUnauthorized  = 40101
+	codeInvalidSchema = 42201
+	codeUnavailable   = 50301
+)
+
+const (
+	latestVersion  = -1
+	maxSchemaBytes = 8 << 20
+)
+
+// RegistryOptions shape a Registry. The zero value takes a free loopback port and asks for no login.
+type RegistryOptions struct {
+	Port               int
+	Network            *Network // nil: real sockets
+	Username, Password string   // demands basic authentication
+	Token              string   // demands this bearer token
+}
+
+// Registry is an embedded schema registry. It refuses an Avro schema that is invalid, or that cannot read
+// what the subject's latest version wrote.
+type Registry struct {
+	// Store holds the schemas, and lets a test seed or inspect them unchecked.
+	Store *srfake.Registry
+
+	opts       RegistryOptions
+	routes     *http.ServeMux
+	server     *server
+	down       atomic.Bool
+	turnedAway atomic.Int64
+}
+
+// NewRegistry starts a registry.
+func NewRegistry(opts RegistryOptions) (*Registry, error) {
+	r := &Registry{Store: srfake.NewRegistry(), opts: opts, routes: http.NewServeMux()}
+	r.routes.Handle("/", r.Store.Handler())
+	r.routes.HandleFunc("POST /subjects/{subject}/versions", r.register)
+	r.routes.HandleFunc("POST /compatibility/subjects/{subject}/versions", r.checkCompatibility)
+	r.routes.HandleFunc("POST /compatibility/subjects/{subject}/versions/latest", r.checkCompatibility)
+	var err error
+	if r.server, err = serve(opts.Network, opts.Port, r); err != nil {
+		return nil, fmt.Errorf("start the embedded schema registry: %w", err)
+	}
+	return r, nil
+}
+
+// URL returns the registry's address.
+func (r *Registry) URL() string { return r.server.url }
+
+// Close stops the registry.
+func (r *Registry) Close() { r.server.close() }
+
+// SetDown makes the registry answer everything with 503, or work again.
+func (r *Registry) SetDown(down bool) { r.down.Store(down) }
+
+// TurnedAway counts the requests that came while the registry was down.
+func (r *Registry) TurnedAway() int { return int(r.turnedAway.Load()) }
+
+// ServeHTTP lets the registry be served elsewhere too, such as behind TLS.
+func (r *Registry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	switch {
+	case r.down.Load():
+		r.turnedAway.Add(1)
+		refuse(w, http.StatusServiceUnavailable, codeUnavailable, "Service unavailable")
+	case !r.admits(req):
+		refuse(w, http.StatusUnauthorized, codeUnauthorized, "Unauthorized")
+	default:
+		r.routes.ServeHTTP(w, req)
+	}
+}
+
+func (r *Registry) admits(req *http.Request) bool {
+	if username, password, basic := req.BasicAuth(); basic && r.opts.Username != "" {
+		return username == r.opts.Username && password == r.opts.Password
+	}
+	if r.opts.Token != "" {
+		return req.Header.Get("Authorization") == "Bearer "+r.opts.Token
+	}
+	return r.opts.Username == ""
+}
+
+func (r *Registry) register(w http.ResponseWriter, req *http.Request) {
+	schema, ok := readSchema(w, req)
+	if !ok {
+		return
+	}
+	if err := r.incompatibility(req.PathValue("subject"), schema); err != nil {
+		refuse(w, http.StatusConflict, codeIncompatible, "Schema being registered is incompatible with an earlier schema: "+err.Error())
+		return
+	}
+	r.Store.Handler().ServeHTTP(w, req)
+}
+
+func (r *Registry) checkCompatibility(w http.ResponseWriter, req *http.Request) {
+	schema, ok := readSchema(w, req)
+	if !ok {
+		return
+	}
+	result := sr.CheckCompatibilityResult{Is: true}
+	if err := r.incompatibility(req.PathValue("subject"), schema); err != nil {
+		result = sr.CheckCompatibilityResult{Messages: []string{err.Error()}}
+	}
+	w.Header().Set("Content-Type", registryJSON)
+	_ = json.NewEncoder(w).Encode(result)
+}
+
+// readSchema parses the request's schema and leaves its body readable, or else answers 422.
+func readSchema(w http.ResponseWriter, req *http.Request) (avro.Schema, bool) {
+	var posted sr.Schema
+	var schema avro.Schema
+	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxSchemaBytes))
+	if err == nil {
+		err = json.Unmarshal(body, &posted)
+	}
+	if err == nil {
+		schema, err = parseAvro(posted.Schema)
+	}
+	if err != nil {
+		refuse(w, http.StatusUnprocessableEntity, codeInvalidSchema, "Invalid schema: "+err.Error())
+		return nil, false
+	}
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return schema, true
+}
+
+// parseAvro uses a cache of its own, since the default one shares named types across the process.
+func parseAvro(text string) (avro.Schema, error) {
+	return avro.ParseWithCache(text, "", new(avro.SchemaCache))
+}
+
+func (r *Registry) incompatibility(subject string, reader avro.Schema) error {
+	latest, exists := r.Store.GetSchema(subject, latestVersion)
+	if !exists || r.holds(subject, reader, latest.Version) || r.checksOff(subject) {
+		return nil
+	}
+	writer, err := parseAvro(latest.Schema.Schema)
+	if err != nil {
+		return err
+	}
+	return avro.NewSchemaCompatibility().Compatible(reader, writer)
+}
+
+// holds reports whether the schema is an existing version, which may always be registered again.
+func (r *Registry) holds(subject string, schema avro.Schema, versions int) bool {
+	wanted, _ := json.Marshal(schema)
+	for version := 1; version <= versions; version++ {
+		stored, _ := r.Store.GetSchema(subject, version)
+		if parsed, err := parseAvro(stored.Schema.Schema); err == nil {
+			if text, _ := json.Marshal(parsed); bytes.Equal(text, wanted) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checksOff reports whether the subject's compatibility is NONE. Any other level is taken as BACKWARD.
+func (r *Registry) checksOff(subject string) bool {
+	answer := httptest.NewRecorder()
+	r.Store.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/config/"+url.PathEscape(subject)+"?defaultToGlobal=true", nil))
+	var setting sr.CompatibilityResult
+	return json.Unmarshal(answer.Body.Bytes(), &setting) == nil && setting.Level == sr.CompatNone
+}
+
+const registryJSON = "application/vnd.schemaregistry.v1+json"
+
+func refuse(w http.ResponseWriter, status, code int, message string) {
+	w.Header().Set("Content-Type", registryJSON)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(struct {
+		Code    int    `json:"error_code"`
+		Message string `json:"message"`
+	}{code, message})
+}
