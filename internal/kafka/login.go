@@ -43,13 +43,9 @@ func loginOptions(ctx context.Context, cfg config.Kafka, dial dialFunc) ([]kgo.O
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	var secure *tls.Config
-	if usesTLS(cfg) {
-		cfg.TLS.Enabled = true
-		var err error
-		if secure, err = cfg.TLS.Build(); err != nil {
-			return nil, fmt.Errorf("kafka.tls: %w", err)
-		}
+	secure, err := cfg.TLS.Build()
+	if err != nil {
+		return nil, fmt.Errorf("kafka.tls: %w", err)
 	}
 	opts := []kgo.Opt{kgo.Dialer(brokerDialer(dial, secure))}
 	if cfg.SASL.Mechanism == "" {
@@ -60,10 +56,6 @@ func loginOptions(ctx context.Context, cfg config.Kafka, dial dialFunc) ([]kgo.O
 		return nil, err
 	}
 	return append(opts, kgo.SASL(login)), nil
-}
-
-func usesTLS(cfg config.Kafka) bool {
-	return cfg.TLS.Enabled || cfg.TLS.CAFile != "" || cfg.TLS.CertFile != ""
 }
 
 func brokerDialer(dial dialFunc, secure *tls.Config) dialFunc {

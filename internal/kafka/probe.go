@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
@@ -116,7 +117,7 @@ func (c *Cluster) hangUpRemedy() string {
 		remedy = "set kafka.sasl if the listener expects a login"
 	}
 	switch {
-	case !usesTLS(c.cfg):
+	case c.cfg.TLS == (config.TLS{}):
 		remedy += ", and set kafka.tls.enabled if it expects TLS"
 	case c.cfg.TLS.CertFile == "":
 		remedy += ", and set kafka.tls.cert_file if it expects a client certificate"

@@ -62,12 +62,11 @@ func NewBroker(opts BrokerOptions) (*Broker, error) {
 // Addr returns the first node's host and port.
 func (b *Broker) Addr() string { return b.listeners[0].Addr().String() }
 
-// Config returns the settings that reach this broker.
+// Config returns the default settings, pointed at this broker.
 func (b *Broker) Config() config.Kafka {
-	return config.Kafka{
-		Brokers: []string{b.Addr()}, Delivery: config.ExactlyOnce, Compression: "lz4", CreateTopics: true,
-		Partitions: -1, ReplicationFactor: -1, StatePartitions: 4, MaxMessageBytes: 1 << 20,
-	}
+	cfg := config.Default().Kafka
+	cfg.Brokers = []string{b.Addr()}
+	return cfg
 }
 
 // Stop drops every connection and refuses new ones. Like a real broker's log, the topics, groups and open
