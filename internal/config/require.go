@@ -70,9 +70,6 @@ func (l Login) require(r report, path, prefix string) {
 	if client && (l.APIKey.IsSet() || l.BearerToken.IsSet()) {
 		ways = append(ways, "client_id")
 	}
-	if l.Password.IsSet() && l.RefreshToken.IsSet() { // the password takes over when the token has expired
-		ways = slices.DeleteFunc(ways, func(way string) bool { return way == "password" })
-	}
 	slices.Sort(ways)
 	switch {
 	case len(ways) > 1:

@@ -12,7 +12,8 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-const shareTopic = "servicenow.share.{stream}"
+// shareDefaults are the stream settings whose default is another for a share.
+var shareDefaults = map[string]string{"mode": Initial, "topic": "servicenow.share.{stream}"}
 
 // tableOptions are the settings that mean nothing to an endpoint.
 var tableOptions = []string{
@@ -43,8 +44,11 @@ func (s Share) clone() Share {
 
 // newShare takes all of defaults but the topic, which live streams write to, and what concerns later changes.
 func (c *Config) newShare() Share {
-	s, plain := Share{Stream: c.Defaults.clone()}, Default().Defaults
-	s.Mode, s.Topic = Initial, shareTopic
+	var s Share
+	applyDefaults(reflect.ValueOf(&s).Elem())
+	plain := s.Stream
+	s.Stream = c.Defaults.clone()
+	s.Mode, s.Topic = shareDefaults["mode"], shareDefaults["topic"]
 	s.Actions, s.DeleteFormat, s.OnFilterExit = plain.Actions, plain.DeleteFormat, plain.OnFilterExit
 	s.ChangedOnly, s.ReconcileInterval = plain.ChangedOnly, plain.ReconcileInterval
 	return s
@@ -64,6 +68,7 @@ func (c *Config) CheckShare(s *Share) error {
 	if login, ok := c.Profiles[s.As]; ok {
 		login.require(r, "profiles."+s.As+".", envPrefix+"PROFILES_"+variablePart(s.As)+"_")
 	}
+	r.requireFiles(reflect.ValueOf(s.Transforms), "")
 	return r.err()
 }
 
@@ -88,8 +93,11 @@ func (c *Config) checkShare(s *Share, r report) {
 		c.checkDestination(spread, r, "topics", who)
 	}
 	if _, known := c.Profiles[s.As]; s.As != "" && !known {
-		r.failf("as", "%s: there is no profile %s", who, quote(s.As)).
-			Remedyf("%s", strings.TrimSuffix("add it under profiles, or use "+either(slices.Sorted(maps.Keys(c.Profiles))), ", or use "))
+		remedy := "add it under profiles"
+		if len(c.Profiles) > 0 {
+			remedy += ", or use " + either(slices.Sorted(maps.Keys(c.Profiles)))
+		}
+		r.failf("as", "%s: there is no profile %s", who, quote(s.As)).Remedyf("%s", remedy)
 	}
 	if s.Schedule != "" {
 		r.reject("schedule", checkSchedule(s.Schedule))

@@ -1,0 +1,119 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// connectKeys are those that Kafka Connect's clients add to every definition.
+var connectKeys = []string{"name", "connector.class", "tasks.max"}
+
+// Setting describes a key of a flat definition, for Connect's config validation.
+type Setting struct {
+	Key           string
+	Type          string // in Connect's words: STRING, BOOLEAN, INT or LIST
+	Default       string
+	Choices       []string
+	Required      bool
+	Documentation string
+}
+
+// flatDeclarations lists what a definition may hold: a stream's settings but its name and its secret.
+func flatDeclarations() []declaration {
+	return slices.DeleteFunc(slices.Clone(declarations(reflect.TypeFor[Stream]())), func(d declaration) bool {
+		return d.kind == kindSecret || d.key == "name"
+	})
+}
+
+// StreamSettings lists the keys that StreamFromFlat takes. A map's entries are keys such as set.<field>.
+func StreamSettings() []Setting {
+	types := map[kind]string{kindBool: "BOOLEAN", kindNumber: "INT", kindList: "LIST"}
+	var all []Setting
+	for _, d := range flatDeclarations() {
+		s := Setting{Key: d.key, Type: cmp.Or(types[d.kind], "STRING"), Default: d.fallback, Choices: slices.Clone(d.choices), Documentation: d.doc}
+		switch {
+		case d.key == "table":
+			s.Required, s.Documentation = true, "A table or a database view."
+		case d.kind == kindMap:
+			s.Choices = nil // they are an entry's, not this key's
+			s.Documentation += " Give each as `" + d.key + ".<field>`."
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+// Flat returns the stream's settings as Connect's API shows them, without its name and with no secret.
+func (s Stream) Flat() map[string]string {
+	flat := map[string]string{}
+	for _, d := range flatDeclarations() {
+		switch v := d.in(reflect.ValueOf(s)); {
+		case slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, v.Kind()) && v.IsNil():
+		case d.kind != kindMap:
+			flat[d.key] = d.format(v)
+		case v.Len() == 0:
+			flat[d.key] = "" // so that the map of defaults stays cleared
+		default:
+			for field, value := range v.Seq2() {
+				flat[d.key+"."+field.String()] = value.String()
+			}
+		}
+	}
+	return flat
+}
+
+// StreamFromFlat returns the stream that a definition makes of the defaults.
+// Each error that it joins is a *SettingError.
+func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, error) {
+	r, s, known := newReport(), c.Defaults.clone(), flatDeclarations()
+	s.Name = name
+	replaced := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(flat)) {
+		setting, field, isEntry := strings.Cut(key, ".")
+		d, _, ok := find(known, setting)
+		switch {
+		case slices.Contains(connectKeys, key):
+			continue
+		case !ok || isEntry && d.kind != kindMap:
+			r.refuseFlat(key, known)
+			continue
+		}
+		v := d.in(reflect.ValueOf(&s).Elem())
+		if d.kind == kindMap && !replaced[setting] { // as in the file, a stream's map replaces that of defaults
+			v.Set(reflect.MakeMap(d.typ))
+			replaced[setting] = true
+		}
+		if isEntry {
+			r.reject(key, setEntry(v, field, flat[key]))
+		} else {
+			r.reject(key, d.set(v, flat[key]))
+		}
+	}
+	if s.IsPattern() {
+		r.failf("table", "a stream defined at run time reads one table, and %s is a pattern", quote(s.Table)).
+			Remedyf("name the table, or put the pattern in the workers' file")
+		s.Name = ""
+	}
+	c.checkStream(&s, r)
+	if err := r.err(); err != nil {
+		return Stream{}, err
+	}
+	return s, nil
+}
+
+// refuseFlat never shows the value, which may be a credential.
+func (r report) refuseFlat(key string, known []declaration) {
+	workerWords := []string{"url", "uri", "path", "file", "password", "secret", "token", "user", "servicenow", "kafka", "registry", "mask_key", "api_key"}
+	words := strings.ToLower(strings.ReplaceAll(key, ".", "_"))
+	switch nearest := nearestKey(words, known); {
+	case words != nearest && !strings.HasSuffix(words, "_"+nearest) &&
+		slices.ContainsFunc(workerWords, func(word string) bool { return strings.Contains(words, word) }):
+		r.failf(key, "%s is not a stream setting, and a definition is stored in Kafka, so it holds no URL, path or credential", quote(key)).
+			Remedyf("remove it, and set it in the workers' file or environment")
+	default:
+		r.failf(key, "unknown key %s", quote(key)).Remedyf("did you mean %s?", nearest)
+	}
+}
