@@ -154,10 +154,15 @@ func (o *outline) hierarchy(name string) []string {
 	return append(o.lineage(name), o.descendants(name)...)
 }
 
-// secretsOf lists the secret columns that are declared anywhere in a table's hierarchy.
+// secretsOf lists the secret columns that are declared anywhere in a table's hierarchy,
+// or in that of the table whose archive it is.
 func (o *outline) secretsOf(name string) []entry {
+	classes := o.hierarchy(name)
+	if live, ok := strings.CutPrefix(name, archivePrefix); ok {
+		classes = append(classes, o.hierarchy(live)...)
+	}
 	var secrets []entry
-	for _, class := range o.hierarchy(name) {
+	for _, class := range classes {
 		secrets = append(secrets, o.secrets[class]...)
 	}
 	return secrets

@@ -76,6 +76,10 @@ func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
 	if err != nil {
 		return nil, asStop(err)
 	}
+	if fresh.Rows.TimeField != old.Rows.TimeField && old.Rows.TimeField != "" || !slices.Equal(fresh.Rows.IDFields, old.Rows.IDFields) {
+		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
+			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)
+	}
 	if reflect.DeepEqual(fresh.Table, old.Table) && reflect.DeepEqual(fresh.known, old.known) && slices.Equal(fresh.Warnings, old.Warnings) {
 		old.revision.Store(fresh.revision.Load())
 		return old, nil

@@ -1,0 +1,71 @@
+package check
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/config"
+)
+
+const (
+	// batchSize is how many queries one request to the Batch API carries.
+	batchSize = 200
+	// queriesPerSweep are a listing, a range probe and a check for a cloned instance.
+	queriesPerSweep = 3
+	ledgerRowBytes  = 100
+)
+
+// Estimate is what the streams cost while nothing changes. Backfills and changed rows come on top.
+type Estimate struct {
+	RequestsPerHour int64 `json:"requests_per_hour"`
+	// QueriesPerHour counts each query inside a batch, as the instance's database does.
+	QueriesPerHour int64 `json:"queries_per_hour"`
+	LedgerBytes    int64 `json:"ledger_bytes"`
+}
+
+func (c *checker) estimate(streams []*stream, batched bool) Estimate {
+	var requests, queries float64
+	every := func(interval time.Duration, count, perRequest int) {
+		rounds := float64(time.Hour) / float64(interval)
+		queries += rounds * float64(count)
+		requests += rounds * math.Ceil(float64(count)/float64(perRequest))
+	}
+	var estimate Estimate
+	polls, sweeps := map[time.Duration]int{}, map[time.Duration]int{}
+	var deletes time.Duration // one query serves all streams, at the pace of the quickest
+	for _, s := range having(streams, func(s *stream) bool { return s.Mode != config.Initial }) {
+		estimate.LedgerBytes += s.ledgerRows * ledgerRowBytes
+		// A stream that cannot be planned yet is taken for an ordinary one.
+		if s.plan == nil || s.plan.Rows.TimeField != "" {
+			polls[s.PollInterval]++
+			sweeps[s.SweepInterval]++
+		}
+		if s.followsAudit() && (deletes == 0 || s.PollInterval < deletes) {
+			deletes = s.PollInterval
+		}
+		if s.plan != nil && s.plan.ReconcileInterval > 0 {
+			every(s.plan.ReconcileInterval, int(s.ledgerRows)/s.PageSize+1, 1)
+		}
+	}
+	perRequest := 1
+	if batched {
+		perRequest = batchSize
+	}
+	for interval, tables := range polls {
+		every(interval, tables, perRequest)
+	}
+	for interval, tables := range sweeps {
+		every(interval/queriesPerSweep, tables, perRequest)
+	}
+	if deletes > 0 {
+		every(deletes, 1, 1)
+	}
+	estimate.RequestsPerHour, estimate.QueriesPerHour = int64(math.Round(requests)), int64(math.Round(queries))
+
+	if budget := int64(c.cfg.ServiceNow.MaxRequestsPerHour); budget > 0 && estimate.RequestsPerHour > budget {
+		c.add(Warning, "instance", fmt.Sprintf("idle streams alone want %d requests per hour and max_requests_per_hour is %d, so changes will arrive late", estimate.RequestsPerHour, budget),
+			"raise the budget, or poll_interval and sweep_interval")
+	}
+	return estimate
+}

@@ -1,0 +1,226 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// instance is a checker that has logged in.
+type instance struct {
+	*checker
+	client  *servicenow.Client
+	catalog *discovery.Catalog
+}
+
+// checkInstance returns the streams, as far as they can be told, and whether the Batch API would serve them.
+func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) (streams []*stream, batched bool) {
+	streams, batched = active(c.cfg.Streams), c.cfg.ServiceNow.BatchAPI
+	if c.fail("configuration", c.cfg.Require(config.NeedInstance)) {
+		return streams, batched
+	}
+	client, err := c.connect(c.cfg.ServiceNow)
+	if c.fail("login", err) {
+		return streams, batched
+	}
+	defer client.Close()
+	if c.fail("login", client.Login(ctx)) {
+		return streams, batched
+	}
+	in := &instance{checker: c, client: client, catalog: discovery.NewCatalog(client, c.Logger)}
+	batched = batched && in.checkBatchAPI(ctx)
+	streams = in.planStreams(ctx, plan.NewPlanner(c.cfg, client, in.catalog, registry), in.checkDictionary(ctx))
+
+	// As many at once as fill a batch; the client keeps to max_connections.
+	each(having(streams, func(s *stream) bool { return !s.absent }), batchSize, func(s *stream) { in.checkTable(ctx, s) })
+	in.checkDeletes(ctx, streams)
+	in.checkOverlaps(streams)
+	readable := having(streams, func(s *stream) bool { return s.readable && s.plan != nil })
+	in.checkDomains(ctx, readable)
+	// No more than have a connection each, so that no time is spent in a queue.
+	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.measure(ctx, s) })
+	return streams, batched
+}
+
+func (c *checker) connect(settings config.ServiceNow) (*servicenow.Client, error) {
+	return servicenow.New(settings, transport.Options{Logger: c.Logger, Dial: c.Dial, Once: true})
+}
+
+func (in *instance) checkBatchAPI(ctx context.Context) bool {
+	body := fmt.Sprintf(`{"batch_request_id":"check","rest_requests":[{"id":"1","method":"GET",`+
+		`"url":"/api/now/v2/table/sys_db_object?sysparm_limit=1&sysparm_fields=sys_id","headers":[{"name":"Accept","value":"%s"}]}]}`, jsonType)
+	request := transport.Request{Method: http.MethodPost, Path: "/v1/batch", Header: http.Header{"Content-Type": {jsonType}}, Body: []byte(body)}
+	err := in.client.Do(ctx, request, func(*transport.Reply) error { return nil })
+	if err != nil {
+		in.add(Warning, "instance", "the Batch API is refused, so each quiet table costs a request of its own: "+err.Error(),
+			"allow the user POST /api/now/v1/batch, or set servicenow.batch_api: false")
+	}
+	return err == nil
+}
+
+const jsonType = "application/json"
+
+// checkDictionary tries each metadata table on its own, so that one refusal does not hide the next.
+// It reports whether tables can be described.
+func (in *instance) checkDictionary(ctx context.Context) bool {
+	usable := true
+	for _, source := range []servicenow.Source{{Table: "sys_db_object"}, {Table: "sys_dictionary", TimeField: "sys_updated_on"}} {
+		if in.fail("dictionary", in.readable(ctx, servicenow.Select(source))) {
+			usable = false
+		} else {
+			in.fail("dictionary", in.client.Probe(ctx, source))
+		}
+	}
+	for table, loss := range map[string]string{
+		"sys_glide_object":   "columns of custom types are published as text, even if the type extends a secret one",
+		"sys_table_rotation": "patterns match rotated tables too",
+	} {
+		if err := in.readable(ctx, servicenow.Select(servicenow.Source{Table: table})); err != nil && !problem.IsUsage(err) {
+			in.add(Warning, "dictionary", table+" cannot be read, so "+loss, "grant the user read access to "+table)
+		}
+	}
+	return usable
+}
+
+// readable fails if a table is refused, or counts rows and shows none of them whole.
+func (in *instance) readable(ctx context.Context, selection *servicenow.Selection) error {
+	for _, limit := range []int{smallSample, largeSample} {
+		seen, err := in.sample(ctx, selection, query.Query{}, limit)
+		switch {
+		case err != nil:
+			return err
+		case len(seen.absent) > 0:
+			return problem.Stopf("no row of %s shows %s", selection.Table, some(seen.absent)).
+				Remedyf("grant the user read access to those fields of %s", selection.Table)
+		case seen.shown > 0 || seen.hidden == 0:
+			return nil
+		}
+	}
+	return problem.Stopf("%s has rows, and ACLs hide them all", selection.Table).Remedyf("grant the user read access to the rows of %s", selection.Table)
+}
+
+// planStreams expands the patterns and resolves each stream's settings.
+func (in *instance) planStreams(ctx context.Context, planner *plan.Planner, dictionary bool) []*stream {
+	if !dictionary {
+		return active(in.cfg.Streams)
+	}
+	settings, err := planner.Streams(ctx)
+	streams := active(settings)
+	var tables []string
+	for _, s := range streams {
+		tables = append(tables, s.Table)
+	}
+	if in.fail("dictionary", err) || in.fail("dictionary", in.catalog.Load(ctx, tables...)) {
+		return streams
+	}
+	for _, pattern := range in.cfg.Streams {
+		matches := func(s config.Stream) bool { return config.MatchTable(pattern.Table, s.Table) }
+		if pattern.IsPattern() && !slices.ContainsFunc(settings, matches) {
+			in.add(Warning, "stream "+pattern.Table, "the pattern matches no table that discovery includes",
+				"see why with `nowstream discover --all`; a table that is named in full is streamed anyway")
+		}
+	}
+	for _, s := range streams {
+		if _, err := in.catalog.Table(ctx, s.Table); in.fail(s.subject(), err) {
+			s.absent = problem.IsUsage(err)
+		} else if s.plan, err = planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
+			for _, warning := range s.plan.Warnings {
+				cause, remedy, _ := strings.Cut(warning, "; ")
+				in.add(Warning, s.subject(), cause, remedy)
+			}
+		}
+	}
+	return streams
+}
+
+// checkDeletes reads sys_audit_delete as the streams will.
+func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
+	following := having(streams, (*stream).followsAudit)
+	if len(following) == 0 {
+		return
+	}
+	source := servicenow.Source{Table: "sys_audit_delete", TimeField: "sys_created_on"}
+	selection := servicenow.Select(source, "tablename", "documentkey")
+	err := in.readable(ctx, selection)
+	if err == nil {
+		err = in.client.Probe(ctx, source)
+	}
+	if err == nil {
+		_, err = in.timeCursor(ctx, "deletes", selection, query.Query{}, following[0].Lookback)
+	}
+	level := Warning // a reconcile finds the deletes, though later
+	if slices.ContainsFunc(following, func(s *stream) bool { return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0) }) {
+		level = Problem
+	}
+	if p, ok := errors.AsType[*problem.Problem](err); ok {
+		cause, remedy := problem.Split(p)
+		in.add(level, "deletes", cause, remedy+"; or leave delete out of actions; or set reconcile_interval")
+	} else {
+		in.report(level, "deletes", err)
+	}
+}
+
+func (in *instance) checkOverlaps(streams []*stream) {
+	streamed := map[string]bool{}
+	for _, s := range streams {
+		streamed[s.Table] = true
+	}
+	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil }) {
+		children := slices.DeleteFunc(slices.Clone(s.plan.Table.Descendants), func(name string) bool { return !streamed[name] })
+		if len(children) > 0 {
+			in.add(Warning, s.subject(), fmt.Sprintf("the rows of %s are read twice, since they are also rows of %s", some(children), s.Table),
+				"if one copy is enough, leave out the parent or its children, with exclude_tables for a pattern")
+		}
+	}
+}
+
+// checkDomains looks for rows that domain separation takes out of every query and every count.
+// A user's domains are the same for all tables, so a few are enough.
+func (in *instance) checkDomains(ctx context.Context, streams []*stream) {
+	const tablesTried, role = 10, "the role query_no_domain_table_api"
+	settings := in.cfg.ServiceNow
+	separated := having(streams, func(s *stream) bool { _, ok := s.plan.Table.Column("sys_domain"); return ok })
+	if len(separated) == 0 {
+		return
+	}
+	settings.QueryNoDomain = !settings.QueryNoDomain
+	other, err := in.connect(settings)
+	if in.report(Warning, "instance", err) {
+		return
+	}
+	defer other.Close()
+	own, all := in.client, other
+	if in.cfg.ServiceNow.QueryNoDomain {
+		own, all = all, own
+	}
+	inDomain := query.And(query.Where("sys_domain", "!=", "global"), query.Where("sys_domain", "ISNOTEMPTY", ""))
+	var mine, everyone int64
+	for _, s := range separated[:min(len(separated), tablesTried)] {
+		a, errOwn := own.Count(ctx, s.Table, inDomain)
+		b, errAll := all.Count(ctx, s.Table, inDomain)
+		if errOwn == nil && errAll == nil { // measure reports a refused count
+			mine, everyone = mine+a, everyone+b
+		}
+	}
+	switch noDomain := in.cfg.ServiceNow.QueryNoDomain; {
+	case everyone > mine && !noDomain:
+		in.add(Warning, "instance", fmt.Sprintf("domain separation hides at least %d rows of other domains", everyone-mine), "set servicenow.query_no_domain: true")
+	case everyone == mine && mine > 0 && !noDomain:
+		in.add(Warning, "instance", "the instance is domain-separated, so rows outside the user's domains are neither read nor counted",
+			"to read them, give the user "+role+" and set servicenow.query_no_domain: true")
+	case everyone == mine && mine > 0:
+		in.add(Warning, "instance", "query_no_domain adds no row: either the user sees every domain anyway, or it is ignored", "make sure that the user has "+role)
+	}
+}

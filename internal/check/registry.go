@@ -1,0 +1,55 @@
+package check
+
+import (
+	"context"
+
+	"github.com/hamba/avro/v2"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// registryRequests is how many subjects are looked up at a time.
+const registryRequests = 8
+
+func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, streams []*stream) {
+	if registry == nil {
+		return
+	}
+	streams = having(streams, func(s *stream) bool { return s.Format == config.Avro })
+	level := Problem
+	if len(streams) == 0 {
+		level = Warning // no stream needs it
+	}
+	if c.report(level, "registry", registry.Ping(ctx)) {
+		return
+	}
+	each(having(streams, func(s *stream) bool { return s.plan != nil }), registryRequests, func(s *stream) {
+		if !c.cfg.SchemaRegistry.AutoRegister {
+			c.fail(s.subject(), s.plan.Register(ctx)) // it only looks the schema up
+			return
+		}
+		subject := s.plan.Format.Subject()
+		versions, err := registry.Versions(ctx, subject)
+		if c.fail(s.subject(), err) || len(versions) == 0 {
+			return
+		}
+		if err := canRead(s.plan.Format.Schema(), versions[len(versions)-1].Schema); err != nil {
+			c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+subject+", which a registry refuses by default: "+err.Error(),
+				"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
+		}
+	})
+}
+
+// canRead fails unless a reader with one schema can read what was written with the other.
+func canRead(readerText, writerText string) error {
+	reader, err := avro.ParseWithCache(readerText, "", &avro.SchemaCache{})
+	if err != nil {
+		return err
+	}
+	writer, err := avro.ParseWithCache(writerText, "", &avro.SchemaCache{})
+	if err != nil {
+		return err
+	}
+	return avro.NewSchemaCompatibility().Compatible(reader, writer)
+}

@@ -1,0 +1,216 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
+)
+
+const (
+	// smallSample rides in a batch; largeSample lists only ids.
+	smallSample = 20
+	largeSample = 1000
+	// slowCursor is how much longer than a trivial request a cursor query may take. With an index it takes next to nothing.
+	slowCursor = time.Second
+)
+
+// sample is what some rows say about ACLs.
+type sample struct {
+	shown, hidden int
+	whole         bool     // there are no other rows
+	absent        []string // the fields that none of the rows shown holds
+	synthetic     bool     // the ids are a view's
+}
+
+func (in *instance) sample(ctx context.Context, selection *servicenow.Selection, where query.Query, limit int) (sample, error) {
+	page, err := in.client.Sample(ctx, selection, where, limit)
+	if err != nil {
+		return sample{}, err
+	}
+	defer page.Release()
+	seen := sample{shown: len(page.Rows), hidden: page.Hidden, whole: page.End}
+	if seen.shown == 0 {
+		return seen, nil
+	}
+	seen.synthetic = strings.HasPrefix(page.Rows[0].ID(), "__ENC__")
+	for i, field := range selection.Fields {
+		// A dot-walk is absent wherever its reference is empty.
+		if !strings.Contains(field, ".") && !slices.ContainsFunc(page.Rows, func(row servicenow.Row) bool { return row.Has(i) }) {
+			seen.absent = append(seen.absent, field)
+		}
+	}
+	return seen, nil
+}
+
+// checkTable reads a few rows as the stream will, and probes the conditions that its cursor needs.
+func (in *instance) checkTable(ctx context.Context, s *stream) {
+	if s.plan == nil {
+		in.checkUnplanned(ctx, s)
+		return
+	}
+	rows := s.plan.Rows
+	seen, err := in.sample(ctx, rows, query.Query{}, smallSample)
+	if in.fail(s.subject(), err) {
+		return
+	}
+	in.checkColumns(s, seen.absent)
+	if !seen.whole {
+		if seen, err = in.sample(ctx, rows.Versions(), query.Query{}, largeSample); in.fail(s.subject(), err) {
+			return
+		}
+	}
+	in.checkRows(s, seen)
+	if slices.Contains(seen.absent, rows.TimeField) {
+		return
+	}
+	s.readable = !in.fail(s.subject(), in.client.Probe(ctx, rows.Source))
+	if !s.plan.Filter.IsZero() {
+		s.readable = !in.fail(s.subject(), in.checkFilter(ctx, s)) && s.readable
+	}
+}
+
+// checkUnplanned finds what can be found without the dictionary, so that the grants can be asked for together.
+func (in *instance) checkUnplanned(ctx context.Context, s *stream) {
+	source := servicenow.Source{Table: s.Table}
+	seen, err := in.sample(ctx, servicenow.Select(source, "sys_updated_on"), query.Query{}, largeSample)
+	if in.fail(s.subject(), err) {
+		return
+	}
+	if in.checkRows(s, seen); seen.shown == 0 || seen.synthetic {
+		return
+	}
+	if len(seen.absent) == 0 {
+		source.TimeField = "sys_updated_on"
+	}
+	in.fail(s.subject(), in.client.Probe(ctx, source))
+}
+
+func (in *instance) checkRows(s *stream, seen sample) {
+	remedy := "grant the user read access to the rows of " + s.Table + ", and to their sys_id"
+	if seen.shown == 0 && seen.hidden > 0 && seen.whole {
+		in.add(Problem, s.subject(), fmt.Sprintf("ACLs hide all %d rows of %s", seen.hidden, s.Table), remedy)
+	} else if seen.hidden > 0 {
+		in.add(Warning, s.subject(), fmt.Sprintf("ACLs hide %d of %d sampled rows of %s, which will not be published", seen.hidden, seen.hidden+seen.shown, s.Table), remedy)
+	}
+}
+
+func (in *instance) checkColumns(s *stream, absent []string) {
+	var vital, others []string
+	for _, name := range absent {
+		if rows := s.plan.Rows; name == rows.TimeField || name == rows.CountField || name == s.KeyField {
+			vital = append(vital, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	if len(vital) > 0 {
+		in.add(Problem, s.subject(), "ACLs hide "+some(vital)+", by which rows are keyed or their versions told apart",
+			"grant the user read access to "+qualified(s.Table, vital))
+	}
+	if len(others) > 0 {
+		in.add(Warning, s.subject(), "ACLs hide "+some(others)+" in every sampled row, which would be published as null",
+			"grant the user read access to "+qualified(s.Table, others)+", or list them in exclude_fields")
+	}
+}
+
+func qualified(table string, columns []string) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = table + "." + column
+	}
+	return some(names)
+}
+
+// checkFilter looks for the traces of a condition that the instance drops or denies in silence.
+func (in *instance) checkFilter(ctx context.Context, s *stream) error {
+	if _, err := in.sample(ctx, s.plan.Rows.Versions(), s.plan.Filter, 1); err != nil {
+		return fmt.Errorf("filter: %w", err)
+	}
+	all, counted := in.count(ctx, s, query.Query{})
+	if !counted || all == 0 {
+		return nil
+	}
+	remedy := "if that is not expected, correct the filter, or grant the user the query_range and query_match ACLs on " + qualified(s.Table, s.plan.Filter.Fields())
+	switch matching, counted := in.count(ctx, s, s.plan.Filter); {
+	case !counted:
+	case matching == 0:
+		in.add(Warning, s.subject(), fmt.Sprintf("the filter matches none of the %s rows", humanize.Comma(all)), remedy)
+	case matching == all:
+		in.add(Warning, s.subject(), fmt.Sprintf("the filter matches all %s rows, as it would if the instance ignored it", humanize.Comma(all)), remedy)
+	}
+	return nil
+}
+
+func (in *instance) count(ctx context.Context, s *stream, where query.Query) (int64, bool) {
+	n, err := in.client.Count(ctx, s.Table, where)
+	if problem.NeedsPerson(err) {
+		in.add(Warning, s.subject(), "the rows of "+s.Table+" cannot be counted, so estimates and progress bars lack them",
+			"allow the user GET /api/now/stats (the Aggregate API), which needs a role that reads the table")
+	} else {
+		in.report(Warning, s.subject(), err)
+	}
+	return n, err == nil
+}
+
+// measure times the tail's query, and counts the rows that the ledger will hold.
+func (in *instance) measure(ctx context.Context, s *stream) {
+	if s.Mode == config.Initial {
+		return
+	}
+	p := s.plan
+	if p.Rows.TimeField != "" {
+		recent, err := in.timeCursor(ctx, s.subject(), p.Rows.Versions(), p.Filter, s.Lookback)
+		if in.fail(s.subject(), err) {
+			return
+		}
+		if s.ledgerRows = int64(recent); recent == largeSample && !p.FullLedger {
+			since := query.Where(p.Rows.TimeField, ">=", query.Time(in.client.Now().Add(-s.Lookback)))
+			all, _ := in.count(ctx, s, query.And(p.Filter, since))
+			s.ledgerRows = max(s.ledgerRows, all)
+		}
+	}
+	if p.FullLedger {
+		s.ledgerRows, _ = in.count(ctx, s, p.Filter)
+		in.add(Note, s.subject(), fmt.Sprintf("the ledger holds every row, because of %s: %s rows, about %s", p.FullLedgerReason,
+			humanize.Comma(s.ledgerRows), humanize.Bytes(uint64(s.ledgerRows*ledgerRowBytes))), "")
+	}
+}
+
+// timeCursor asks for the rows of the last lookback in the cursor's order, warns if that is slow, and counts up to largeSample of them.
+func (in *instance) timeCursor(ctx context.Context, subject string, selection *servicenow.Selection, where query.Query, lookback time.Duration) (int, error) {
+	waited := false
+	ctx = transport.WithWaiter(ctx, func(reason string) { waited = waited || reason != "" })
+	read := func(scan servicenow.Scan, limit int) (int, time.Duration, error) {
+		page, err := in.client.Pager(limit).Page(ctx, scan, nil)
+		if err != nil {
+			return 0, 0, err
+		}
+		defer page.Release()
+		return len(page.Rows) + page.Hidden, page.Took, nil
+	}
+	scan := servicenow.Scan{Select: selection, Where: where, By: selection.TimeField, From: query.Time(in.client.Now().Add(-lookback))}
+	recent, took, err := read(scan, largeSample)
+	if err != nil || took < slowCursor {
+		return recent, err
+	}
+	// The time may have gone on the rows or the network, and not on finding where they start.
+	if _, took, err = read(scan, 1); err != nil {
+		return recent, err
+	}
+	_, trivial, err := read(servicenow.Scan{Select: selection}, 1)
+	if err == nil && !waited && took-trivial >= slowCursor {
+		in.add(Warning, subject, fmt.Sprintf("a query of %s by %s takes %.1f s, and is made at every poll", selection.Table, selection.TimeField, took.Seconds()),
+			fmt.Sprintf("add a database index on %s.%s", selection.Table, selection.TimeField))
+	}
+	return recent, err
+}
