@@ -4,9 +4,11 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -43,15 +45,65 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-// Serve answers on the listener until ctx ends, and then shuts down.
-func Serve(ctx context.Context, listener net.Listener, options Options) error {
-	server := &http.Server{Handler: http.NewServeMux(), ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+const (
+	maxBodyBytes   = 1 << 20
+	maxHeaderBytes = 32 << 10
+	readTimeout    = 10 * time.Second
+	// requestTimeout bounds all the work of a request, and leaves time to say that it ran out.
+	requestTimeout = 25 * time.Second
+	writeTimeout   = requestTimeout + 5*time.Second
+	idleTimeout    = 2 * time.Minute
+	shutdownGrace  = time.Second
+	// syncTimeout is how long a read waits for Kafka before it answers with what is already known.
+	syncTimeout = 2 * time.Second
+	// ownerTimeout is how long an answer waits for a stream's owner to act.
+	ownerTimeout = 10 * time.Second
+)
+
+type server struct {
+	Options
+	loopback bool
+	origins  *http.CrossOriginProtection
+	metrics  http.Handler
+	// defining admits one change of a definition at a time, since each reads before it writes.
+	defining chan struct{}
+	// levelSetAt is in epoch milliseconds, and nil until the log level is changed over the API.
+	levelSetAt atomic.Pointer[int64]
 }
 
-// Routes lists what is served, as "GET /connectors".
-func Routes() []string { return nil }
+// Serve answers on the listener until ctx ends, and then shuts down. It closes the listener.
+func Serve(ctx context.Context, listener net.Listener, options Options) error {
+	s := &server{
+		Options:  options,
+		loopback: isLoopback(listener.Addr().String()),
+		origins:  http.NewCrossOriginProtection(),
+		defining: make(chan struct{}, 1),
+	}
+	var err error
+	if s.metrics, err = s.newMetrics(); err != nil {
+		return errors.Join(fmt.Errorf("register metrics: %w", err), listener.Close())
+	}
+	web := &http.Server{
+		Handler:        s.handler(),
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- web.Serve(listener) }()
+	select {
+	case err := <-ended:
+		return errors.Join(fmt.Errorf("serve on %s: %w", listener.Addr(), err), web.Close())
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if web.Shutdown(grace) != nil {
+		err = web.Close()
+	}
+	<-ended
+	return err
+}

@@ -1,0 +1,99 @@
+// One stream's details. The address names the stream, so that a link to it can be shared.
+import { buttons } from "./actions.js";
+import { read, streamPath } from "./api.js";
+import { chart } from "./chart.js";
+import { element, explain, fill, find, label, toned, write } from "./dom.js";
+import * as format from "./format.js";
+import { notes, progress } from "./stream.js";
+
+const dialog = find("#details");
+const chosen = () => new URLSearchParams(location.hash.slice(1)).get("stream");
+let streams = [];
+let items = [];
+
+export function showDetails(latest) {
+  streams = latest;
+  return draw();
+}
+
+async function draw() {
+  const s = streams.find(({ name }) => name === chosen());
+  if (!s) return dialog.close();
+  if (!dialog.open || find("h2", dialog).textContent !== s.name) {
+    find("#work").hidden = find("#elsewhere").hidden = true;
+    find("#item-search").value = "";
+    dialog.showModal();
+  }
+  drawStatus(s);
+  const work = await read(streamPath(s.name, "details")).catch((error) => ({ error }));
+  if (chosen() !== s.name) return;
+  find("#work").hidden = Boolean(work.error);
+  explain(find("#elsewhere"), work.error?.message);
+  if (!work.error) drawWork(work);
+}
+
+function drawStatus(s) {
+  label(find("h2", dialog), s.name);
+  write(find(".state", dialog), s.condition.label, s.condition.tone);
+  buttons(find(".actions", dialog), s);
+  fill(find(".notes", dialog), notes(s));
+  const moment = (time) => (time ? format.moment(time) : "–");
+  define(find("#facts"), {
+    Table: s.table,
+    Topic: s.topic,
+    Owner: s.worker_id ?? "none",
+    Progress: progress(s),
+    Lag: format.duration(s.lag_seconds),
+    Cursor: moment(s.cursor_time),
+    "Last activity": moment(s.last_activity),
+    Reported: moment(s.reported_at),
+  });
+  chart(find(".chart", dialog), s.meter);
+  define(find("#counts"), {
+    Pages: format.count(s.counts.pages),
+    "Rows read": format.count(s.counts.rows_read),
+    "Found late": format.count(s.counts.found_late),
+    Errors: format.count(s.counts.errors),
+    "Dead letters": format.count(s.counts.dead_letters),
+    Published: format.count(s.published),
+    Inserts: format.count(s.counts.inserts),
+    Updates: format.count(s.counts.updates),
+    Deletes: format.count(s.counts.deletes),
+    Size: format.bytes(s.counts.bytes),
+  });
+}
+
+function define(list, facts) {
+  fill(list, Object.entries(facts).map(([term, text]) => element("div", {}, element("dt", {}, term), element("dd", {}, text))));
+}
+
+const cell = (text, className = "") => element("td", { className }, text);
+
+function drawRows(body, rows, columns) {
+  fill(body, rows.length ? rows : [element("tr", {}, toned(element("td", { colSpan: columns }, "None"), "idle"))]);
+}
+
+function drawWork(work) {
+  drawRows(find("#pages tbody"), work.pages.map((page) => element("tr", {},
+    cell(format.clock(page.at)), cell(page.pass), cell(page.query, "code"),
+    cell(format.count(page.rows), "number"), cell(`${format.count(page.millis)} ms`, "number"),
+  )), 5);
+  items = work.items;
+  drawItems();
+}
+
+function drawItems() {
+  const wanted = find("#item-search").value.trim().toLowerCase();
+  const found = items.filter((item) => `${item.id} ${item.action} ${item.outcome}`.toLowerCase().includes(wanted));
+  write(find("#item-count"), wanted ? `${format.count(found.length)} of ${format.count(items.length)}` : format.count(items.length));
+  drawRows(find("#items tbody"), found.map((item) => element("tr", {},
+    cell(format.clock(item.at)), cell(item.id, "code"), cell(item.action),
+    toned(cell(item.outcome), { "dead letter": "bad", skipped: "idle" }[item.outcome]),
+  )), 4);
+}
+
+addEventListener("hashchange", draw);
+find("#item-search").oninput = drawItems;
+dialog.onclose = () => {
+  if (!dialog.open) history.replaceState(null, "", location.pathname);
+};

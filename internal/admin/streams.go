@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/status"
+)
+
+// stream is what this worker can say about any stream of its group.
+type stream struct {
+	status.Stream
+	// settings is nil if only another worker's configuration has the stream.
+	settings *config.Stream
+}
+
+func (st stream) inactive() bool { return st.settings != nil && !st.settings.Active }
+
+// streams returns, sorted by name, the owners' reports overlaid with this worker's fresher ones.
+func (s *server) streams(worker status.Worker) []stream {
+	known := s.Backend.Streams()
+	settings := make(map[string]*config.Stream, len(known))
+	for i := range known {
+		settings[known[i].Name] = &known[i]
+	}
+	all := map[string]stream{}
+	for _, reported := range s.Board.Statuses(known, s.Backend.Config().ServiceNow.InstanceName) {
+		// A record outlives the removal of a stream, so only another live worker's word keeps an unknown one listed.
+		runsElsewhere := reported.Worker != "" && reported.Worker != worker.ID
+		if runsElsewhere || settings[reported.Name] != nil {
+			all[reported.Name] = stream{reported, settings[reported.Name]}
+		}
+	}
+	for _, own := range worker.Streams {
+		own.Worker = worker.ID
+		all[own.Name] = stream{own, settings[own.Name]}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b stream) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (s *server) find(name string) (stream, error) {
+	for _, st := range s.streams(s.Backend.Worker()) {
+		if st.Name == name {
+			return st, nil
+		}
+	}
+	return stream{}, errNoConnector(name)
+}
+
+func errNoConnector(name string) error {
+	return refusef(http.StatusNotFound, "Connector %s not found", name)
+}
+
+// defined reports whether a stream was made over the API.
+func (s *server) defined(name string) bool { return s.Board.Value(control.KindDefinition, name) != nil }
+
+// catchUp brings this worker up to date. A read goes on without Kafka, since that is when operators most want
+// an answer; a change does not.
+func (s *server) catchUp(r *http.Request) error {
+	if !isRead(r) {
+		return s.Backend.Refresh(r.Context())
+	}
+	if err := briefly(r.Context(), s.Backend.Refresh); err != nil {
+		s.Log.Debug("answering from what was last read", "cause", err)
+	}
+	return nil
+}
+
+func briefly(ctx context.Context, sync func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	return sync(ctx)
+}
+
+// ofStream hands a handler the stream that the path names.
+func ofStream(handle func(*server, http.ResponseWriter, *http.Request, stream) error) handler {
+	return func(s *server, w http.ResponseWriter, r *http.Request) error {
+		if err := s.catchUp(r); err != nil {
+			return err
+		}
+		st, err := s.find(r.PathValue("name"))
+		if err != nil {
+			return err
+		}
+		return handle(s, w, r, st)
+	}
+}
