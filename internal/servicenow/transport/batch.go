@@ -217,7 +217,7 @@ func (c *Client) sortOut(served []servedItem, riders int) []rideOutcome {
 		case item.Status == http.StatusTooManyRequests:
 			c.rateLimited(header)
 			outcomes[i].again = true
-		case item.Status == http.StatusOK && !isPage(header):
+		case item.Status == http.StatusOK && !IsPage(header):
 			outcomes[i].reply = &Reply{Status: item.Status, Header: header, Body: bytes.NewReader(item.Body)}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 
 // exchange sends the call once, on a slot that it holds for no longer than that.
 func (c *Client) exchange(ctx context.Context, call *call) error {
-	call.answered = false
+	call.answered, call.retryAfter = false, 0
 	s, err := c.scheduler.acquire(ctx, call.class, call.waiter)
 	if err != nil {
 		return err
@@ -34,6 +34,10 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 		}
 	}
 	s.use(login)
+	s.client.CheckRedirect = stayOnHost
+	if call.AnyStatus {
+		s.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	}
 	call.waiter.say("")
 
 	timed, cancel := context.WithCancelCause(ctx)
@@ -117,6 +121,7 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 		return errRateLimited
 	}
 	c.scheduler.served()
+	call.retryAfter = retryAfter(reply.Header)
 	switch {
 	case call.token && status/100 == 4:
 		// The body of a refused grant is for the OAuth library to read.
@@ -130,12 +135,12 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 		return fmt.Errorf("%w: %s", ErrBadReply, statusError(reply, login.secrets).Error())
 	case status == http.StatusAccepted:
 		return &passing{cause: errors.New("202 Accepted: the instance was too busy to run the request")}
-	case isPage(reply.Header) && status/100 != 4:
-		return &passing{cause: describePage(reply), wait: retryAfter(reply.Header)}
+	case IsPage(reply.Header) && status/100 != 4:
+		return &passing{cause: describePage(reply)}
 	case status/100 == 4 && status != http.StatusRequestTimeout:
 		return statusError(reply, login.secrets)
 	case status/100 != 2:
-		return &passing{cause: errors.New(statusError(reply, login.secrets).Error()), wait: retryAfter(reply.Header)}
+		return &passing{cause: errors.New(statusError(reply, login.secrets).Error())}
 	}
 	call.answered = true
 	return call.read(reply)
@@ -143,11 +148,11 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 
 // fromInstance tells the instance's replies from those that a proxy with its own clock may write.
 func fromInstance(response *http.Response) bool {
-	return response.StatusCode < 500 && response.StatusCode != http.StatusTooManyRequests && !isPage(response.Header)
+	return response.StatusCode < 500 && response.StatusCode != http.StatusTooManyRequests && !IsPage(response.Header)
 }
 
-// isPage reports whether a reply is a web page, other than one stored as an attachment.
-func isPage(header http.Header) bool {
+// IsPage reports whether a reply is a web page, other than one stored as an attachment.
+func IsPage(header http.Header) bool {
 	return strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/html") &&
 		header.Get("X-Attachment-Metadata") == ""
 }

@@ -60,6 +60,12 @@ func (g *gate) hasWorked() bool {
 	return g.worked
 }
 
+func (g *gate) refusals() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.strikes
+}
+
 func (g *gate) announce(reason string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -141,8 +147,8 @@ func (c *Client) doubt(refused *grant) {
 	if g.login == refused {
 		g.login = nil
 	}
-	// A token that has lapsed is no failed login. Each of the others is, yet one try always remains.
-	if g.login == nil && !c.usesOAuth() && g.strikes < len(strayPauses)-1 {
+	// A token that has lapsed is no failed login. Each password sent is, and counts towards a lockout.
+	if g.login == nil && !c.usesOAuth() && (g.strikes == 0 || c.cfg.Password.IsSet()) {
 		g.strikes++
 	}
 }
@@ -175,14 +181,21 @@ func (c *Client) openGate() {
 // It also returns the secrets that it tried last.
 func (c *Client) prove(ctx context.Context, w *waiter) (*grant, secrets, error) {
 	g := &c.gate
-	var refused error = &StatusError{Status: http.StatusUnauthorized}
+	var refused error = &refusal{&StatusError{Status: http.StatusUnauthorized}}
 	for {
 		known, err := c.readSecrets()
 		if err != nil {
 			return nil, nil, err
 		}
-		if known, err = c.pause(ctx, known, refused, w); err != nil {
+		strikes := g.refusals()
+		if !g.hasWorked() && strikes >= firstAttempts || c.opts.Once && strikes >= len(strayPauses) {
+			return nil, known, refused
+		}
+		if known, err = c.pause(ctx, strikes, known, refused, w); err != nil {
 			return nil, nil, err
+		}
+		if g.refusals() > strikes {
+			continue // requests that were still in flight have been refused too
 		}
 		login, err := c.authorize(ctx, known, w)
 		if err == nil && !c.opts.Foreign {
@@ -194,20 +207,13 @@ func (c *Client) prove(ctx context.Context, w *waiter) (*grant, secrets, error) 
 		refused = err
 		g.mu.Lock()
 		g.strikes++
-		final := !g.worked && g.strikes >= firstAttempts || c.opts.Once && g.strikes >= len(strayPauses)
 		g.mu.Unlock()
-		if final {
-			return nil, known, refused
-		}
 	}
 }
 
 // pause waits as long as the refusals so far call for, or until a secret changes. It returns the
 // secrets to try.
-func (c *Client) pause(ctx context.Context, known secrets, refused error, w *waiter) (secrets, error) {
-	c.gate.mu.Lock()
-	strikes := c.gate.strikes
-	c.gate.mu.Unlock()
+func (c *Client) pause(ctx context.Context, strikes int, known secrets, refused error, w *waiter) (secrets, error) {
 	if strikes == 0 {
 		return known, nil
 	}

@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	instanceTokenPath  = "/oauth_token.do"
 	assertionLifetime  = 5 * time.Minute
 	maxTokenReplyBytes = 1 << 20
 )
@@ -28,7 +29,7 @@ const (
 // tokenSource is what one OAuth login remembers for the next. Only the login in progress uses it.
 type tokenSource struct {
 	refreshToken string
-	issuedUnder  secrets // the settings under which refreshToken was issued
+	under        secrets // the settings that refreshToken stems from
 	// secretInHeader sends the client's secret by basic authentication. The instance wants it in
 	// the body; another provider may want either, so a first refusal tries the other.
 	secretInHeader bool
@@ -37,8 +38,8 @@ type tokenSource struct {
 // fetchToken renews the last token if it can, and otherwise logs in from the start.
 func (c *Client) fetchToken(ctx context.Context, login *grant, w *waiter) (*oauth2.Token, error) {
 	source := &c.tokens
-	if source.issuedUnder == nil || c.rotated(source.issuedUnder) {
-		source.refreshToken = ""
+	if c.rotated(source.under) {
+		source.refreshToken, source.under = login.secrets[secretRefreshToken], login.secrets
 	}
 	params, err := c.firstGrant(login.secrets)
 	if err != nil {
@@ -51,7 +52,7 @@ func (c *Client) fetchToken(ctx context.Context, login *grant, w *waiter) (*oaut
 	for _, params := range grants {
 		var token *oauth2.Token
 		if token, err = c.requestToken(ctx, params, login, w); err == nil {
-			source.refreshToken, source.issuedUnder = token.RefreshToken, login.secrets
+			source.refreshToken = token.RefreshToken
 			return token, nil
 		}
 		if _, refused := errors.AsType[*refusal](err); !refused {
@@ -59,10 +60,15 @@ func (c *Client) fetchToken(ctx context.Context, login *grant, w *waiter) (*oaut
 		}
 		source.refreshToken = ""
 	}
-	if c.cfg.TokenURL != "" && source.issuedUnder == nil {
+	if c.otherProvider() && !c.gate.hasWorked() {
 		source.secretInHeader = !source.secretInHeader
 	}
 	return nil, err
+}
+
+// otherProvider goes by the path, since a gateway may stand in front of the instance's own endpoint.
+func (c *Client) otherProvider() bool {
+	return c.cfg.TokenURL != "" && !strings.HasSuffix(c.cfg.TokenURL, instanceTokenPath)
 }
 
 func (c *Client) firstGrant(known secrets) (url.Values, error) {
@@ -91,7 +97,7 @@ func (c *Client) requestToken(ctx context.Context, params url.Values, login *gra
 	endpoint := clientcredentials.Config{
 		ClientID:       c.cfg.ClientID,
 		ClientSecret:   login.secrets[secretClient],
-		TokenURL:       cmp.Or(c.cfg.TokenURL, c.cfg.URL+"/oauth_token.do"),
+		TokenURL:       cmp.Or(c.cfg.TokenURL, c.cfg.URL+instanceTokenPath),
 		Scopes:         strings.Fields(c.cfg.Scope),
 		EndpointParams: params,
 		AuthStyle:      oauth2.AuthStyleInParams,
@@ -150,7 +156,7 @@ func (c *Client) jwtSubject() string { return cmp.Or(c.cfg.JWT.Subject, c.cfg.Us
 func (c *Client) signAssertion(keyPEM []byte) (string, error) {
 	// The instance expects to be addressed by the client's id; other providers, by their endpoint.
 	audience := c.cfg.ClientID
-	if endpoint, err := url.Parse(c.cfg.TokenURL); err == nil && endpoint.Host != "" && !SameOrigin(endpoint, c.origin) {
+	if c.otherProvider() {
 		audience = c.cfg.TokenURL
 	}
 	now := c.Now()

@@ -33,7 +33,7 @@ type Request struct {
 	Batchable  bool // a small GET that may ride in a Batch API request
 	Shrinkable bool // the caller can ask for less: return ErrBadReply at once instead of retrying it
 	Streaming  bool // a long download: the timeout bounds each silence, not the whole exchange
-	AnyStatus  bool // hand every status but 401 and 429 to read
+	AnyStatus  bool // hand every status but 401 and 429 to read, a redirect too
 }
 
 // Reply is the instance's answer. Body is decompressed, and is valid only until read returns.

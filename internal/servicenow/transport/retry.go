@@ -29,10 +29,7 @@ var (
 )
 
 // passing is a failure that has nothing to do with what was asked for.
-type passing struct {
-	cause error
-	wait  time.Duration // from Retry-After
-}
+type passing struct{ cause error }
 
 func (p *passing) Error() string { return p.cause.Error() }
 func (p *passing) Unwrap() error { return p.cause }
@@ -51,9 +48,12 @@ type call struct {
 	read   func(*Reply) error
 	waiter *waiter
 
-	trial    *grant // credentials being proved; nil uses the proven ones
-	token    bool   // asks for an OAuth token
-	answered bool   // the last exchange reached read
+	trial *grant // credentials being proved; nil uses the proven ones
+	token bool   // asks for an OAuth token
+
+	// Of the last exchange:
+	answered   bool // it reached read
+	retryAfter time.Duration
 }
 
 func (c *Client) newCall(req Request, read func(*Reply) error) *call {
@@ -84,7 +84,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 		if err == nil {
 			return nil
 		}
-		failure, passes := errors.AsType[*passing](err)
+		_, passes := errors.AsType[*passing](err)
 		_, refused := errors.AsType[*refusal](err)
 		bad := errors.Is(err, ErrBadReply)
 		switch {
@@ -107,10 +107,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 			return fmt.Errorf("%w (attempts: %d)", err, retries+1)
 		}
 
-		wait := backoff(firstBackoff, retries)
-		if passes {
-			wait = max(wait, failure.wait)
-		}
+		wait := max(backoff(firstBackoff, retries), call.retryAfter)
 		retries++
 		c.metrics.retries.Inc()
 		c.log.Warn("request failed, retrying", "path", call.name(), "error", err, "retry", retries, "wait", wait.Round(time.Millisecond))

@@ -57,7 +57,7 @@ func newSlot(tlsConfig *tls.Config, dial func(context.Context, string, string) (
 		ReadBufferSize:         bufferBytes,
 		DisableCompression:     true,
 	}
-	return &slot{transport: transport, client: http.Client{Transport: transport, CheckRedirect: stayOnHost}}
+	return &slot{transport: transport, client: http.Client{Transport: transport}}
 }
 
 // use starts a new session when the login has changed, or a cookie could stand in for credentials.
