@@ -1,0 +1,74 @@
+// Package wiring puts together what the worker and every command need to read an instance.
+package wiring
+
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// Options are what a process hands to its clients.
+type Options struct {
+	Logger *slog.Logger
+	// Dial makes every connection; nil is the system's dialer.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Once marks a finite command, for which a refused login is final.
+	Once bool
+}
+
+// Instance is one login to the instance, with its dictionary and the registry that its schemas go to.
+type Instance struct {
+	Client   *servicenow.Client
+	Catalog  *discovery.Catalog
+	Registry *schema.Registry // nil if none is configured
+	Planner  *plan.Planner
+}
+
+// NewInstance makes the clients. It sends nothing yet.
+func NewInstance(cfg *config.Config, o Options) (*Instance, error) {
+	registry, err := schema.NewRegistry(cfg.SchemaRegistry, o.Dial)
+	if err != nil {
+		return nil, err
+	}
+	client, err := servicenow.New(cfg.ServiceNow, transport.Options{Logger: o.Logger, Dial: o.Dial, Once: o.Once})
+	if err != nil {
+		return nil, err
+	}
+	catalog := discovery.NewCatalog(client, o.Logger)
+	return &Instance{client, catalog, registry, plan.NewPlanner(cfg, client, catalog, registry)}, nil
+}
+
+// Streams returns cfg's streams, with patterns expanded. If the tables cannot be listed,
+// it returns the named streams with the error.
+func (i *Instance) Streams(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
+	return plan.NewPlanner(cfg, i.Client, i.Catalog, i.Registry).Streams(ctx)
+}
+
+// Close ends the connections to the instance.
+func (i *Instance) Close() { i.Client.Close() }
+
+// Defined returns the streams that were made over the API. One that cannot be used has only its name, and an error.
+func Defined(cfg *config.Config, board *control.Board) ([]config.Stream, map[string]error) {
+	var streams []config.Stream
+	broken := map[string]error{}
+	for _, name := range board.Names(control.KindDefinition) {
+		var stream config.Stream
+		flat, err := board.Definition(name)
+		if err == nil {
+			stream, err = cfg.StreamFromFlat(name, flat)
+		}
+		if err != nil {
+			stream, broken[name] = config.Stream{Name: name, Active: true}, err
+		}
+		streams = append(streams, stream)
+	}
+	return streams, broken
+}
