@@ -41,7 +41,9 @@ func (c *Config) Require(needs ...Need) error {
 // needs returns a function that reports a setting of the block at path as missing, unless it is given.
 func (r report) needs(path, prefix string) func(given bool, key, why string) {
 	return func(given bool, key, why string) {
-		if !given {
+		if !given && prefix == "" { // the block has no variables
+			r.failf(path+key, "%s%s is not set%s", path, key, why).Remedyf("set it in the file")
+		} else if !given {
 			r.failf(path+key, "%s%s is not set%s", path, key, why).Remedyf("set %s%s, or %s%s in the file", prefix, variablePart(key), path, key)
 		}
 	}

@@ -65,6 +65,9 @@ func (c *Config) newEndpointShare() Share {
 func (c *Config) CheckShare(s *Share) error {
 	r := newReport()
 	c.checkShare(s, r)
+	if s.Endpoint != nil {
+		s.Endpoint.require(r)
+	}
 	if login, ok := c.Profiles[s.As]; ok {
 		login.require(r, "profiles."+s.As+".", envPrefix+"PROFILES_"+variablePart(s.As)+"_")
 	}
@@ -77,6 +80,7 @@ func (c *Config) checkShare(s *Share, r report) {
 	r.checkTags(reflect.ValueOf(s).Elem(), "")
 	if s.Endpoint != nil {
 		c.checkEndpointShare(s, r)
+		s.Endpoint.check(r, c.ServiceNow)
 	} else {
 		s.checkTableShare(r)
 	}

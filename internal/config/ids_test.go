@@ -1,0 +1,60 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestReadIDsFromFiles(t *testing.T) {
+	want := []string{"aB1", "1234e567", "Default view"}
+	for name, text := range (variables{
+		"one a line":        "aB1\n1234e567\n\n Default view \naB1",
+		"CRLF and BOM":      "\ufeffsys_id\r\naB1\r\n1234e567\r\nDefault view\r\n\r\n",
+		"bare CR":           "aB1\r1234e567\rDefault view\r",
+		"empty cells":       "aB1;;\n;;\n1234e567;;\nDefault view;;\n",
+		"quotes":            "\"number\",\"text\",\"sys_id\"\n1,\"a, \"\"b\"\"\nc\",\"aB1\"\n2,,1234e567\n3,,\"Default view\"\n",
+		"semicolons, title": "sep=;\nIncidents, open\n\nText;Sys ID\na, b;aB1\nc;1234e567\n;\nText;Sys ID\nd;Default view\n",
+		"tabs":              "a\tSYS_ID\tb\n\taB1\t\n1\t1234e567\t2\n1\tDefault view\n",
+		"guarded as text":   "sys_id\n'aB1\n\"=\"\"1234e567\"\"\"\nDefault view\n",
+	}) {
+		got, err := ReadIDs([]string{"@" + tempFile(t, text)})
+		wantProblems(t, err)
+		equal(t, name, got, want)
+	}
+	got, err := ReadIDs([]string{"aB1, 1234e567,", "@" + tempFile(t, "aB1\nDefault view")})
+	wantProblems(t, err)
+	equal(t, "a list and a file", got, want)
+}
+
+func TestReadIDsNamesTheCause(t *testing.T) {
+	for text, want := range (variables{
+		"a\n1.2E+31\n":               "line 2…spreadsheet has rounded",
+		"a\n1,2E+31\n":               "line 2…spreadsheet has rounded",
+		"n;sys_id\n1;1,23457E+31\n":  "spreadsheet has rounded",
+		"number,id\nINC1,a\n":        "line 1…several columns",
+		"text,sys_id\na, b,c\n":      "line 2…has 3 columns",
+		"text,sys_id\n\"open,a\nb,c": "mend the quotes",
+		"a^ORactive=true\n":          "cannot be a sys_id",
+		"JavaScript:gs.x()\n":        "cannot be a sys_id",
+		"sys_id\n\n":                 "is empty",
+		"":                           "is empty",
+		"PK\x03\x04":                 "save it as CSV",
+	}) {
+		t.Run(want, func(t *testing.T) {
+			_, err := ReadIDs([]string{"@" + tempFile(t, text)})
+			wantProblems(t, err, want)
+		})
+	}
+	_, err := ReadIDs([]string{"@testdata/absent"})
+	wantProblems(t, err, "testdata/absent")
+}
+
+func TestReadIDsUpToItsLimit(t *testing.T) {
+	var text strings.Builder
+	for i := range MaxIDs + 1 {
+		fmt.Fprintf(&text, "%x\n", i)
+	}
+	_, err := ReadIDs([]string{"@" + tempFile(t, text.String())})
+	wantProblems(t, err, "line 1000001: there are more than 1000000 ids")
+}

@@ -1,0 +1,115 @@
+package confluent
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected results in testdata")
+
+// transcript returns the YAML with the notes as comments, once it has loaded and shown no secret.
+func transcript(t *testing.T, file string) string {
+	t.Helper()
+	yaml, notes, err := Import([]byte(file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := config.Parse(yaml, nil); err != nil {
+		t.Errorf("the result does not load: %v", err)
+	}
+	text := string(yaml) + "\n# " + strings.Join(notes, "\n# ") + "\n"
+	if strings.Contains(strings.ToUpper(text), "SECRET-") {
+		t.Errorf("a secret was copied:\n%s", text)
+	}
+	return text
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func TestImport(t *testing.T) {
+	for source, expected := range map[string]string{"testdata/v1.properties": "testdata/v1.yaml", "testdata/v2.json": "testdata/v2.yaml"} {
+		file := read(t, source)
+		if *update {
+			if err := os.WriteFile(expected, []byte(transcript(t, file)), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, saved := range []string{file, "\ufeff\r\n" + strings.ReplaceAll(file, "\n", "\r\n")} {
+			if got := transcript(t, saved); got != read(t, expected) {
+				t.Errorf("%s differs from %s:\n%s", source, expected, got)
+			}
+		}
+	}
+}
+
+func TestEveryFormGivesTheSame(t *testing.T) {
+	const options = `"servicenow.table": "incident", "poll.interval.s": 5, "kafka.topic": null`
+	want := transcript(t, "name = n\nservicenow.table: incident\npoll.interval.s=5 \nkafka.topic=\n")
+	for _, file := range []string{`{"name": "n", ` + options + `}`, `{"name": "n", "config": {` + options + `}, "tasks": [{"task": 0}], "type": "source"}`} {
+		if got := transcript(t, file); got != want {
+			t.Errorf("%s gave\n%s\nwant\n%s", file, got, want)
+		}
+	}
+}
+
+func TestOptions(t *testing.T) {
+	for options, wanted := range map[string][]string{
+		"table1.query.domain=false\ntable1.query.category=replica":                                    {"query_no_domain: true", "query_category: replica"},
+		"table1.query.domain=false\ntable2.name=task":                                                 {"differs between tables"},
+		"tables.num=1\ntable2.name=task":                                                              {"table2.* was left out"},
+		"servicenow.table=v\nservicenow.view.variable.prefix=inc_":                                    {"timestamp_field: inc_sys_updated_on"},
+		"auth.type=BASIC\nconnection.user=u\noauth2.client.id=SECRET-1":                               {"username: u"},
+		"servicenow.url=https://u:SECRET-1@acme.service-now.com?SECRET-2":                             {"url: https://acme.service-now.com\n", "lost its login"},
+		"connection.user=${file:/secrets:user}":                                                       {"connection.user comes from a config provider"},
+		"output.data.format=PROTOBUF":                                                                 {"format: json", "Protobuf and JSON Schema are not offered"},
+		"value.converter=x.AvroConverter\nvalue.converter.schema.registry.url=http://r:8081,http://s": {"format: avro", "url: http://r:8081\n"},
+		"max.retries=0\ntopic.creation.default.partitions=6":                                          {"retries: 0", "partitions: 6"},
+		"some.password=SECRET-1\nSECRET-2 and more":                                                   {"some.password: not imported", "not named like options"},
+		"table1.pagination.query=a=1^ORsys_updated_on>${offset}":                                      {"active: false", "cannot be parted"},
+		"table1.pagination.query=sys_updated_on>${offset}^ORa=1":                                      {"active: false", "cannot be parted"},
+		"table1.pagination.query=sysparm_query=a=1&sysparm_offset=${offset}":                          {"filter: a=1\n"},
+		"transforms=f\ntransforms.f.type=io.confluent.Filter$Value":                                   {"active: false", `"Filter$Value"`},
+		"csfle.enabled=true": {"active: false"},
+		"table1.allowlisted.fields=a,b\ntransforms=t\ntransforms.t.type=ReplaceField$Value\ntransforms.t.whitelist=b,c": {"fields: [b]"},
+	} {
+		got := transcript(t, "table1.name=incident\n"+options)
+		for _, want := range wanted {
+			if !strings.Contains(got, want) {
+				t.Errorf("%q gave no %q:\n%s", options, want, got)
+			}
+		}
+	}
+}
+
+func TestBadFilesNameTheCause(t *testing.T) {
+	for file, want := range map[string]string{
+		"": "names no table",
+		"{\n\"servicenow.password\": SECRET-1\n}":               "line 2 is not valid JSON",
+		`[{"name": "a"}]`:                                       "not an object",
+		`{"config": "SECRET-1"}`:                                "not an object",
+		`servicenow.password=SECRET-1\uZ`:                       "neither JSON nor Java properties",
+		"connector.class=ServiceNowSink\nservicenow.table=a":    "ServiceNow Source connector",
+		"servicenow.table=a\nservicenow.since=01/02/2020":       "servicenow.since: \"01/02/2020\" is ambiguous",
+		"servicenow.table=a\nbatch.max.rows=many":               "batch.max.rows is \"many\"",
+		"servicenow.table=a\nkafka.topic=a b":                   "once imported, topic \"a b\"",
+		"servicenow.table=a\nservicenow.url=https://u:SECRET-1": "not a web address",
+		strings.Repeat("#", MaxFileBytes+1):                     "limit of 1 MB",
+	} {
+		_, _, err := Import([]byte(file))
+		if !problem.IsUsage(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
+			t.Errorf("%.80q: %v, want %q", file, err, want)
+		}
+	}
+}
