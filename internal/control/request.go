@@ -86,13 +86,26 @@ func (b *Board) Await(ctx context.Context, requests []Request) error {
 
 // Requests returns the requests that wait, by stream, oldest first. One that cannot be read has no Action.
 func (b *Board) Requests() map[string][]Request {
+	return b.requests(func(string) bool { return true })
+}
+
+// RequestsIn is Requests for the streams of one partition.
+func (b *Board) RequestsIn(partition int32) map[string][]Request {
+	return b.requests(func(stream string) bool { return b.Partition(stream) == partition })
+}
+
+func (b *Board) requests(wanted func(stream string) bool) map[string][]Request {
 	waiting := map[string][]Request{}
 	for _, e := range b.entries(KindRequest) {
+		stream, id, _ := strings.Cut(e.name, "/")
+		if !wanted(stream) {
+			continue
+		}
 		request, err := stored.Unmarshal[Request](e.value)
 		if err != nil {
 			request = Request{}
 		}
-		request.Stream, request.ID, _ = strings.Cut(e.name, "/")
+		request.Stream, request.ID = stream, id
 		waiting[request.Stream] = append(waiting[request.Stream], request)
 	}
 	return waiting

@@ -1,0 +1,245 @@
+package connector
+
+import (
+	"context"
+	"time"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/outbox"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// gate alone decides whether a row is news, by comparing it with the ledger. It serves one read.
+type gate struct {
+	*stream
+	read *read
+	out  *outbox.Outbox
+	// entries are the ledger's changes, which wait for the commit.
+	entries map[string]cursor.Entry
+	// clock is the instance's time, and collected the host's.
+	clock, collected time.Time
+}
+
+func newGate(s *stream, r *read, out *outbox.Outbox) *gate {
+	return &gate{stream: s, read: r, out: out, entries: map[string]cursor.Entry{}, clock: s.now(), collected: time.Now()}
+}
+
+func (g *gate) judge(ctx context.Context) error {
+	for _, page := range g.read.pages {
+		for _, row := range page.Rows {
+			if err := g.row(ctx, row); err != nil {
+				return err
+			}
+		}
+		for _, row := range page.Unreadable {
+			g.unreadable(row)
+		}
+	}
+	for _, id := range g.read.gone {
+		g.absent(id, g.settings.Publishes(config.Delete))
+	}
+	for _, id := range g.read.left {
+		if old, known := g.entry(id); known && !old.Deleted && g.settings.OnFilterExit == config.Delete {
+			g.absent(id, true)
+		}
+	}
+	return nil
+}
+
+func (g *gate) row(ctx context.Context, row servicenow.Row) error {
+	id := row.ID()
+	old, known := g.entry(id)
+	if known && g.read.pass == passBackfill {
+		// The page was prefetched, so whatever dealt with the row since knows better.
+		return nil
+	}
+	entry := g.entryOf(row, old)
+	if known && g.read.pass != passResync && !g.differs(old, entry, row) {
+		g.refresh(id, old, entry)
+		return nil
+	}
+	if g.read.pass == passSeed {
+		// What is newer than settled is for the tail and the sweeps to publish.
+		if !known && entry.Time.Before(g.cursor.Settled) {
+			g.record(id, entry)
+		}
+		return nil
+	}
+
+	action := g.action(row, old, known)
+	unchanged := g.settings.ChangedOnly && known && !old.Deleted && !old.Unsent && sameValues(old.Hash, entry.Hash)
+	if g.read.pass != passResync && (unchanged || !g.settings.Publishes(action)) {
+		// An entry would make the backfill drop a row that it has still to insert.
+		if known || !g.backfillPublishes() {
+			g.record(id, entry)
+		}
+		g.out.Tally.Note(id, action, status.Skipped)
+		return nil
+	}
+	sent, err := g.out.Row(ctx, g.plan, row, g.change(action, g.version(entry)))
+	if err != nil {
+		return err
+	}
+	if entry.Unsent = !sent && action == config.Insert; !sent && old.Key != "" {
+		entry.Key = old.Key
+	}
+	if sent && g.read.pass == passSweep && entry.Time.Before(g.cursor.Tail) {
+		g.out.Tally.FoundLate++
+	}
+	g.read.next.Published = true
+	g.record(id, entry)
+	return nil
+}
+
+// differs is the test for news. Newer is not the test: an undelete or an import takes time and count backwards.
+func (g *gate) differs(old, entry cursor.Entry, row servicenow.Row) bool {
+	return old.Deleted || old.Unreadable || !sameVersion(old, entry.Time, entry.Count) || g.fingerprints.changed(old.Hash, entry.Hash, row)
+}
+
+func sameVersion(e cursor.Entry, stamp time.Time, count int) bool {
+	return e.Time.Equal(stamp) && e.Count == count
+}
+
+// action is insert for a backfilled row, and for the first message about a row created since the stream began.
+func (g *gate) action(row servicenow.Row, old cursor.Entry, known bool) string {
+	_, undeleted := g.read.audited[row.ID()]
+	var first bool
+	switch {
+	case g.read.pass == passBackfill:
+		return config.Insert
+	case known:
+		first = old.Deleted || old.Unsent
+	case g.cursor.FullLedger:
+		first = undeleted || !row.Created().Before(g.cursor.Began)
+	default:
+		// A row created before settled has been published, though its entry has expired.
+		first = undeleted || !row.Created().Before(latest(g.cursor.Began, g.cursor.Settled))
+	}
+	// Where inserts are not wanted, an edit made before the first poll still is.
+	if first && (g.settings.Publishes(config.Insert) || row.ModCount() <= 0) {
+		return config.Insert
+	}
+	return config.Update
+}
+
+// unreadable makes one dead letter for each version that the instance cannot render.
+func (g *gate) unreadable(row servicenow.Unreadable) {
+	old, known := g.entry(row.ID)
+	undated := row.Time.IsZero() && row.ModCount < 0
+	dealtWith := known && !old.Deleted && (sameVersion(old, row.Time, row.ModCount) || old.Unreadable && undated)
+	entry := cursor.Entry{
+		Time: row.Time, Count: row.ModCount, Key: old.Key, Unreadable: true,
+		Unsent: old.Unsent || old.Deleted || !known && (g.read.pass == passBackfill || row.ModCount == 0),
+		Kept:   latest(row.Time, old.Kept, g.clock.Add(time.Second), g.read.audited[row.ID]),
+	}
+	switch {
+	case g.read.pass == passSeed, known && g.read.pass == passBackfill:
+	case dealtWith && g.read.pass != passResync:
+		g.refresh(row.ID, old, cursor.Entry{Hash: old.Hash, Key: old.Key})
+	default:
+		g.out.DeadLetter(g.settings, row.ID, config.Update, row.Reason)
+		g.entries[row.ID] = entry
+	}
+}
+
+// absent publishes a delete, once, and leaves a marker that stops a prefetched or repeated read from undoing it.
+func (g *gate) absent(id string, wanted bool) {
+	old, known := g.entry(id)
+	if known && old.Deleted && g.read.pass != passResync {
+		g.refresh(id, old, old)
+		return
+	}
+	key := old.Key
+	if given, ok := g.read.keys[id]; ok {
+		key = given
+	}
+	if wanted && (key != "" || g.keyedByID()) && (known || g.mayBeInTopic(id)) {
+		g.out.Add(g.settings, id, config.Delete, g.plan.Format.Delete(&g.out.Buffer, id, key,
+			g.change(config.Delete, "deleted/"+g.client.Now().Format("2006-01-02T15:04:05.000Z")))...)
+	}
+	// The marker is timed at its publication, since the row's own timestamp may be years old.
+	g.entries[id] = cursor.Entry{Deleted: true, Count: -1, Kept: latest(g.clock.Add(time.Second), g.read.audited[id])}
+	dropWitness(&g.read.next, id)
+}
+
+// mayBeInTopic reports whether consumers may hold a row that has no entry.
+func (g *gate) mayBeInTopic(id string) bool {
+	c := g.cursor
+	switch {
+	case g.read.pass == passResync:
+		return true
+	case !c.Published && g.read.audited[id].Before(c.Began):
+		return false
+	default:
+		// Only a filter gives a reason to keep quiet about rows that a full ledger has never seen.
+		return g.plan.Filter.IsZero() || !c.FullLedger || c.Backfill != nil && c.Backfill.Seed
+	}
+}
+
+func (g *gate) entry(id string) (cursor.Entry, bool) {
+	if entry, ok := g.entries[id]; ok {
+		return entry, true
+	}
+	return g.ledger.Get(id)
+}
+
+func (g *gate) entryOf(row servicenow.Row, old cursor.Entry) cursor.Entry {
+	entry := cursor.Entry{Time: row.Time(), Count: row.ModCount(), Hash: g.fingerprints.of(row)}
+	entry.Kept = latest(entry.Time, old.Kept, g.read.audited[row.ID()])
+	if row.TimeHidden() {
+		entry.Kept = latest(entry.Kept, g.clock.Add(time.Second))
+	}
+	if g.cursor.FullLedger && !g.keyedByID() {
+		// A row whose key cannot be made becomes a dead letter, which says why.
+		entry.Key, _ = g.plan.Format.Key(row)
+	}
+	return entry
+}
+
+// record stores an entry unless nothing can ever ask for it, so that memory follows the rate of change.
+func (g *gate) record(id string, entry cursor.Entry) {
+	noteWitness(&g.read.next, id, entry, g.clock, g.read.pass != passBackfill)
+	_, known := g.entry(id)
+	rereadable := g.settings.Mode != config.Initial && !entry.Kept.Before(g.cursor.Settled)
+	outranksPrefetch := g.cursor.Backfill != nil && g.read.pass != passBackfill
+	if known || rereadable || outranksPrefetch || g.cursor.FullLedger {
+		g.entries[id] = entry
+	}
+}
+
+// refresh keeps the entry of a row that is no news up to date, and alive for as long as an audit row points at it.
+func (g *gate) refresh(id string, old, seen cursor.Entry) {
+	entry := old
+	entry.Hash, entry.Kept = seen.Hash, latest(old.Kept, g.read.audited[id])
+	if entry.Key == "" {
+		entry.Key = seen.Key
+	}
+	if entry != old {
+		g.entries[id] = entry
+	}
+}
+
+func (g *gate) change(action, version string) producer.Change {
+	origin := outbox.Live
+	switch g.read.pass {
+	case passBackfill:
+		origin = outbox.Backfill
+	case passResync:
+		origin = outbox.Resync
+	}
+	return producer.Change{Action: action, Origin: origin, Version: version, At: g.collected}
+}
+
+func (g *gate) version(entry cursor.Entry) string {
+	return outbox.Version(entry.Time, entry.Count, valueBits(entry.Hash))
+}
+
+func (g *gate) keyedByID() bool {
+	_, masked := g.settings.Mask["sys_id"]
+	return g.settings.KeyField == "sys_id" && !masked
+}
+
+func (g *gate) backfillPublishes() bool { return g.cursor.Backfill != nil && !g.cursor.Backfill.Seed }

@@ -1,0 +1,126 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/status"
+)
+
+// releaseTimeout keeps a broker that is gone from holding up a rebalance or a shutdown.
+const releaseTimeout = 2 * time.Second
+
+// publishReports writes the status record of each partition whose state has changed, or whose record is getting old.
+func (w *worker) publishReports(ctx context.Context) error {
+	var reports []control.Report
+	due := map[*partition]string{}
+	for _, p := range w.owned() {
+		report := p.report()
+		if gist := gistOf(report); gist != p.reported || time.Since(p.reportedAt) >= control.ReportInterval-syncInterval {
+			reports, due[p] = append(reports, report), gist
+		}
+	}
+	if len(reports) == 0 {
+		return nil
+	}
+	if err := w.board.Publish(ctx, reports...); err != nil {
+		return err
+	}
+	for p, gist := range due {
+		p.reported, p.reportedAt = gist, time.Now()
+	}
+	return nil
+}
+
+// gistOf leaves out the figures, which change all the time.
+func gistOf(report control.Report) string {
+	var gist strings.Builder
+	for _, s := range report.Streams {
+		fmt.Fprintln(&gist, s.Name, s.State, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
+	}
+	return gist.String()
+}
+
+func (w *worker) publishRelease(released []*partition) {
+	var reports []control.Report
+	for _, p := range released {
+		report := p.report()
+		report.Released = true
+		reports = append(reports, report)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
+	defer cancel()
+	if err := w.board.Publish(ctx, reports...); err != nil {
+		w.log.Debug("the last status records were not written", "cause", err)
+	}
+}
+
+func sortByName(streams []status.Stream) {
+	slices.SortFunc(streams, func(a, b status.Stream) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// The methods below make the worker an admin.Backend.
+
+func (w *worker) Config() *config.Config { return w.config() }
+
+func (w *worker) Streams() []config.Stream { return w.roster.all() }
+
+func (w *worker) Worker() status.Worker {
+	worker := status.Worker{
+		ID: w.id, Committed: w.committed.Load(), Aborted: w.aborted.Load(), CommitTime: time.Duration(w.commitTime.Load()),
+	}
+	partitions := w.owned()
+	w.mu.Lock()
+	if worker.Ready = w.ready; w.former != nil {
+		partitions = w.former
+	}
+	w.mu.Unlock()
+	if worker.Ready {
+		worker.Members = w.group.Members()
+	}
+	for _, p := range partitions {
+		worker.Streams = append(worker.Streams, p.report().Streams...)
+	}
+	sortByName(worker.Streams)
+	return worker
+}
+
+func (w *worker) Details(stream string) (status.Details, bool) {
+	if s, _ := w.slotOf(stream); s != nil {
+		return s.status.Details(), true
+	}
+	return status.Details{}, false
+}
+
+func (w *worker) Validate(ctx context.Context, s config.Stream) error {
+	if err := w.instance.Catalog.Refresh(ctx); err != nil {
+		return err
+	}
+	_, err := w.instance.Planner.Plan(ctx, s)
+	return err
+}
+
+func (w *worker) Refresh(ctx context.Context) error {
+	if err := w.board.Sync(ctx); err != nil {
+		return err
+	}
+	w.act()
+	return nil
+}
+
+// slotOf returns a stream's slot, if it has one yet, and whether its partition is owned here.
+func (w *worker) slotOf(stream string) (s *slot, owned bool) {
+	w.mu.Lock()
+	p := w.partitions[w.board.Partition(stream)]
+	w.mu.Unlock()
+	if p == nil {
+		return nil, false
+	}
+	return p.slot(stream), true
+}

@@ -1,0 +1,152 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/wiring"
+)
+
+// start is strict, since nothing is published yet: whatever is wrong for the whole worker, or mistaken
+// in a named stream, ends it.
+func (w *worker) start(ctx context.Context) (err error) {
+	cfg := w.config()
+	needs := []config.Need{config.NeedInstance, config.NeedKafka}
+	// A worker that is told where to listen may be meant to get its streams over the API.
+	if !cfg.ListenSet && len(cfg.Shares) == 0 {
+		needs = append(needs, config.NeedStreams)
+	}
+	if err := cfg.Require(needs...); err != nil {
+		return err
+	}
+	if w.instance, err = wiring.NewInstance(cfg, wiring.Options{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
+		return err
+	}
+	w.audit = newAuditLog(ctx, w.instance.Client)
+	if err := w.instance.Client.Login(ctx); err != nil {
+		return err
+	}
+	w.startedAt = w.instance.Client.Now()
+	streams, err := w.vet(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	if w.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: w.log, Dial: w.dial}); err != nil {
+		return err
+	}
+	if w.board, err = control.Open(ctx, w.cluster, cfg.Name); err != nil {
+		return err
+	}
+	if err := w.cluster.EnsureTopic(ctx, w.board.DeadLetters); err != nil {
+		return err
+	}
+	w.roster.setConfigured(streams)
+	w.roster.update(cfg, w.board)
+	if err := w.listen(cfg); err != nil {
+		return err
+	}
+	w.id = cmp.Or(cfg.WorkerID, defaultWorkerID(w.listener))
+	return nil
+}
+
+// vet expands a configuration's patterns, and checks its named streams against the dictionary.
+func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
+	streams, err := w.expand(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	var mistakes []error
+	for _, s := range cfg.Streams {
+		if s.IsPattern() || !s.Active {
+			continue
+		}
+		// A table that is merely denied stops its own stream, and no other.
+		if _, err := w.instance.Planner.Plan(ctx, s); problem.IsUsage(err) {
+			mistakes = append(mistakes, err)
+		} else if err != nil && !problem.NeedsPerson(err) {
+			return nil, err
+		}
+	}
+	for _, err := range topicCollisions(streams, cfg.ServiceNow.InstanceName) {
+		mistakes = append(mistakes, err)
+	}
+	if len(mistakes) > 0 {
+		return nil, errors.Join(mistakes...)
+	}
+	if slices.ContainsFunc(streams, func(s config.Stream) bool { return s.Active && s.Format == config.Avro }) {
+		if w.instance.Registry == nil {
+			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use Avro")
+		}
+		return streams, w.instance.Registry.Ping(ctx)
+	}
+	return streams, nil
+}
+
+// expand lists a configuration's streams, and reads their dictionaries in bulk.
+func (w *worker) expand(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
+	streams, err := w.instance.Streams(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	var tables []string
+	for _, s := range streams {
+		if s.Active {
+			tables = append(tables, s.Table)
+		}
+	}
+	return streams, w.instance.Catalog.Load(ctx, tables...)
+}
+
+func (w *worker) listen(cfg *config.Config) (err error) {
+	if w.listener != nil || cfg.Listen == "off" || w.once && !cfg.ListenSet {
+		return nil
+	}
+	if w.listener, err = net.Listen("tcp", cfg.Listen); err != nil {
+		return problem.Stopf("cannot serve the API: %w", err).Remedyf("set listen (NOWSTREAM_LISTEN) to a free address, or to off")
+	}
+	return nil
+}
+
+func defaultWorkerID(listener net.Listener) string {
+	host, err := os.Hostname()
+	if err != nil {
+		host = "worker"
+	}
+	if listener != nil {
+		if _, port, err := net.SplitHostPort(listener.Addr().String()); err == nil {
+			return net.JoinHostPort(host, port)
+		}
+	}
+	return fmt.Sprintf("%s-%s", host, strings.ToLower(rand.Text()[:8]))
+}
+
+// instanceID names the instance in cursors. It stays the same when a gateway is put in front
+// and instance_name says what lies behind.
+func (w *worker) instanceID() string {
+	settings := w.config().ServiceNow
+	address, err := url.Parse(settings.URL)
+	if err != nil {
+		return settings.URL
+	}
+	label, domain, _ := strings.Cut(address.Hostname(), ".")
+	switch {
+	case domain == "service-now.com":
+		return label
+	case settings.InstanceName != "" && settings.InstanceName != label:
+		return settings.InstanceName
+	default:
+		return address.Host
+	}
+}

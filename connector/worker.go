@@ -1,0 +1,244 @@
+package connector
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nowstream/nowstream/internal/admin"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/wiring"
+)
+
+// syncInterval is how soon a worker learns of a request, a pause or a definition that another process wrote.
+const syncInterval = time.Second
+
+// worker is one run of a Connector: a member of the group, which runs the streams of the partitions that it is given.
+type worker struct {
+	log      *slog.Logger
+	logLevel *slog.LevelVar
+	dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	listener net.Listener
+	once     bool
+	settings atomic.Pointer[config.Config]
+
+	id        string
+	startedAt time.Time // on the instance's clock
+	instance  *wiring.Instance
+	audit     *auditLog
+	cluster   *kafka.Cluster
+	board     *control.Board
+	roster    roster
+	// group is set just after joining, and joined is closed then.
+	group  *kafka.Group
+	joined chan struct{}
+	// changed wakes the main loop when a stream has caught up or failed.
+	changed chan struct{}
+
+	mu         sync.Mutex
+	partitions map[int32]*partition
+	// former holds the partitions that were owned when the run ended, for a last look at their streams.
+	former []*partition
+	ready  bool
+
+	running            atomic.Int64
+	committed, aborted atomic.Int64
+	commitTime         atomic.Int64
+}
+
+func newWorker(c *Connector, once bool) *worker {
+	w := &worker{
+		log: c.log, logLevel: c.logLevel, dial: c.dial, listener: c.listener, once: once,
+		joined: make(chan struct{}), changed: make(chan struct{}, 1), partitions: map[int32]*partition{},
+	}
+	w.settings.Store(c.config)
+	return w
+}
+
+func (w *worker) config() *config.Config { return w.settings.Load() }
+
+// crowded reports whether enough streams run here for sharing requests to be worth a moment's wait.
+func (w *worker) crowded() bool { return w.running.Load() > 2 }
+
+func (w *worker) run(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer cancel()
+
+	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked}
+	if w.group, err = w.cluster.Join(w.config().Name, w.board.Offsets, w.id, handlers); err != nil {
+		return err
+	}
+	close(w.joined)
+	defer w.leave()
+	w.log.Info("worker started", "worker_id", w.id, "streams", len(w.roster.all()))
+
+	served := make(chan error, 1)
+	if w.listener != nil {
+		w.log.Info("serving the API, metrics and status page", "url", "http://"+w.listener.Addr().String()+"/ui")
+		background.Go(func() { served <- w.serve(ctx) })
+	}
+	background.Go(func() { w.keepInTouch(ctx) })
+	background.Go(func() { w.rediscover(ctx) })
+
+	check := time.NewTicker(syncInterval)
+	defer check.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("stopped before every stream had caught up: %w", ctx.Err())
+		case err := <-w.group.Failed():
+			return err
+		case err := <-served:
+			return fmt.Errorf("serve the API: %w", err)
+		case <-w.changed:
+		case <-check.C:
+		}
+		if w.once {
+			if over, err := w.outcome(); over {
+				return err
+			}
+		}
+	}
+}
+
+func (w *worker) serve(ctx context.Context) error {
+	clusterID, err := w.cluster.ID(ctx)
+	if err != nil {
+		w.log.Warn("the cluster's id is unknown", "cause", err)
+	}
+	return admin.Serve(ctx, w.listener, admin.Options{
+		Backend: w, Board: w.board, ClusterID: clusterID, LogLevel: w.logLevel, Log: w.log,
+		Collectors: []prometheus.Collector{w.instance.Client.Collector()},
+	})
+}
+
+// keepInTouch reads what others wrote to the offsets topic, and writes this worker's status records.
+func (w *worker) keepInTouch(ctx context.Context) {
+	for failing := false; ctx.Err() == nil; sleep(ctx, syncInterval, nil) {
+		err := w.Refresh(ctx)
+		if err == nil {
+			err = w.publishReports(ctx)
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			w.log.Warn("Kafka does not answer; trying again", "cause", err)
+		}
+		failing = err != nil
+	}
+}
+
+// rediscover expands the patterns again, to pick up new tables.
+func (w *worker) rediscover(ctx context.Context) {
+	for sleep(ctx, w.config().DiscoveryInterval, nil); ctx.Err() == nil; sleep(ctx, w.config().DiscoveryInterval, nil) {
+		cfg := w.config()
+		if !slices.ContainsFunc(cfg.Streams, config.Stream.IsPattern) {
+			continue
+		}
+		streams, err := w.expand(ctx, cfg)
+		if err != nil && ctx.Err() == nil {
+			w.log.Warn("new tables cannot be looked for; the known ones go on", "cause", err)
+		} else if err == nil && cfg == w.config() {
+			w.roster.setConfigured(streams)
+		}
+	}
+}
+
+func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
+	cfg := *w.config()
+	cfg.Streams, cfg.Shares, cfg.Defaults, cfg.Profiles = loaded.Streams, loaded.Shares, loaded.Defaults, loaded.Profiles
+	cfg.ExcludeTables, cfg.DiscoveryInterval, cfg.AdminToken = loaded.ExcludeTables, loaded.DiscoveryInterval, loaded.AdminToken
+	if err := w.instance.Catalog.Refresh(ctx); err != nil {
+		return err
+	}
+	streams, err := w.vet(ctx, &cfg)
+	if err != nil {
+		return err
+	}
+	w.settings.Store(&cfg)
+	w.roster.setConfigured(streams)
+	for _, p := range w.owned() {
+		p.forgive.Store(true)
+	}
+	w.act()
+	w.log.Info("configuration reloaded; changes to connections need a restart", "streams", len(streams))
+	return nil
+}
+
+// act has each partition compare its streams with the roster and the board.
+func (w *worker) act() {
+	w.roster.update(w.config(), w.board)
+	for _, p := range w.owned() {
+		poke(p.wake)
+	}
+}
+
+func (w *worker) owned() []*partition {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.partitions))
+}
+
+func (w *worker) assigned(ctx context.Context, ids []int32) {
+	<-w.joined
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ready = true
+	for _, id := range ids {
+		if w.partitions[id] == nil {
+			w.partitions[id] = startPartition(ctx, w, id)
+		}
+	}
+	poke(w.changed)
+}
+
+// revoked returns once the partitions' streams have stopped, so that their next owner finds them still.
+func (w *worker) revoked(ids []int32) {
+	var released []*partition
+	w.mu.Lock()
+	for _, id := range ids {
+		if p := w.partitions[id]; p != nil {
+			p.cancel()
+			released = append(released, p)
+			delete(w.partitions, id)
+		}
+	}
+	w.mu.Unlock()
+	for _, p := range released {
+		<-p.stopped
+	}
+	w.publishRelease(released)
+}
+
+func (w *worker) leave() {
+	owned := w.owned()
+	w.mu.Lock()
+	w.former = owned
+	w.mu.Unlock()
+	w.group.Leave()
+	w.log.Info("worker stopped", "worker_id", w.id)
+}
+
+// close releases whatever start got as far as opening.
+func (w *worker) close() {
+	if w.listener != nil {
+		_ = w.listener.Close() // the server has closed it already, if it ran
+	}
+	if w.cluster != nil {
+		w.cluster.Close()
+	}
+	if w.instance != nil {
+		w.audit.calls.Wait()
+		w.instance.Close()
+	}
+}
