@@ -24,8 +24,8 @@ const (
 )
 
 const (
-	latestVersion  = -1
 	maxSchemaBytes = 8 << 20
+	registryJSON   = "application/vnd.schemaregistry.v1+json"
 )
 
 // RegistryOptions shape a Registry. The zero value takes a free loopback port and asks for no login.
@@ -148,7 +148,7 @@ func parseAvro(text string) (avro.Schema, error) {
 }
 
 func (r *Registry) incompatibility(subject string, reader avro.Schema) error {
-	latest, exists := r.Store.GetSchema(subject, latestVersion)
+	latest, exists := askStore[sr.SubjectSchema](r, "/subjects/"+url.PathEscape(subject)+"/versions/latest")
 	if !exists || r.holds(subject, reader, latest.Version) || r.checksOff(subject) {
 		return nil
 	}
@@ -175,13 +175,17 @@ func (r *Registry) holds(subject string, schema avro.Schema, versions int) bool 
 
 // checksOff reports whether the subject's compatibility is NONE. Any other level is taken as BACKWARD.
 func (r *Registry) checksOff(subject string) bool {
-	answer := httptest.NewRecorder()
-	r.Store.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/config/"+url.PathEscape(subject)+"?defaultToGlobal=true", nil))
-	var setting sr.CompatibilityResult
-	return json.Unmarshal(answer.Body.Bytes(), &setting) == nil && setting.Level == sr.CompatNone
+	setting, _ := askStore[sr.CompatibilityResult](r, "/config/"+url.PathEscape(subject)+"?defaultToGlobal=true")
+	return setting.Level == sr.CompatNone
 }
 
-const registryJSON = "application/vnd.schemaregistry.v1+json"
+// askStore reads what the store offers only over HTTP.
+func askStore[T any](r *Registry, path string) (value T, found bool) {
+	answer := httptest.NewRecorder()
+	r.Store.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+	found = answer.Code == http.StatusOK && json.Unmarshal(answer.Body.Bytes(), &value) == nil
+	return value, found
+}
 
 func refuse(w http.ResponseWriter, status, code int, message string) {
 	w.Header().Set("Content-Type", registryJSON)
