@@ -24,7 +24,8 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 	}
 	for _, class := range o.classesFor(name) {
 		if c.classes[class].partial {
-			c.stale.add(class) // so that the next try sees a new grant
+			c.stale.add(o.classesFor(name)...) // so that the next try sees a new grant
+			c.stale.outline = c.stale.outline || o.secretsPartial
 			return nil, grant(problem.Stopf("sys_dictionary hides some or all columns of %s, so its secrets cannot be told", class), "sys_dictionary")
 		}
 		for _, e := range c.classes[class].entries {

@@ -161,7 +161,9 @@ func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
 		_, err = in.timeCursor(ctx, "deletes", selection, query.Query{}, following[0].Lookback)
 	}
 	level := Warning // a reconcile finds the deletes, though later
-	if slices.ContainsFunc(following, func(s *stream) bool { return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0) }) {
+	if slices.ContainsFunc(following, func(s *stream) bool {
+		return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0)
+	}) {
 		level = Problem
 	}
 	if p, ok := errors.AsType[*problem.Problem](err); ok {

@@ -93,8 +93,8 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 		return nil
 	}
 	return errors.Join(
-		b.checkCreation(ctx, missingState, b.cfg.Kafka.StatePartitions, map[string]string{"cleanup.policy": "compact"}),
-		b.checkCreation(ctx, missing, b.cfg.Kafka.Partitions, b.cfg.Kafka.TopicConfig))
+		b.checkCreation(ctx, "compacted topics", missingState, b.cfg.Kafka.StatePartitions, map[string]string{"cleanup.policy": "compact"}),
+		b.checkCreation(ctx, "topics", missing, b.cfg.Kafka.Partitions, b.cfg.Kafka.TopicConfig))
 }
 
 func (b brokers) checkRights(topic string, allowed []kadm.ACLOperation, isState bool) {
@@ -110,7 +110,7 @@ func (b brokers) checkRights(topic string, allowed []kadm.ACLOperation, isState 
 }
 
 // checkCreation has the brokers validate the creation of topics without carrying it out.
-func (b brokers) checkCreation(ctx context.Context, topics []string, partitions int, settings map[string]string) error {
+func (b brokers) checkCreation(ctx context.Context, kind string, topics []string, partitions int, settings map[string]string) error {
 	const topicsPerRequest = 100
 	values := map[string]*string{}
 	for name, value := range settings {
@@ -132,7 +132,7 @@ func (b brokers) checkCreation(ctx context.Context, topics []string, partitions 
 		}
 	}
 	if len(valid) > 0 {
-		b.add(Note, "kafka", "the first run will create "+some(valid), "")
+		b.add(Note, "kafka", "the first run will create the "+kind+" "+some(valid), "")
 	}
 	return nil
 }

@@ -2,6 +2,8 @@ package check
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/hamba/avro/v2"
 
@@ -50,6 +52,16 @@ func canRead(readerText, writerText string) error {
 	writer, err := avro.ParseWithCache(writerText, "", &avro.SchemaCache{})
 	if err != nil {
 		return err
+	}
+	now, isRecord := reader.(*avro.RecordSchema)
+	before, wasRecord := writer.(*avro.RecordSchema)
+	if isRecord && wasRecord { // the library's verdict does not name the column
+		for _, field := range now.Fields() {
+			i := slices.IndexFunc(before.Fields(), func(old *avro.Field) bool { return old.Name() == field.Name() })
+			if i >= 0 && avro.NewSchemaCompatibility().Compatible(field.Type(), before.Fields()[i].Type()) != nil {
+				return fmt.Errorf("the type of %s has changed", field.Name())
+			}
+		}
 	}
 	return avro.NewSchemaCompatibility().Compatible(reader, writer)
 }

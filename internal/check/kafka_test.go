@@ -1,0 +1,102 @@
+package check_test
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/nowstream/nowstream/internal/check"
+	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan/plantest"
+	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// connect returns a cluster that the caller closes.
+func connect(t *testing.T, w *world) *kafka.Cluster {
+	return plantest.Must(kafka.Connect(t.Context(), w.Config.Kafka, kafka.Options{Logger: plantest.Quiet, Dial: w.Network.Dial}))
+}
+
+func TestStateTopicsMustBeCompacted(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		cluster := connect(t, w)
+		defer cluster.Close()
+		plantest.Must(cluster.Admin().CreateTopics(t.Context(), 2, 1, nil, "nowstream.offsets", "nowstream.ledger"))
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, "state topic nowstream.offsets has cleanup.policy=delete", "state topic nowstream.ledger", "kafka-configs.sh", "2 problems")
+	})
+}
+
+func TestKafkaACLs(t *testing.T) {
+	allow := func(resource kmsg.ACLResourceType, name string, operation kmsg.ACLOperation) kfake.ACL {
+		return kfake.ACL{Resource: resource, Name: name, Pattern: kmsg.ACLResourcePatternTypePrefixed, Operation: operation, Allow: true}
+	}
+	broker := sandbox.BrokerOptions{Extra: []kfake.Opt{
+		kfake.EnableSASL(), kfake.EnableACLs(), kfake.SeedTopics(1, "servicenow.incident"),
+		kfake.User("PLAIN", "few", "secret",
+			allow(kmsg.ACLResourceTypeTopic, "nowstream", kadm.OpDescribe), allow(kmsg.ACLResourceTypeTopic, "servicenow.incident", kadm.OpDescribe)),
+		kfake.User("PLAIN", "enough", "secret",
+			allow(kmsg.ACLResourceTypeTopic, "nowstream", kadm.OpAll), allow(kmsg.ACLResourceTypeTopic, "servicenow.", kadm.OpAll),
+			allow(kmsg.ACLResourceTypeGroup, "nowstream", kadm.OpRead), allow(kmsg.ACLResourceTypeTransactionalId, "nowstream-", kadm.OpWrite)),
+	}}
+	plantest.Run(t, sandbox.Options{Broker: broker}, func(t *testing.T, w *world) {
+		as := func(user string) string {
+			return "streams: [{table: incident}, {table: sys_user}]\nkafka: {sasl: {mechanism: PLAIN, password: secret, username: " + user + "}}"
+		}
+		_, text := examine(t, w, as("few"))
+		plantest.WantText(t, text, "may not write to topic servicenow.incident", "describe topic servicenow.sys_user",
+			"nowstream.offsets does not exist, and this principal may not create it", "Read on the group", "Write on the transactional id")
+		if report, text := examine(t, w, as("enough")); len(troubles(report)) > 0 {
+			t.Error(text)
+		}
+	})
+}
+
+func TestAClusterWithoutTransactions(t *testing.T) {
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), -1)
+	plantest.Run(t, sandbox.Options{Broker: sandbox.BrokerOptions{Versions: versions}}, func(t *testing.T, w *world) {
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, "the cluster has no transactions", "at_least_once")
+		if report, text := examine(t, w, incident+"\nkafka: {delivery: at_least_once}"); !report.OK {
+			t.Error(text)
+		}
+	})
+}
+
+func TestARetypedColumnThatTheRegistryWouldRefuse(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		if err := plantest.Must(w.Plan("table: incident, format: avro")).Register(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		const yaml = "streams: [{table: incident, format: avro}]"
+		w.Instance.AddColumn("incident", simulator.Column{Name: "u_new"})
+		if report, text := examine(t, w, yaml); len(troubles(report)) > 0 {
+			t.Error(text)
+		}
+		w.Instance.RetypeColumn("incident", "cause", "boolean")
+		_, text := examine(t, w, yaml)
+		plantest.WantText(t, text, "not backward compatible", "cause")
+		if n := len(versions(t, w)); n != 1 {
+			t.Errorf("the check registered a schema: %d versions", n)
+		}
+	})
+}
+
+func versions(t *testing.T, w *world) []schema.Version {
+	registry := plantest.Must(schema.NewRegistry(w.Config.SchemaRegistry, w.Network.Dial))
+	return plantest.Must(registry.Versions(t.Context(), "servicenow.incident-value"))
+}
+
+func TestOverSockets(t *testing.T) {
+	box := plantest.Must(sandbox.Start(sandbox.Options{Tables: []string{"incident", "sys_user"}}))
+	defer box.Close()
+	box.Instance.Seed(simulator.Sample{Incidents: 30})
+	if report := plantest.Must(check.Run(t.Context(), box.Config, check.Options{})); !report.OK || len(report.Streams) != 2 || len(troubles(report)) > 0 {
+		t.Errorf("%+v", report)
+	}
+}
