@@ -103,10 +103,10 @@ func (s *Stream) checkMessages(r report) {
 				Remedyf("remove it from headers; the field stays in the value")
 		}
 	}
-	s.Transforms.check(r)
+	s.checkTransforms(r)
 }
 
-func (t Transforms) check(r report) {
+func (t Transforms) checkTransforms(r report) {
 	for _, field := range slices.Sorted(maps.Keys(t.Set)) {
 		if field == "" || t.Set[field] == "" {
 			r.failf("set."+field, "set: %s lacks a name or an expression", quote(field)).Remedyf("give both, or remove it")

@@ -58,15 +58,21 @@ func (r report) fork(home origin) report {
 	return report{problems: r.problems, origins: maps.Clone(r.origins), home: home}
 }
 
+// finding is a problem that is already in a report.
+type finding struct{ problem *problem.Problem }
+
+// Remedyf says what to do about it.
+func (f finding) Remedyf(format string, args ...any) { _ = f.problem.Remedyf(format, args...) }
+
 // failf records a problem with a key, and returns it to be given a remedy.
-func (r report) failf(key, format string, args ...any) *problem.Problem {
+func (r report) failf(key, format string, args ...any) finding {
 	return r.failAt(cmp.Or(r.origins[key], r.home), key, format, args...)
 }
 
-func (r report) failAt(at origin, key, format string, args ...any) *problem.Problem {
+func (r report) failAt(at origin, key, format string, args ...any) finding {
 	p := problem.Usagef(format, args...)
 	*r.problems = append(*r.problems, &SettingError{Key: key, Err: p, origin: at})
-	return p
+	return finding{p}
 }
 
 // reject records err, if any, as the reason why a key's value cannot be used.

@@ -53,7 +53,7 @@ func parseInto(v reflect.Value, text string) error {
 		}
 		v.SetInt(int64(n))
 	case kindDuration:
-		duration, err := ParseDuration(word)
+		duration, err := parseDuration(word)
 		if err != nil {
 			return err
 		}
@@ -90,8 +90,8 @@ func parseBool(word string) (bool, error) {
 	return false, problem.Usagef("%s is neither true nor false", quote(word)).Remedyf("write true or false")
 }
 
-// ParseDuration reads a duration such as 90s, 1h30m or 1d.
-func ParseDuration(text string) (time.Duration, error) {
+// parseDuration reads a duration such as 90s, 1h30m or 1d.
+func parseDuration(text string) (time.Duration, error) {
 	duration, err := str2duration.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if err == nil {
 		return duration, nil

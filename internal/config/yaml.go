@@ -46,7 +46,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 }
 
 func syntaxError(err error) error {
-	cause, remedy := strings.TrimPrefix(err.Error(), "yaml: "), "indent with spaces, not tabs, and "+quoteRemedy
+	cause, remedy := strings.TrimPrefix(err.Error(), "yaml: "), "indent with spaces, use no tab or no-break space, and "+quoteRemedy
 	switch {
 	case strings.Contains(cause, "unknown anchor"):
 		// The library would quote the alias, which may be a password that begins with *.
@@ -148,17 +148,17 @@ func (d decoder) block(v reflect.Value, entries []entry, path string) {
 }
 
 func (d decoder) value(setting declaration, v reflect.Value, n *yaml.Node, key string) {
-	switch k := kindOf(v.Type()); {
-	case k == kindBlock:
+	switch kindOf(v.Type()) {
+	case kindBlock:
 		if v.Kind() == reflect.Pointer {
 			v.Set(reflect.New(v.Type().Elem()))
 			v = v.Elem()
 			applyDefaults(v)
 		}
 		d.block(v, d.entries(n, key+".", 0), key+".")
-	case k == kindList:
+	case kindList:
 		d.list(v, n, key)
-	case k == kindMap:
+	case kindMap:
 		d.mapping(v, n, key)
 	default:
 		if text, ok := d.scalar(n, key); ok {

@@ -74,7 +74,7 @@ func (im *importer) importLogin() {
 		return
 	}
 	out.ClientID, out.TokenURL = im.take("oauth2.client.id"), im.address("oauth2.token.url")
-	if scope := im.take("oauth2.client.scope"); scope != "any" { // Confluent's default, which names no scope
+	if scope := im.take("oauth2.client.scope"); !strings.EqualFold(scope, "any") { // Confluent's default, which names no scope
 		out.Scope = scope
 	}
 	im.drop("oauth2.client.secret")

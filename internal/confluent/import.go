@@ -35,6 +35,8 @@ type importer struct {
 	problems []error
 }
 
+const maxNameLength = 100
+
 var notInName = regexp.MustCompile(`[^a-zA-Z0-9._-]+`)
 
 // Import reads a connector's configuration as JSON or properties, and returns ours as YAML, without any secret.
@@ -48,8 +50,7 @@ func Import(file []byte) (yaml []byte, notes []string, err error) {
 	if class := im.take("connector.class"); class != "" && !strings.Contains(strings.ToLower(class), "servicenowsource") {
 		return nil, nil, problem.Usagef("connector.class is %.100q", class).Remedyf("give the configuration of a ServiceNow Source connector, V1 or V2")
 	}
-	name := notInName.ReplaceAllString(im.take("name"), "-")
-	im.out.Name = strings.Trim(name[:min(len(name), 100)], "._-")
+	im.importName()
 	im.importInstance()
 	im.importCluster()
 	im.importFormat()
@@ -62,6 +63,14 @@ func Import(file []byte) (yaml []byte, notes []string, err error) {
 		return nil, nil, err
 	}
 	return yaml, slices.Concat(labelled("To do", im.todo), labelled("No equivalent", im.leftOver()), labelled("Consumers", im.changes)), nil
+}
+
+func (im *importer) importName() {
+	old := im.take("name")
+	name := notInName.ReplaceAllString(old, "-")
+	if im.out.Name = strings.Trim(name[:min(len(name), maxNameLength)], "._-"); im.out.Name != old {
+		im.todof("check name, which lost what a topic's name cannot hold; it names the state topics, so settle it before the first run")
+	}
 }
 
 func labelled(label string, notes []string) []string {

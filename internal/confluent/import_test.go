@@ -96,10 +96,11 @@ func TestOptions(t *testing.T) {
 func TestBadFilesNameTheCause(t *testing.T) {
 	for file, want := range map[string]string{
 		"": "names no table",
-		"{\n\"servicenow.password\": SECRET-1\n}":               "line 2 is not valid JSON",
-		`[{"name": "a"}]`:                                       "not an object",
-		`{"config": "SECRET-1"}`:                                "not an object",
-		`servicenow.password=SECRET-1\uZ`:                       "neither JSON nor Java properties",
+		"{\n\"servicenow.password\": SECRET-1\n}": "line 2 is not valid JSON",
+		"// prod\n{}":                     "line 1 is not valid JSON",
+		`[{"name": "a"}]`:                 "not an object",
+		`{"config": "SECRET-1"}`:          "not an object",
+		`servicenow.password=SECRET-1\uZ`: "neither JSON nor Java properties",
 		"connector.class=ServiceNowSink\nservicenow.table=a":    "ServiceNow Source connector",
 		"servicenow.table=a\nservicenow.since=01/02/2020":       "servicenow.since: \"01/02/2020\" is ambiguous",
 		"servicenow.table=a\nbatch.max.rows=many":               "batch.max.rows is \"many\"",

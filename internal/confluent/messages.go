@@ -65,10 +65,10 @@ func (im *importer) importTransforms() {
 		prefix := "transforms." + strings.ToLower(alias) + "."
 		class := im.take(prefix + "type")
 		class = class[strings.LastIndex(class, ".")+1:]
-		switch {
-		case class == "ReplaceField$Value":
+		switch class {
+		case "ReplaceField$Value":
 			im.importReplaceField(prefix)
-		case class == "MaskField$Value":
+		case "MaskField$Value":
 			for _, field := range im.list(prefix + "fields") {
 				out.Mask[im.column(field)] = config.MaskBlank
 			}

@@ -26,7 +26,7 @@ func readOptions(file []byte) (map[string]string, error) {
 		return nil, problem.Usagef("the file is not text: %w", err).Remedyf("save it as UTF-8")
 	}
 	read := readProperties
-	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
+	if bytes.IndexAny(bytes.TrimSpace(text), "{[/`") == 0 { // JSON, even after a comment or a code fence
 		read = readJSON
 	}
 	written, err := read(text)

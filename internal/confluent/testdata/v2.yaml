@@ -35,6 +35,7 @@ streams:
     filter: priority=1^ORpriority=2
     timestamp_field: sys_updated_on
 
+# To do: check name, which lost what a topic's name cannot hold; it names the state topics, so settle it before the first run
 # To do: set SERVICENOW_CLIENT_SECRET or SERVICENOW_CLIENT_SECRET_FILE; secrets are never copied
 # To do: set KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD to a Confluent Cloud API key and its secret
 # To do: schema_registry.url is a placeholder; replace it or set SCHEMA_REGISTRY_URL, and give the registry's login
