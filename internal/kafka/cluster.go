@@ -140,7 +140,11 @@ func (l debugLogger) Log(_ kgo.LogLevel, msg string, keyvals ...any) {
 
 // pause sleeps between attempts: briefly at first, and never so long as to delay a recovery.
 func pause(ctx context.Context, attempt int) error {
-	timer := time.NewTimer(5 * time.Millisecond << min(attempt, 6))
+	return sleep(ctx, 5*time.Millisecond<<min(attempt, 6))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:

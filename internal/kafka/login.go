@@ -23,6 +23,7 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
+	redialDelay = 100 * time.Millisecond
 	mskIAM      = "AWS_MSK_IAM"
 )
 
@@ -63,8 +64,13 @@ func brokerDialer(dial dialFunc, secure *tls.Config) dialFunc {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		conn, err := dial(ctx, network, addr)
-		if err != nil || secure == nil {
-			return conn, err
+		if err != nil {
+			// While adding partitions to a transaction, the client redials a refusing broker with no backoff of its own.
+			_ = sleep(ctx, redialDelay)
+			return nil, err
+		}
+		if secure == nil {
+			return conn, nil
 		}
 		forHost := secure.Clone()
 		forHost.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
