@@ -59,7 +59,7 @@ func (in *Instance) accessOf(user string) access {
 	return rules
 }
 
-func (a access) any(t *table, applies func(*Rule) bool) bool {
+func (a access) some(t *table, applies func(*Rule) bool) bool {
 	for _, rule := range a {
 		if t.isA(rule.Table) && applies(rule) {
 			return true
@@ -69,23 +69,23 @@ func (a access) any(t *table, applies func(*Rule) bool) bool {
 }
 
 func (a access) denies(t *table) bool {
-	return t.NoWebService || a.any(t, func(rule *Rule) bool { return rule.Deny })
+	return t.NoWebService || a.some(t, func(rule *Rule) bool { return rule.Deny })
 }
 
 func (a access) hidesRow(r *record) bool {
-	return a.any(r.class, func(rule *Rule) bool { return rule.Deny || rule.HideRow != nil && rule.HideRow(Record{r}) })
+	return a.some(r.class, func(rule *Rule) bool { return rule.Deny || rule.HideRow != nil && rule.HideRow(Record{r}) })
 }
 
 func (a access) filtersRow(r *record) bool {
-	return a.any(r.class, func(rule *Rule) bool { return rule.FilterRow != nil && rule.FilterRow(Record{r}) })
+	return a.some(r.class, func(rule *Rule) bool { return rule.FilterRow != nil && rule.FilterRow(Record{r}) })
 }
 
 func (a access) hidesColumn(t *table, c *column) bool {
-	return a.any(t, func(rule *Rule) bool { return slices.Contains(rule.HideColumns, c.Name) })
+	return a.some(t, func(rule *Rule) bool { return slices.Contains(rule.HideColumns, c.Name) })
 }
 
 func (a access) hidesField(r *record, c *column) bool {
-	return a.any(r.class, func(rule *Rule) bool {
+	return a.some(r.class, func(rule *Rule) bool {
 		return slices.Contains(rule.HideColumns, c.Name) || rule.HideField != nil && rule.HideField(Record{r}, c.Name)
 	})
 }

@@ -119,10 +119,12 @@ func (w *renderer) textOffset(row []byte, columns []string) int {
 			continue
 		}
 		at += len(key)
-		if inner := bytes.Index(row[at:], []byte(`value":"`)); row[at] == '{' && w.raw && w.display {
-			at += bytes.Index(row[at:], []byte(`"value":"`)) + len(`"value":`)
-		} else if row[at] == '{' {
-			at += inner + len(`value":`)
+		if row[at] == '{' {
+			member := `"display_value":`
+			if w.raw {
+				member = `"value":`
+			}
+			at += bytes.Index(row[at:], []byte(member)) + len(member)
 		}
 		return at + len(`"`)
 	}

@@ -72,7 +72,10 @@ func (s *rowSet) get(id string) *record {
 func (s *rowSet) find(c *column, value string) []*record {
 	var rows []*record
 	x := s.index(c)
-	x.scan(x.equal(value), false, func(r *record) bool {
+	x.scan(span{x.start(value), x.tree.Len()}, false, func(r *record) bool {
+		if c.compare(c.of(r), value) != 0 {
+			return false
+		}
 		rows = append(rows, r)
 		return true
 	})
@@ -122,12 +125,13 @@ func (x *index) search(s span, reached func(*record) bool) int {
 	return s.from + sort.Search(s.size(), func(i int) bool { return reached(x.at(s.from + i)) })
 }
 
+func (x *index) start(value string) int {
+	return x.search(x.whole(), func(r *record) bool { return x.column.compare(x.column.of(r), value) >= 0 })
+}
+
 func (x *index) equal(value string) span {
-	order := func(r *record) int { return x.column.compare(x.column.of(r), value) }
-	return span{
-		x.search(x.whole(), func(r *record) bool { return order(r) >= 0 }),
-		x.search(x.whole(), func(r *record) bool { return order(r) > 0 }),
-	}
+	end := x.search(x.whole(), func(r *record) bool { return x.column.compare(x.column.of(r), value) > 0 })
+	return span{x.start(value), end}
 }
 
 // scan visits a span's rows until visit returns false.

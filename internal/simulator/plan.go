@@ -25,7 +25,7 @@ func (r route) size() int {
 // first returns the first n matching rows in the query's order, ties broken by id.
 func (s *selection) first(n int) []*record {
 	var rows []*record
-	sorted := len(s.branches) == 1
+	sorted := len(s.branches) == 1 && s.tiesGoByID()
 	for _, b := range s.branches {
 		way, limit := s.narrowest(b), math.MaxInt
 		if ordered, ok := s.inOrder(b); ok && worthWalking(ordered, way, n) {
@@ -65,9 +65,10 @@ func (s *selection) count() int {
 	return total
 }
 
+// walk stops at limit rows, or where an index's ties are not in the query's order, at the end of the last row's ties.
 func (s *selection) walk(b branch, way route, limit int) []*record {
 	var rows []*record
-	descending := s.descending()
+	descending, wholeTies, lead := s.descending(), !s.tiesGoByID(), way.index.column
 	if descending {
 		slices.Reverse(way.spans)
 	}
@@ -76,14 +77,23 @@ func (s *selection) walk(b branch, way route, limit int) []*record {
 			break
 		}
 		way.index.scan(part, descending, func(r *record) bool {
+			if len(rows) >= limit && lead.compare(lead.of(r), lead.of(rows[limit-1])) != 0 {
+				return false
+			}
 			s.examined++
 			if b.matches(r) && (s.scope == nil || s.scope(r)) {
 				rows = append(rows, r)
 			}
-			return len(rows) < limit
+			return len(rows) < limit || wholeTies
 		})
 	}
 	return rows
+}
+
+// tiesGoByID reports whether the first sort key's index has the whole of the query's order.
+func (s *selection) tiesGoByID() bool {
+	id := s.table.byName["sys_id"]
+	return len(s.order) < 2 || s.order[0].is(id) || s.order[1].is(id) && s.order[1].descending == s.order[0].descending
 }
 
 func (s *selection) descending() bool { return len(s.order) > 0 && s.order[0].descending }
@@ -103,18 +113,15 @@ func (s *selection) compare(a, b *record) int {
 	return s.rows.primary.id.compare(a.id(), b.id())
 }
 
-// inOrder returns the route whose index has the query's order, if one does.
+// inOrder returns the route by the first sort key, unless that is a dot-walk.
 func (s *selection) inOrder(b branch) (route, bool) {
-	id := s.table.byName["sys_id"]
 	if len(s.order) == 0 {
-		return s.routeBy(id, b), true
+		return s.routeBy(s.table.byName["sys_id"], b), true
 	}
-	lead := s.order[0]
-	thenByID := len(s.order) == 1 || lead.is(id) || s.order[1].is(id) && s.order[1].descending == lead.descending
-	if len(lead.hops) > 0 || !thenByID {
+	if len(s.order[0].hops) > 0 {
 		return route{}, false
 	}
-	return s.routeBy(lead.column, b), true
+	return s.routeBy(s.order[0].column, b), true
 }
 
 func (s *selection) narrowest(b branch) route {

@@ -21,6 +21,8 @@ type field struct {
 	path
 	key  string // `"name":`
 	link string // a reference's link up to the id, escaped; empty if links are off
+
+	names map[string]string // of a reference: the display values looked up so far
 }
 
 func (c *call) newRenderer(t *table) *renderer {
@@ -52,6 +54,9 @@ func (w *renderer) addField(name string, p path) {
 		return
 	}
 	f := field{path: p, key: string(appendString(nil, name)) + ":"}
+	if p.isReference() && w.display {
+		f.names = map[string]string{}
+	}
 	if p.isReference() && !w.flag("sysparm_exclude_reference_link") {
 		link := w.origin() + "/api/now" + w.version + "/table/" + p.Reference
 		if p.referenceKey == "" {
@@ -107,7 +112,7 @@ func (w *renderer) appendValue(out []byte, f *field, holder *record, value strin
 	}
 	w.values++
 	w.shown++
-	text := w.displayValue(f.column, holder, value)
+	text := w.displayOf(f, holder, value)
 	if !w.raw && !linked {
 		return appendString(out, text)
 	}
@@ -127,6 +132,18 @@ func (w *renderer) appendValue(out []byte, f *field, holder *record, value strin
 		out = appendString(append(out, `,"value":`...), value)
 	}
 	return append(out, '}')
+}
+
+func (w *renderer) displayOf(f *field, holder *record, value string) string {
+	if f.names == nil || value == "" {
+		return w.displayValue(f.column, holder, value)
+	}
+	name, known := f.names[value]
+	if !known {
+		name = w.displayValue(f.column, holder, value)
+		f.names[value] = name
+	}
+	return name
 }
 
 func appendLink(out []byte, f *field, id string) []byte {

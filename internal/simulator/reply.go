@@ -107,7 +107,8 @@ func (c *call) send(w http.ResponseWriter, r *reply) {
 	for name, values := range r.header {
 		w.Header()[name] = values
 	}
-	w.Header().Set("Date", c.now.Format(http.TimeFormat))
+	// Date is the time of sending, so on a slow instance it is later than the moment the rows were read.
+	w.Header().Set("Date", c.in.Now().Format(http.TimeFormat))
 	if r.stream != nil {
 		r.stream(w)
 		return

@@ -147,7 +147,7 @@ func (c *call) onTable(serve func(*table) *reply) *reply {
 }
 
 func (c *call) rowsOf(t *table) *rowSet {
-	if t.replica != nil && c.params.Get("sysparm_query_category") != "" {
+	if t.replica != nil && c.request.Method == http.MethodGet && c.params.Get("sysparm_query_category") != "" {
 		c.log.FromReplica = true
 		return t.replica
 	}

@@ -164,7 +164,6 @@ func (c *call) single(t *table, status int, r *record) *reply {
 func (c *call) writing(serve func(*table) *reply) *reply {
 	c.in.mu.Lock()
 	defer c.in.mu.Unlock()
-	c.params.Del("sysparm_query_category") // writes never go to a replica
 	return c.onTable(func(t *table) *reply {
 		if t.view != nil || c.user.ReadOnly {
 			return failure(403, "Operation Failed", "ACL Exception: the write failed due to security constraints")

@@ -32,7 +32,7 @@ type Request struct {
 	Table   string
 	User    string
 	Batched bool // an item of a batch, and no HTTP request of its own
-	Status  int
+	Status  int  // 200 for whatever a mounted handler answers
 
 	Rows, Examined        int
 	Values, DisplayValues int
