@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -107,6 +108,9 @@ func (c *Cluster) diagnose(where string, err error) error {
 		remedy = "check kafka.brokers (KAFKA_BROKERS), and that this host can reach them"
 	default:
 		remedy = c.hangUpRemedy()
+		if errors.Is(err, io.EOF) {
+			err = errors.New("the broker hung up")
+		}
 	}
 	return problem.Stopf("connect to %s: %w", where, err).Remedyf("%s", remedy)
 }
