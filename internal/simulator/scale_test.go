@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -13,13 +14,21 @@ import (
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
+// bigTableSize is smaller under the race detector, which makes seeding ten times slower.
+func bigTableSize() int {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 50_000
+	}
+	return 1_000_000
+}
+
 func TestKeysetPagesDoNotScan(t *testing.T) {
 	r := newRig(t, simulator.Options{})
 	r.CreateTable(simulator.NarrowTable("u_big"))
 	second := time.Date(2025, 3, 9, 14, 5, 7, 0, time.UTC)
-	r.Generate(simulator.Bulk{Table: "u_big", Rows: 900_000, From: second.AddDate(-1, 0, 0), To: second.AddDate(1, 0, 0)})
-	r.Generate(simulator.Bulk{Table: "u_big", Rows: 100_000, From: second, To: second})
-	equal(t, r.Count("u_big"), 1_000_000)
+	size := bigTableSize()
+	r.Generate(simulator.Bulk{Table: "u_big", Rows: size / 10, From: second, To: second})
+	r.Generate(simulator.Bulk{Table: "u_big", Rows: size - size/10, From: second.AddDate(-1, 0, 0), To: second.AddDate(1, 0, 0)})
 
 	const byTime = "^ORDERBYsys_updated_on^ORDERBYsys_id"
 	for _, query := range []string{
@@ -45,7 +54,7 @@ func TestKeysetPagesDoNotScan(t *testing.T) {
 
 	r.ResetCounters()
 	equal(t, r.ids("u_big", "query=sys_updated_on>2030-01-01^ORDERBYsys_id"), "")
-	equal(t, r.get("table/u_big", "query=sys_id>0", "limit=1").header.Get("X-Total-Count"), "1000000")
+	equal(t, r.get("table/u_big", "query=sys_id>0", "limit=1").header.Get("X-Total-Count"), fmt.Sprint(size))
 	equal(t, r.Counters().RowsExamined, 1)
 }
 
