@@ -16,7 +16,7 @@ type Bulk struct {
 }
 
 // templates is how many different sets of values the generated rows share.
-const templates = 512
+const templates, recentTemplates = 512, 16
 
 // Generate adds made-up rows to any table, a million in seconds: they differ in id, timestamps and number, and share
 // the storage of their other values. For rows of 90 columns, call Seed and then generate into incident.
@@ -43,17 +43,22 @@ func (in *Instance) generate(bulk Bulk) {
 	}
 	slices.Sort(moments)
 	byTime := make([]*record, len(byID))
-	var template *record
+	var made []*record
 	for i, moment := range moments {
 		at := from.Add(time.Duration(moment>>32) * time.Second)
-		if i%(len(byID)/templates+1) == 0 {
-			template = in.inserting(t, in.madeUpRow(t, at), []WriteOption{WithID("template")}).next
-		} else if t.NumberPrefix != "" {
-			template.set("number", t.nextNumber())
-		}
 		r, stamp := byID[uint32(moment)], Timestamp(at)
-		r.class, r.shared = t, template.shared
-		r.own[modCountSlot], r.own[numberSlot] = template.own[modCountSlot], template.own[numberSlot]
+		r.class = t
+		if i%(len(byID)/templates+1) == 0 {
+			made = append(made, in.inserting(t, in.madeUpRow(t, at), []WriteOption{WithID(r.id())}).next)
+			*r = *made[len(made)-1]
+		} else {
+			// Taking turns among recent templates keeps a row's dates plausible and its neighbours different.
+			template := made[len(made)-1-i%min(len(made), recentTemplates)]
+			r.shared, r.own[modCountSlot] = template.shared, template.own[modCountSlot]
+			if t.NumberPrefix != "" {
+				r.set("number", t.nextNumber())
+			}
+		}
 		r.set("sys_created_on", stamp)
 		r.set("sys_updated_on", stamp)
 		byTime[i] = r
