@@ -48,7 +48,7 @@ func (p *Pager) byListing(ctx context.Context, scan Scan, after Position, limit 
 // It doubles the limit from the same position, because an offset skips rows when others move.
 // Only where the limit can grow no further does it step, by half pages.
 func (p *Pager) listNext(ctx context.Context, scan Scan, after Position, limit int) ([]listed, *Page, error) {
-	request := listRequest{scan: scan, selection: scan.Select.Versions(scan.By), limit: limit}
+	request := listRequest{scan: scan, selection: Select(Source{Table: scan.Select.Table, IDFields: scan.Select.IDFields}, scan.By), limit: limit}
 	ceiling, repeated := maxListing, false
 	var rows []listed
 	seen := map[string]bool{}

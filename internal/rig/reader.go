@@ -1,0 +1,105 @@
+package rig
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Message is a record as an ordinary read_committed consumer gets it.
+type Message struct {
+	Key     string
+	Headers map[string]string
+	Raw     []byte // nil for a tombstone
+	At      time.Time
+}
+
+// ID returns the row's id.
+func (m Message) ID() string { return m.Headers["nowstream.sys_id"] }
+
+// Action returns insert, update or delete.
+func (m Message) Action() string { return m.Headers["action"] }
+
+// Fields returns a JSON value's fields as text, without the nulls.
+func (m Message) Fields() map[string]string {
+	var raw map[string]json.RawMessage
+	if json.Unmarshal(m.Raw, &raw) != nil {
+		return nil
+	}
+	fields := map[string]string{}
+	for name, value := range raw {
+		text := string(value)
+		if value[0] == '"' && json.Unmarshal(value, &text) != nil || string(value) == "null" {
+			continue
+		}
+		fields[name] = text
+	}
+	return fields
+}
+
+type reader struct {
+	client   *kgo.Client
+	messages []Message
+}
+
+// Messages returns what a topic holds, each partition in order. It takes a little virtual time.
+func (r *Rig) Messages(topic string) []Message {
+	r.T.Helper()
+	if r.Broker.TopicInfo(topic) == nil {
+		return nil
+	}
+	rd := r.readers[topic]
+	if rd == nil {
+		client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Addr()), kgo.Dialer(r.Network.Dial), kgo.ConsumeTopics(topic),
+			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Minute))
+		r.must(err)
+		r.T.Cleanup(client.Close)
+		rd = &reader{client: client}
+		r.readers[topic] = rd
+	}
+	for {
+		// Virtual time passes only when all else is at rest, so a timeout means that nothing more is there.
+		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)
+		records := rd.client.PollFetches(ctx).Records()
+		cancel()
+		if len(records) == 0 {
+			return rd.messages
+		}
+		for _, record := range records {
+			m := Message{Key: string(record.Key), Raw: record.Value, Headers: map[string]string{}, At: record.Timestamp}
+			for _, header := range record.Headers {
+				m.Headers[header.Key] = string(header.Value)
+			}
+			rd.messages = append(rd.messages, m)
+		}
+	}
+}
+
+// Forget has the next Messages read a topic from its start with a new consumer, as after compaction.
+func (r *Rig) Forget(topic string) { delete(r.readers, topic) }
+
+// Actions returns the actions of the messages about one row, in order.
+func (r *Rig) Actions(topic, id string) []string {
+	r.T.Helper()
+	var actions []string
+	for _, m := range r.Messages(topic) {
+		if m.ID() == id {
+			actions = append(actions, m.Action())
+		}
+	}
+	return actions
+}
+
+// LedgerKeys counts the keys that compaction would leave in the ledger topic.
+func (r *Rig) LedgerKeys() int {
+	r.T.Helper()
+	live := map[string]bool{}
+	for _, m := range r.Messages(r.Config.Name + ".ledger") {
+		if live[m.Key] = true; m.Raw == nil {
+			delete(live, m.Key)
+		}
+	}
+	return len(live)
+}
