@@ -19,8 +19,6 @@ type (
 	columns = []simulator.Column
 )
 
-func run(t *testing.T, test func(t *testing.T, w *world)) { plantest.Run(t, sandbox.Options{}, test) }
-
 func table(t *testing.T, w *world, name string) *discovery.Table {
 	t.Helper()
 	found, err := w.Catalog.Table(t.Context(), name)
@@ -56,7 +54,7 @@ func wantStop(t *testing.T, err error, parts ...string) {
 
 func TestTableMergesItsAncestors(t *testing.T) {
 	for _, behavior := range []simulator.Behavior{{}, {OmitEmptyValues: true, OmitUncountedTotal: true, ShuffleKeys: true}} {
-		plantest.Run(t, sandbox.Options{Instance: simulator.Options{Behavior: behavior}}, func(t *testing.T, w *world) {
+		plantest.RunWith(t, sandbox.Options{Instance: simulator.Options{Behavior: behavior}}, func(t *testing.T, w *world) {
 			incident := table(t, w, "incident")
 			var want, got []string
 			for _, column := range w.Instance.Columns("incident") {
@@ -87,7 +85,7 @@ func TestTableMergesItsAncestors(t *testing.T) {
 }
 
 func TestSecretsAreNoColumns(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.Insert("sys_glide_object", simulator.Row{"name": "u_vault", "scalar_type": "password2"})
 		w.Instance.Insert("sys_glide_object", simulator.Row{"name": "u_stars", "scalar_type": "integer"})
 		w.Instance.CreateTable(simulator.Table{Name: "u_parent", Extendable: true, Columns: columns{
@@ -117,7 +115,7 @@ func TestSecretsAreNoColumns(t *testing.T) {
 }
 
 func TestViewsResolveToTheirBaseTables(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_a", Columns: columns{{Name: "user_pin"}, {Name: "note"}, {Name: "unused"}}})
 		w.Instance.CreateTable(simulator.Table{Name: "u_b", Columns: columns{{Name: "pin", Type: "password"}}})
 		w.Instance.CreateTable(simulator.Table{Name: "sys_db_view_table_field", Columns: columns{{Name: "view_table"}, {Name: "field"}}})
@@ -142,7 +140,7 @@ func TestViewsResolveToTheirBaseTables(t *testing.T) {
 }
 
 func TestResolve(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_doors", Columns: columns{
 			{Name: "user", Reference: "sys_user"}, {Name: "audit", Reference: "sys_audit"}, {Name: "gone", Reference: "sys_audit_delete"},
 			{Name: "users", Type: "glide_list", Reference: "sys_user"},
@@ -169,7 +167,7 @@ func TestResolve(t *testing.T) {
 }
 
 func TestUnknownTableNamesTheNearest(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		for name, want := range map[string]string{"incidnet": "mean incident?", "incident_calle": "mean incident_caller?", "qqqqqqqqqq": "discover --all"} {
 			if _, err := w.Catalog.Table(t.Context(), name); !problem.IsUsage(err) || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: %v", name, err)
@@ -202,7 +200,7 @@ func TestHiddenMetadataStopsUntilItIsGranted(t *testing.T) {
 		"a view's member":    {"incident_caller", simulator.Rule{Table: "sys_db_view_table", HideRow: named("table", "sys_user")}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, func(t *testing.T, w *world) {
+			plantest.Run(t, func(t *testing.T, w *world) {
 				w.Instance.AddColumn("problem", simulator.Column{Name: "u_pin", Type: "password"})
 				lift := w.Instance.Restrict(c.rule)
 				_, err := w.Catalog.Table(t.Context(), c.table)
@@ -215,7 +213,7 @@ func TestHiddenMetadataStopsUntilItIsGranted(t *testing.T) {
 }
 
 func TestOneHiddenDictionaryLeavesTheOthers(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.HideRows("sys_dictionary", func(r simulator.Record) bool { return r.Get("name") == "sys_user" })
 		w.Instance.DenyTable("sys_glide_object")
 		w.Instance.DenyTable("sys_properties")
@@ -230,7 +228,7 @@ func TestOneHiddenDictionaryLeavesTheOthers(t *testing.T) {
 }
 
 func TestAThousandTablesLoadInFewRequests(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		names := make([]string, 1000)
 		for i := range names {
 			names[i] = fmt.Sprintf("u_table_%04d", i)
@@ -251,7 +249,7 @@ func TestAThousandTablesLoadInFewRequests(t *testing.T) {
 }
 
 func TestDiscover(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_log", Extends: "syslog"})
 		w.Instance.CreateTable(simulator.Table{Name: "sys_company", Extends: "sys_metadata"})
 		w.Instance.CreateTable(simulator.Table{Name: "sys_domain", NoWebService: true})
@@ -277,7 +275,7 @@ func TestDiscover(t *testing.T) {
 }
 
 func TestUnauditedDeletes(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_quiet", NoAuditDelete: true})
 		w.Instance.Insert("sys_properties", simulator.Row{"name": "glide.ui.audit_deleted_tables", "value": "sys_user, sys_choice"})
 		for name, want := range map[string]string{

@@ -29,7 +29,7 @@ func settle(t *testing.T, w *world) {
 }
 
 func TestAQuietCheckIsOneSmallRequest(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		before := table(t, w, "incident")
 		refresh(t, w)
@@ -59,7 +59,7 @@ func TestRefreshSeesAColumnTurnSecret(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, func(t *testing.T, w *world) {
+			plantest.Run(t, func(t *testing.T, w *world) {
 				settle(t, w)
 				change(w)
 				refresh(t, w)
@@ -72,7 +72,7 @@ func TestRefreshSeesAColumnTurnSecret(t *testing.T) {
 }
 
 func TestRefreshStopsWhenTheRetypedRowIsHidden(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		w.Instance.HideRows("sys_dictionary", func(r simulator.Record) bool { return r.Get("element") == "description" })
 		w.Instance.RetypeColumn("task", "description", "password2")
@@ -83,7 +83,7 @@ func TestRefreshStopsWhenTheRetypedRowIsHidden(t *testing.T) {
 }
 
 func TestRefreshFindsALateCommitAndRereadsOnlyItsTable(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		w.Instance.Insert("sys_dictionary", simulator.Row{"name": "incident", "element": "u_late", "internal_type": "string", "active": "true"}, simulator.CommitAfter(5*time.Minute))
 		time.Sleep(4 * time.Minute)
@@ -106,7 +106,7 @@ func TestRefreshFindsALateCommitAndRereadsOnlyItsTable(t *testing.T) {
 }
 
 func TestABurstIsNotListedOverAndOver(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		for i := range 50 {
 			w.Instance.CreateTable(simulator.Table{Name: fmt.Sprint("u_plugin_", i)})
@@ -122,7 +122,7 @@ func TestABurstIsNotListedOverAndOver(t *testing.T) {
 }
 
 func TestWhatLeavesNoStampIsFoundByForgetOrInTenMinutes(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		w.Instance.DropColumn("incident", "cause")
 		w.Instance.DropColumn("sys_user", "title")
@@ -141,7 +141,7 @@ func TestWhatLeavesNoStampIsFoundByForgetOrInTenMinutes(t *testing.T) {
 }
 
 func TestCallersShareOnlyACheckThatBeganAfterThem(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		stall := w.Instance.Inject(simulator.Fault{Kind: simulator.StalledBody, Table: "sys_dictionary", Times: 1, Delay: time.Second})
 		var callers sync.WaitGroup
@@ -163,7 +163,7 @@ func TestCallersShareOnlyACheckThatBeganAfterThem(t *testing.T) {
 }
 
 func TestACancelledCallerDoesNotFailTheOthers(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		w.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = time.Second })
 		var callers sync.WaitGroup
@@ -182,7 +182,7 @@ func TestACancelledCallerDoesNotFailTheOthers(t *testing.T) {
 }
 
 func TestOthersDoNotWaitForTheReview(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		time.Sleep(10 * time.Minute)
 		slow := w.Instance.Inject(simulator.Fault{Kind: simulator.SlowReply, Table: "sys_db_object", Delay: 30 * time.Second})
@@ -200,7 +200,7 @@ func TestOthersDoNotWaitForTheReview(t *testing.T) {
 }
 
 func TestRefreshStopsIfTheCheckCannotBeTrusted(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		table(t, w, "incident")
 		w.Instance.Inject(simulator.Fault{Kind: simulator.RangeEmpty, Table: "sys_dictionary", Columns: []string{"sys_updated_on"}})
 		wantStop(t, w.Catalog.Refresh(t.Context()), "query_range")

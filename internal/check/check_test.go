@@ -9,13 +9,10 @@ import (
 
 	"github.com/nowstream/nowstream/internal/check"
 	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
 type world = plantest.World
-
-func run(t *testing.T, test func(t *testing.T, w *world)) { plantest.Run(t, sandbox.Options{}, test) }
 
 func examine(t *testing.T, w *world, yaml string) (*check.Report, string) {
 	report := plantest.Must(check.Run(t.Context(), w.Load(yaml), check.Options{Logger: plantest.Quiet, Dial: w.Network.Dial}))
@@ -33,7 +30,7 @@ func troubles(r *check.Report) []check.Finding {
 const incident = "streams: [{table: incident}]"
 
 func TestAHealthySetUpPassesAndStaysUntouched(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		report, text := examine(t, w, `streams:
   - {table: incident, format: avro}
   - {table: sys_user, changed_only: true}
@@ -62,7 +59,7 @@ func TestAHealthySetUpPassesAndStaysUntouched(t *testing.T) {
 
 // The administrator in this test knows nothing but the remedies, and lifts a restriction only when one names it.
 func TestItsAdviceGetsThroughALockedDownInstance(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		in := w.Instance
 		in.Configure(func(b *simulator.Behavior) { b.TimeZone, b.LiteralsInUserZone = time.FixedZone("", -8*3600), true })
 		fault := func(kind simulator.FaultKind, table string) func() {
@@ -151,7 +148,7 @@ func TestFindings(t *testing.T) {
 		"schema registry at":                 {check.Problem, "streams: [{table: incident, format: avro}]", func(w *world) { w.Registry.SetDown(true) }},
 	} {
 		t.Run(want, func(t *testing.T) {
-			run(t, func(t *testing.T, w *world) {
+			plantest.Run(t, func(t *testing.T, w *world) {
 				if c.setUp != nil {
 					c.setUp(w)
 				}
@@ -167,7 +164,7 @@ func TestFindings(t *testing.T) {
 }
 
 func TestASlowNetworkIsNoMissingIndex(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = 2 * time.Second })
 		if report, text := examine(t, w, incident); len(troubles(report)) > 0 {
 			t.Error(text)
@@ -176,7 +173,7 @@ func TestASlowNetworkIsNoMissingIndex(t *testing.T) {
 }
 
 func TestItGoesOnPastARefusedLogin(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Env["SERVICENOW_PASSWORD"] = "not the password"
 		w.Broker.Stop()
 		w.Registry.SetDown(true)
@@ -189,7 +186,7 @@ func TestItGoesOnPastARefusedLogin(t *testing.T) {
 }
 
 func TestHundredsOfTables(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		for i := range 300 {
 			name := fmt.Sprintf("u_many_%03d", i)
 			w.Instance.CreateTable(simulator.Table{Name: name})

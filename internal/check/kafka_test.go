@@ -22,7 +22,7 @@ func connect(t *testing.T, w *world) *kafka.Cluster {
 }
 
 func TestStateTopicsMustBeCompacted(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		cluster := connect(t, w)
 		defer cluster.Close()
 		plantest.Must(cluster.Admin().CreateTopics(t.Context(), 2, 1, nil, "nowstream.offsets", "nowstream.ledger"))
@@ -43,7 +43,7 @@ func TestKafkaACLs(t *testing.T) {
 			allow(kmsg.ACLResourceTypeTopic, "nowstream", kadm.OpAll), allow(kmsg.ACLResourceTypeTopic, "servicenow.", kadm.OpAll),
 			allow(kmsg.ACLResourceTypeGroup, "nowstream", kadm.OpRead), allow(kmsg.ACLResourceTypeTransactionalId, "nowstream-", kadm.OpWrite)),
 	}}
-	plantest.Run(t, sandbox.Options{Broker: broker}, func(t *testing.T, w *world) {
+	plantest.RunWith(t, sandbox.Options{Broker: broker}, func(t *testing.T, w *world) {
 		as := func(user string) string {
 			return "streams: [{table: incident}, {table: sys_user}]\nkafka: {sasl: {mechanism: PLAIN, password: secret, username: " + user + "}}"
 		}
@@ -59,7 +59,7 @@ func TestKafkaACLs(t *testing.T) {
 func TestAClusterWithoutTransactions(t *testing.T) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), -1)
-	plantest.Run(t, sandbox.Options{Broker: sandbox.BrokerOptions{Versions: versions}}, func(t *testing.T, w *world) {
+	plantest.RunWith(t, sandbox.Options{Broker: sandbox.BrokerOptions{Versions: versions}}, func(t *testing.T, w *world) {
 		_, text := examine(t, w, incident)
 		plantest.WantText(t, text, "the cluster has no transactions", "at_least_once")
 		if report, text := examine(t, w, incident+"\nkafka: {delivery: at_least_once}"); !report.OK {
@@ -69,7 +69,7 @@ func TestAClusterWithoutTransactions(t *testing.T) {
 }
 
 func TestARetypedColumnThatTheRegistryWouldRefuse(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		if err := plantest.Must(w.Plan("table: incident, format: avro")).Register(t.Context()); err != nil {
 			t.Fatal(err)
 		}

@@ -15,7 +15,8 @@ import (
 const defaultReconcileInterval = 15 * time.Minute
 
 // selectRows decides what to ask the instance for, and what tells versions apart.
-func (p *Plan) selectRows(source servicenow.Source, columns []discovery.Column, effective config.Stream, read []string) {
+func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Column) {
+	p, read := r.Plan, r.read
 	if p.Table.IsView() { // its id is made from its members'
 		read = slices.DeleteFunc(read, func(name string) bool { return name == sysID })
 	}
@@ -25,7 +26,7 @@ func (p *Plan) selectRows(source servicenow.Source, columns []discovery.Column, 
 		read = append(read, subject.Table, subject.Column)
 	}
 	p.Rows = servicenow.Select(source, read...)
-	p.Rows.Display = producer.NeedsDisplay(effective, columns, p.known)
+	p.Rows.Display = producer.NeedsDisplay(r.effective, columns, r.known)
 	p.Rows.Everything = len(p.Stream.Fields) == 0 && len(columns) == len(p.Table.Columns) && len(p.Table.Secrets) == 0
 
 	_, hasUpdatedOn := p.Table.Column(updatedOn)

@@ -4,8 +4,10 @@ package plan
 import (
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +58,7 @@ type Plan struct {
 	Format   *producer.Format
 
 	planner  *Planner
-	known    map[string]discovery.Column
+	dotWalks []discovery.Column // what the plan rests on beyond Table
 	subjects []discovery.Subject
 	revision atomic.Uint64 // of the catalog, when the plan was last found to hold
 }
@@ -80,7 +82,7 @@ func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
 		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
 			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)
 	}
-	if reflect.DeepEqual(fresh.Table, old.Table) && reflect.DeepEqual(fresh.known, old.known) && slices.Equal(fresh.Warnings, old.Warnings) {
+	if reflect.DeepEqual(fresh.Table, old.Table) && slices.Equal(fresh.dotWalks, old.dotWalks) && slices.Equal(fresh.Warnings, old.Warnings) {
 		old.revision.Store(fresh.revision.Load())
 		return old, nil
 	}
@@ -115,11 +117,16 @@ func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Pla
 		return nil, err
 	}
 	plan.subjects = plan.Table.Subjects()
-	plan.selectRows(source, columns, r.effective, r.read)
+	r.selectRows(source, columns)
+	for _, name := range slices.Sorted(maps.Keys(r.known)) {
+		if strings.Contains(name, ".") {
+			plan.dotWalks = append(plan.dotWalks, r.known[name])
+		}
+	}
 	plan.chooseMechanisms()
 	plan.Format, err = producer.NewFormat(producer.Spec{
 		Stream: r.effective, Instance: p.cfg.ServiceNow.InstanceName, Topic: plan.Topic,
-		Columns: columns, Known: plan.known, Selection: plan.Rows,
+		Columns: columns, Known: r.known, Selection: plan.Rows,
 	})
 	if err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
@@ -18,8 +17,6 @@ type (
 	world   = plantest.World
 	columns = []simulator.Column
 )
-
-func run(t *testing.T, test func(t *testing.T, w *world)) { plantest.Run(t, sandbox.Options{}, test) }
 
 func warnings(p *plan.Plan) string { return strings.Join(p.Warnings, "\n") }
 
@@ -41,7 +38,7 @@ func TestMechanisms(t *testing.T) {
 		classes   int
 	}
 	const updated, quarter = "sys_updated_on", 15 * time.Minute
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_uncounted", NoModCount: true})
 		for settings, want := range map[string]outcome{
 			"table: incident": {updated, false, "", 0, 1},
@@ -73,7 +70,7 @@ func TestMechanisms(t *testing.T) {
 }
 
 func TestOnlyWhatIsNeededIsRead(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		p := plantest.Must(w.Plan(`table: incident, fields: [number, caller_id.email, sys_updated_by, loud], key_field: correlation_id,
 			headers: [active, loud], set: {loud: upper(short_description)}, mask: {description: blank}`))
 		if want := []string{"active", "caller_id.email", "correlation_id", "number", "short_description", "sys_id"}; !slices.Equal(p.Tracked, want) {
@@ -101,8 +98,8 @@ func TestOnlyWhatIsNeededIsRead(t *testing.T) {
 }
 
 func TestEveryMistakeIsReportedTogether(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
-		_, err := w.Plan(`table: incident, fields: [numbr, variables.laptop], exclude_fields: [descripton], filter: "activ=true^priority=1",
+	plantest.Run(t, func(t *testing.T, w *world) {
+		_, err := w.Plan(`table: incident, fields: [numbr, variables.laptop], exclude_fields: [descrptn], filter: "activ=true^priority=1",
 			key_field: caler_id, headers: [stat], display_values: [impakt], timestamp_field: number, skip_if: urgncy == 1, mask: {close_note: blank}`)
 		mistakes := problem.List(err)
 		if len(mistakes) != 10 || slices.ContainsFunc(mistakes, func(err error) bool { return !problem.IsUsage(err) }) {
@@ -124,7 +121,7 @@ func TestEveryMistakeIsReportedTogether(t *testing.T) {
 }
 
 func TestAnOutageIsNoMistake(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		plantest.Must(w.Plan("table: incident"))
 		w.Instance.Inject(simulator.Fault{Kind: simulator.GatewayError})
 		if _, err := w.Plan("table: incident, fields: [caller_id.email, numbr]"); err == nil || problem.NeedsPerson(err) {
@@ -134,7 +131,7 @@ func TestAnOutageIsNoMistake(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		for settings, want := range map[string]string{
 			"table: incident":                       "",
 			"table: incident, fields: [work_notes]": "sys_journal_field",
@@ -153,7 +150,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestPatterns(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		cfg := w.Load(`
 exclude_tables: [sys_user_gr%]
 streams:
@@ -174,7 +171,7 @@ streams:
 }
 
 func TestReplanKeepsAPlanThatStillHolds(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		old := plantest.Must(w.Plan("table: incident, fields: [number, caller_id.title]"))
 		w.Instance.AddColumn("sys_user", simulator.Column{Name: "u_new"})
 		if same := plantest.Must(replan(t, w, old)); same != old || w.Catalog.Revision() == 0 {
@@ -192,7 +189,7 @@ func TestReplanKeepsAPlanThatStillHolds(t *testing.T) {
 }
 
 func TestReplanFollowsColumns(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		old := plantest.Must(w.Plan(`table: incident, format: avro, headers: [cause, subcategory], display_values: [rfc],
 			rename: {cause: why, dv_rfc: change}, mask: {subcategory: blank}, exclude_fields: [notify]`))
 		w.Instance.AddColumn("task", simulator.Column{Name: "u_new"})
@@ -219,7 +216,7 @@ func TestReplanFollowsColumns(t *testing.T) {
 func TestReplanStopsWhereTheStreamCannotBeRight(t *testing.T) {
 	for _, settings := range []string{"key_field: resolved_at", "filter: resolved_atISEMPTY", "timestamp_field: resolved_at", "skip_if: resolved_at == nil"} {
 		for _, secret := range []bool{false, true} {
-			run(t, func(t *testing.T, w *world) {
+			plantest.Run(t, func(t *testing.T, w *world) {
 				old := plantest.Must(w.Plan("table: incident, " + settings))
 				if secret {
 					w.Instance.RetypeColumn("incident", "resolved_at", "password2")
@@ -232,7 +229,7 @@ func TestReplanStopsWhereTheStreamCannotBeRight(t *testing.T) {
 			})
 		}
 	}
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		old := plantest.Must(w.Plan("table: incident"))
 		w.Instance.Insert("sys_dictionary", simulator.Row{"name": "incident", "element": "sys_updated_on", "internal_type": "password"})
 		if _, err := replan(t, w, old); !problem.NeedsPerson(err) {

@@ -30,16 +30,16 @@ type resolver struct {
 	lenient bool
 	// effective is the stream without the names that were dropped.
 	effective config.Stream
-	// read lists the columns that messages depend on.
-	read []string
-	errs []error
+	// known holds the columns that were found, and read lists those that messages depend on.
+	known map[string]discovery.Column
+	read  []string
+	errs  []error
 	// passing is a failure to read the dictionary, which ends the look-ups.
 	passing error
 }
 
 func newResolver(plan *Plan, lenient bool) *resolver {
-	plan.known = map[string]discovery.Column{}
-	return &resolver{Plan: plan, lenient: lenient, effective: plan.Stream}
+	return &resolver{Plan: plan, lenient: lenient, effective: plan.Stream, known: map[string]discovery.Column{}}
 }
 
 func (r *resolver) err() error {

@@ -62,7 +62,7 @@ func plantSecrets(w *world) {
 }
 
 func TestNoSecretGetsOut(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		plantSecrets(w)
 		for settings, warning := range map[string]string{
 			"table: sys_user":               "",
@@ -99,7 +99,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 }
 
 func TestASecretCannotSteerAStream(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		for _, settings := range []string{
 			"table: sys_user, key_field: user_password", "table: sys_user, filter: user_passwordSTARTSWITHa",
 			"table: sys_user, timestamp_field: u_api_secret", "table: sys_user, set: {copy: user_password}",
@@ -114,7 +114,7 @@ func TestASecretCannotSteerAStream(t *testing.T) {
 }
 
 func TestAuditRowsFollowTheDictionary(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		p := plantest.Must(w.Plan("table: sys_audit"))
 		w.Instance.AddColumn("task", simulator.Column{Name: "u_pin", Type: "password"})
 		w.Instance.Update("incident", w.Instance.IDs("incident")[0], simulator.Row{"u_pin": canary, "cause": "harmless"})
@@ -136,7 +136,7 @@ func TestAuditRowsFollowTheDictionary(t *testing.T) {
 }
 
 func TestAViewsIDIsMadeOfItsMembers(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		user := w.Instance.IDs("sys_user")[0]
 		id := w.Instance.Insert("incident", simulator.Row{"caller_id": user}) + ":" + user
 		text := plantest.Must(published(t, w, plantest.Must(w.Plan("table: incident_caller, fields: [inc_number]"))))
@@ -145,7 +145,7 @@ func TestAViewsIDIsMadeOfItsMembers(t *testing.T) {
 }
 
 func TestSixHundredColumns(t *testing.T) {
-	run(t, func(t *testing.T, w *world) {
+	plantest.Run(t, func(t *testing.T, w *world) {
 		wide := simulator.Table{Name: "u_wide", Columns: columns{{Name: "u_pin", Type: "password"}}}
 		for i := range 600 {
 			wide.Columns = append(wide.Columns, simulator.Column{Name: fmt.Sprint("u_rather_long_column_", i)})

@@ -7,13 +7,8 @@ import (
 
 	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/preview"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
-
-func run(t *testing.T, test func(t *testing.T, w *plantest.World)) {
-	plantest.Run(t, sandbox.Options{}, test)
-}
 
 func look(t *testing.T, w *plantest.World, settings string) (*preview.Report, string) {
 	report := plantest.Must(preview.Run(t.Context(), w.Config.ServiceNow, w.Client, plantest.Must(w.Plan(settings))))
@@ -29,7 +24,7 @@ func countOf(rows []simulator.Row, matches func(simulator.Row) bool) int64 {
 }
 
 func TestCountsMatchTheTable(t *testing.T) {
-	run(t, func(t *testing.T, w *plantest.World) {
+	plantest.Run(t, func(t *testing.T, w *plantest.World) {
 		// The clock stands at the first second of a month, which must count once.
 		w.Instance.Insert("incident", simulator.Row{"priority": "4"})
 		report, text := look(t, w, "table: task, filter: priority!=1^NQactive=false")
@@ -67,7 +62,7 @@ func TestCountsMatchTheTable(t *testing.T) {
 }
 
 func TestRelatedRecordsAreScaledFromASample(t *testing.T) {
-	run(t, func(t *testing.T, w *plantest.World) {
+	plantest.Run(t, func(t *testing.T, w *plantest.World) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_big"})
 		for range 1000 {
 			id := w.Instance.Insert("u_big", nil)
@@ -83,7 +78,7 @@ func TestRelatedRecordsAreScaledFromASample(t *testing.T) {
 }
 
 func TestWhatCannotBeCountedIsANote(t *testing.T) {
-	run(t, func(t *testing.T, w *plantest.World) {
+	plantest.Run(t, func(t *testing.T, w *plantest.World) {
 		w.Instance.DenyTable("sys_audit")
 		w.Instance.Inject(simulator.Fault{Kind: simulator.RangeIgnored, Table: "incident", Columns: []string{"sys_created_on"}})
 		w.Instance.CreateTable(simulator.Table{Name: "u_bare", Label: "\x1b[2J\nBare", NoTimestamps: true})
@@ -98,7 +93,7 @@ func TestWhatCannotBeCountedIsANote(t *testing.T) {
 }
 
 func TestViewAndStart(t *testing.T) {
-	run(t, func(t *testing.T, w *plantest.World) {
+	plantest.Run(t, func(t *testing.T, w *plantest.World) {
 		if view, _ := look(t, w, "table: incident_caller"); view.Rows != 30 || len(view.Months) != 12 || len(view.Notes) != 0 {
 			t.Errorf("%+v", view)
 		}

@@ -29,7 +29,10 @@ type World struct {
 }
 
 // Run runs a test in a synctest bubble.
-func Run(t *testing.T, options sandbox.Options, test func(t *testing.T, w *World)) {
+func Run(t *testing.T, test func(t *testing.T, w *World)) { RunWith(t, sandbox.Options{}, test) }
+
+// RunWith is Run for a sandbox with options.
+func RunWith(t *testing.T, options sandbox.Options, test func(t *testing.T, w *World)) {
 	synctest.Test(t, func(t *testing.T) {
 		box := Must(sandbox.StartVirtual(options))
 		defer box.Close()
