@@ -74,8 +74,8 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 		content.inflate = s
 	}
 	err = c.judge(call, login, &Reply{Status: response.StatusCode, Header: response.Header, Body: content})
-	if err != nil && content.failure != nil && call.answered {
-		return content.failure
+	if content.failure != nil && errors.Is(err, ErrBadReply) {
+		return content.failure // says more than a parser's complaint about the end of its input
 	}
 	if !call.Streaming {
 		// A connection is kept only if its reply was read to the end.

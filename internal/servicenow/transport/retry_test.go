@@ -219,6 +219,19 @@ func TestErrorsOfTheReader(t *testing.T) {
 	})
 }
 
+func TestTheReadersOwnErrorOutranksACutBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		own := errors.New("the caller's own")
+		err := newRig(t, loggedIn(faults["cut"].serve)).Do(t.Context(), incidents, func(reply *Reply) error {
+			_, _ = io.ReadAll(reply.Body)
+			return own
+		})
+		if !errors.Is(err, own) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestStatusErrorIsBoundedPrintableAndFreeOfSecrets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, loggedIn(func(w http.ResponseWriter, req *http.Request) {
