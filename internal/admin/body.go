@@ -63,8 +63,7 @@ type message struct {
 	Message string `json:"message"`
 }
 
-// decode reads a JSON body of the given shape. An empty body is the zero value, and an unknown key a mistake:
-// a misspelt one could otherwise turn a narrow request into a wide one.
+// decode reads a JSON body of the given shape. An empty body is the zero value.
 func decode[T any](r *http.Request, shape string) (body T, err error) {
 	text, err := io.ReadAll(r.Body)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -76,11 +75,16 @@ func decode[T any](r *http.Request, shape string) (body T, err error) {
 	if len(text) == 0 {
 		return body, nil
 	}
+	return parse[T](text, shape)
+}
+
+// parse refuses an unknown key, since a misspelt one could turn a narrow request into a wide one.
+func parse[T any](text []byte, shape string) (body T, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&body)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("unexpected %s before byte %d", mistyped.Value, mistyped.Offset) // Its own text names Go types.
+		err = fmt.Errorf("unexpected %s at .%s", mistyped.Value, mistyped.Field) // Its own text names Go types.
 	} else if err == nil && decoder.InputOffset() < int64(len(text)) {
 		err = errors.New("more follows the first JSON value")
 	}

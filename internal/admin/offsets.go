@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"net/http"
 	"time"
 
@@ -23,7 +24,8 @@ type offsetList struct {
 
 type partitionOffset struct {
 	Partition sourcePartition `json:"partition"`
-	Offset    *offset         `json:"offset"`
+	// Offset is raw, so that one that was forgotten differs from null, which starts a backfill.
+	Offset json.RawMessage `json:"offset"`
 }
 
 type sourcePartition struct {
@@ -53,11 +55,15 @@ func (s *server) offsets(w http.ResponseWriter, r *http.Request, st stream) erro
 	}
 	list := offsetList{[]partitionOffset{}}
 	if !at.IsZero() {
-		o := &offset{Time: at.UTC().Format(time.RFC3339), Settled: c.Settled, CaughtUp: c.CaughtUp}
+		o := offset{Time: at.UTC().Format(time.RFC3339), Settled: c.Settled, CaughtUp: c.CaughtUp}
 		if c.Backfill != nil {
 			o.Backfill = &status.Progress{Rows: c.Backfill.Rows, Total: c.Backfill.Total}
 		}
-		list.Offsets = append(list.Offsets, partitionOffset{sourcePartition{table}, o})
+		text, err := json.Marshal(o)
+		if err != nil {
+			return err
+		}
+		list.Offsets = append(list.Offsets, partitionOffset{sourcePartition{table}, text})
 	}
 	return reply(w, http.StatusOK, list)
 }
@@ -74,15 +80,22 @@ func (s *server) alterOffsets(w http.ResponseWriter, r *http.Request, st stream)
 	if given.Partition.Table != st.Table {
 		return problem.Usagef("%s does not read the table %.80q", st.Name, given.Partition.Table).Remedyf(`give the partition as {"table": %q}`, st.Table)
 	}
-	request, err := given.Offset.request()
+	request, err := given.request()
 	if err != nil {
 		return err
 	}
 	return s.moveCursor(w, r, st, request, "altered")
 }
 
-// request returns what puts a cursor at the offset. A nil offset starts afresh.
-func (o *offset) request() (control.Request, error) {
+// request returns what puts a cursor at the offset. A null offset starts afresh.
+func (p partitionOffset) request() (control.Request, error) {
+	if p.Offset == nil {
+		return control.Request{}, problem.Usagef("the partition has no offset").Remedyf("give one, or null to start afresh")
+	}
+	o, err := parse[*offset](p.Offset, offsetsShape)
+	if err != nil {
+		return control.Request{}, err
+	}
 	if o == nil {
 		return control.Request{Action: control.Reset}, nil
 	}

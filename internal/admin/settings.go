@@ -20,7 +20,10 @@ const (
 	tasksKey = "tasks.max"
 )
 
-const settingsShape = `{"table": "incident", "fields": "number,state"}`
+const (
+	settingsShape = `{"table": "incident", "fields": "number,state"}`
+	maxKeys       = 1000
+)
 
 // settings is a definition as clients send it. A null value removes its key.
 type settings map[string]*scalar
@@ -57,6 +60,9 @@ func (given settings) over(base map[string]string) map[string]string {
 
 // check returns the stream that a definition describes, or its mistakes. An error means that it could not tell.
 func (s *server) check(ctx context.Context, name string, flat map[string]string) (config.Stream, []*config.SettingError, error) {
+	if len(flat) > maxKeys {
+		return config.Stream{}, nil, problem.Usagef("the definition has more than %d keys", maxKeys).Remedyf("put a stream that large in the workers' file")
+	}
 	checked, err := s.Backend.Config().StreamFromFlat(name, flat)
 	found := append(connectMistakes(name, flat), problem.List(err)...)
 	if len(found) == 0 {
