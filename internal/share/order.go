@@ -1,0 +1,97 @@
+package share
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// longestOrderedText is the longest string that the instance's database sorts in full and that fits a URL twice.
+const longestOrderedText = 255
+
+// orderedTexts are the text types that the instance sorts by the value that it returns.
+var orderedTexts = []string{"string", "char", "choice", "email", "GUID", "sys_class_name", "table_name", "field_name", "ph_number"}
+
+// part is one scan.
+type part struct {
+	table      string
+	where      query.Query
+	by         string
+	descending bool
+}
+
+func orderOf(s config.Share) (column string, descending bool) {
+	column, descending = strings.CutPrefix(s.OrderBy, "-")
+	return column, descending
+}
+
+// orderedParts returns the scans that give the live table's rows in order. No range condition matches
+// an empty value, so those rows come last, in a scan of their own.
+func (t *tables) orderedParts(ctx context.Context) ([]part, error) {
+	table := t.base().Table
+	name, descending := orderOf(t.settings)
+	if name == "" || name == sysID && !table.IsView() {
+		return []part{{table: table.Name, descending: descending}}, nil
+	}
+	column, err := t.Instance.Catalog.Resolve(ctx, table, name)
+	if err == nil {
+		err = t.checkOrderable(ctx, column)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("order_by: %w", err)
+	}
+	filled := query.Where(name, "ISNOTEMPTY", "")
+	parts := []part{{table.Name, filled, name, descending}}
+	if schema.KindOf(column.Type) == schema.Boolean { // which has no range conditions at all
+		parts = []part{{table: table.Name, where: query.And(filled, query.Equal(name, "false"))}, {table: table.Name, where: query.Equal(name, "true")}}
+		if descending {
+			slices.Reverse(parts)
+		}
+	}
+	return append(parts, part{table: table.Name, where: query.Equal(name, "")}), nil
+}
+
+func (t *tables) checkOrderable(ctx context.Context, column discovery.Column) error {
+	const remedy = "order by one of the table's own date, number, boolean or short string columns"
+	kind := schema.KindOf(column.Type)
+	switch {
+	case strings.Contains(column.Name, "."), column.Name == sysID:
+		return problem.Usagef("%s is not a stored column of %s", column.Name, t.settings.Table).Remedyf(remedy)
+	case kind != schema.Text && kind != schema.Reference:
+		return nil
+	case !slices.Contains(orderedTexts, column.Type):
+		return problem.Usagef("%s has the type %s, which the instance does not sort by its value", column.Name, column.Type).Remedyf(remedy)
+	}
+	details, err := t.columnDetails(ctx, t.base().Table)
+	if length := details[column.Name].MaxLength; length > longestOrderedText {
+		return problem.Usagef("%s holds up to %d characters, and the instance sorts only strings of up to %d reliably", column.Name, length, longestOrderedText).Remedyf(remedy)
+	}
+	return err
+}
+
+// orderedRows returns the rows of a page up to its Next. One that cannot be a position, because it hides
+// the column or holds a script there, comes again with the next page if it stands at the end of this one.
+func orderedRows(by string, selection *servicenow.Selection, page *servicenow.Page) ([]servicenow.Row, error) {
+	rows := page.Rows
+	if by == "" || page.End {
+		return rows, nil
+	}
+	if utf8.RuneCountInString(page.Next[0]) > longestOrderedText {
+		return nil, problem.Stopf("order_by: a row has more than %d characters in %s, though the dictionary allows no more", longestOrderedText, by).
+			Remedyf("order by another column, with --restart")
+	}
+	field := selection.Index(by)
+	for len(rows) > 0 && (!rows[len(rows)-1].Has(field) || !query.Literal(rows[len(rows)-1].Get(by))) {
+		rows = rows[:len(rows)-1]
+	}
+	return rows, nil
+}

@@ -1,0 +1,154 @@
+package share
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/endpoint"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/stored"
+)
+
+// A share's records in the offsets topic, all in its partition.
+const (
+	kindCursor  control.Kind = "share"         // share/NAME
+	kindHistory control.Kind = "share-history" // share-history/NAME
+	kindNote    control.Kind = "share-note"    // share-note/NAME/RUN/NUMBER
+)
+
+// keptRuns is the length of a share's history.
+const keptRuns = 50
+
+// position is a share's cursor.
+type position struct {
+	Run Run `json:"run"`
+	// Slot is the last due time for which a run was started.
+	Slot time.Time `json:"slot,omitzero"`
+	// Written is when the cursor was, on the writer's clock.
+	Written   time.Time  `json:"written"`
+	Baselines []baseline `json:"baselines,omitempty"`
+
+	// The rest is there only while Run is unfinished.
+	Settings digests          `json:"settings,omitempty"`
+	Notes    int              `json:"notes,omitzero"`
+	Tables   *tablePosition   `json:"tables,omitempty"`
+	Endpoint *endpoint.Cursor `json:"endpoint,omitempty"`
+}
+
+// tablePosition is the work that is left, the most urgent first.
+type tablePosition struct {
+	// Files are attachments to download; the first may be partly done.
+	Files []file `json:"files,omitempty"`
+	// Leads are reads of the related records of Parents, which are published.
+	Leads   []lead `json:"leads,omitempty"`
+	Parents []ref  `json:"parents,omitempty"`
+	// Pending are rows to fetch by id.
+	Pending []ref `json:"pending,omitempty"`
+	pass
+
+	// Archives are the ar_ tables that existed when the run began.
+	Archives []string `json:"archives,omitempty"`
+	// Undefined are the classes whose definition is still to be published.
+	Undefined    []string      `json:"undefined,omitempty"`
+	Confirmation *confirmation `json:"confirmation,omitempty"`
+}
+
+// pass is how far one reading of the selection has come. A confirmation makes another.
+type pass struct {
+	// Part counts the finished scans, and Ranges is what is left of the next, or nothing before it is begun.
+	Part   int            `json:"part,omitzero"`
+	Ranges []cursor.Range `json:"ranges,omitempty"`
+	// IDs counts the ids that have been taken from the list.
+	IDs int `json:"ids,omitzero"`
+	// Taken counts rows towards the limit.
+	Taken int `json:"taken,omitzero"`
+}
+
+// ref names a row and the table that has it.
+type ref struct {
+	ID    string `json:"id"`
+	Table string `json:"in"`
+}
+
+// note holds what one transaction adds to the lists that may outgrow a cursor.
+type note struct {
+	NotFound []string `json:"not_found,omitempty"`
+	// Border holds the marks, eight bytes each, of the versions that the next since_last run will meet again.
+	Border []byte `json:"border,omitempty"`
+}
+
+func noteName(share string, run, number int) string {
+	return fmt.Sprintf("%s/%d/%d", share, run, number)
+}
+
+func readNotes(board *control.Board, share string, run, count int) (all note, err error) {
+	for number := range count {
+		n, err := load[note](board, kindNote, noteName(share, run, number))
+		if err != nil {
+			return note{}, unusable(share, err)
+		}
+		all.NotFound, all.Border = append(all.NotFound, n.NotFound...), append(all.Border, n.Border...)
+	}
+	return all, nil
+}
+
+// load returns the zero value for a record that does not exist.
+func load[T any](board *control.Board, kind control.Kind, name string) (value T, err error) {
+	if text := board.Value(kind, name); text != nil {
+		return stored.Unmarshal[T](text)
+	}
+	return value, nil
+}
+
+func unusable(share string, err error) error {
+	p := problem.Stopf("cannot use the stored state of share %s: %w", share, err)
+	if errors.Is(err, stored.ErrNewer) {
+		return p.Remedyf("upgrade nowstream, or start afresh with `nowstream share %s --restart`", share)
+	}
+	return p.Remedyf("start afresh with `nowstream share %s --restart`", share)
+}
+
+// Standing is what a schedule needs to know of a share.
+type Standing struct {
+	// Last is the newest run; its Number is 0 if there was none.
+	Last Run
+	// Slot is the last due time for which a run was started.
+	Slot time.Time
+	// Written is when the cursor last moved.
+	Written time.Time
+}
+
+func (p position) standing() Standing { return Standing{p.Run, p.Slot, p.Written} }
+
+// StandingOf reads a share's cursor.
+func StandingOf(board *control.Board, name string) (Standing, error) {
+	at, err := load[position](board, kindCursor, name)
+	if err != nil {
+		return Standing{}, unusable(name, err)
+	}
+	return at.standing(), nil
+}
+
+type history struct {
+	Runs []Run `json:"runs"` // newest first
+}
+
+// History returns a share's last runs, newest first, an unfinished one included.
+func History(board *control.Board, name string) ([]Run, error) {
+	now, err := StandingOf(board, name)
+	if err != nil {
+		return nil, err
+	}
+	past, err := load[history](board, kindHistory, name)
+	if err != nil {
+		return nil, unusable(name, err)
+	}
+	runs := []Run{}
+	if now.Last.Outcome == Unfinished {
+		runs = append(runs, now.Last)
+	}
+	return append(runs, past.Runs...), nil
+}
