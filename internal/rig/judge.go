@@ -34,7 +34,7 @@ func (r *Rig) Judge(j Judgement) {
 	if j.Topic == "" {
 		j.Topic = "servicenow." + j.Table
 	}
-	findings := j.findings(r.Messages(j.Topic), r.Instance.History(j.Table), r.Instance.Rows(j.Table))
+	findings := j.Findings(r.Messages(j.Topic), r.Instance.History(j.Table), r.Instance.Rows(j.Table))
 	if strings.Contains(r.Logs(), simulator.SecretMarker) {
 		findings = append(findings, "secret: in the log")
 	}
@@ -43,7 +43,8 @@ func (r *Rig) Judge(j Judgement) {
 	}
 }
 
-func (j Judgement) findings(messages []Message, history []simulator.Version, table []simulator.Row) (findings []string) {
+// Findings lists what is wrong with the messages, given the versions that the table has held and its rows now.
+func (j Judgement) Findings(messages []Message, history []simulator.Version, table []simulator.Row) (findings []string) {
 	held, published := map[string][]simulator.Version{}, map[string][]Message{}
 	for _, version := range history {
 		held[version.ID] = append(held[version.ID], version)

@@ -16,6 +16,15 @@ type Message struct {
 	At      time.Time
 }
 
+// MessageOf returns a record's message.
+func MessageOf(record *kgo.Record) Message {
+	m := Message{Key: string(record.Key), Raw: record.Value, Headers: map[string]string{}, At: record.Timestamp}
+	for _, header := range record.Headers {
+		m.Headers[header.Key] = string(header.Value)
+	}
+	return m
+}
+
 // ID returns the row's id.
 func (m Message) ID() string { return m.Headers["nowstream.sys_id"] }
 
@@ -68,11 +77,7 @@ func (r *Rig) Messages(topic string) []Message {
 			return rd.messages
 		}
 		for _, record := range records {
-			m := Message{Key: string(record.Key), Raw: record.Value, Headers: map[string]string{}, At: record.Timestamp}
-			for _, header := range record.Headers {
-				m.Headers[header.Key] = string(header.Value)
-			}
-			rd.messages = append(rd.messages, m)
+			rd.messages = append(rd.messages, MessageOf(record))
 		}
 	}
 }

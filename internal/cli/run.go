@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nowstream/nowstream/connector"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/status"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var once bool
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the streams",
+		Long: `Run the streams, as one of the workers that share a name.
+
+SIGTERM or Ctrl-C ends the worker cleanly. SIGHUP reads the file again; a bad file changes nothing.
+With --once, the worker catches up to the present, prints what it published and exits.`,
+		Example: `  SERVICENOW_URL=https://acme.service-now.com SERVICENOW_USERNAME=kafka SERVICENOW_PASSWORD=... \
+  KAFKA_BROKERS=localhost:9092 NOWSTREAM_TABLES=incident,sys_user nowstream run
+
+  nowstream run --once --config nowstream.yaml`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd.Context(), once) },
+	}
+	cmd.Flags().BoolVar(&once, "once", false, "catch up to the present, then exit")
+	return a.reporting(cmd)
+}
+
+func (a *app) run(ctx context.Context, once bool) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	cfg, err := a.load(config.NeedInstance, config.NeedKafka)
+	if err != nil {
+		return err
+	}
+	worker := connector.New(cfg, connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel))
+	defer background(ctx, func(ctx context.Context) { a.reloadOn(ctx, hangups, worker) })()
+	stopBar := a.stderr.watchProgress("backfill", func() status.Progress { return backfillProgress(worker.Streams()) })
+	defer stopBar()
+	if !once {
+		return worker.Run(ctx)
+	}
+	err = worker.RunOnce(ctx)
+	stopBar()
+	if streams := worker.Streams(); err == nil || len(streams) > 0 {
+		err = errors.Join(err, a.summarize(streams))
+	}
+	return err
+}
+
+func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, worker *connector.Connector) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+		}
+		cfg, err := config.Load(a.configPath)
+		if err == nil {
+			err = worker.Reload(ctx, cfg)
+		}
+		if err != nil && ctx.Err() == nil {
+			a.log.Error("the configuration was not reloaded, and nothing has changed", "cause", err)
+		}
+	}
+}
+
+// backfillProgress adds up the streams' backfills, and is zero when none is under way.
+func backfillProgress(streams []status.Stream) (sum status.Progress) {
+	var finished int64
+	for _, s := range streams {
+		if s.Backfill == nil {
+			finished += s.Counts.Inserts
+		} else if s.State == status.Running {
+			sum.Rows, sum.Total = sum.Rows+s.Backfill.Rows, sum.Total+s.Backfill.Total
+		}
+	}
+	if sum == (status.Progress{}) {
+		return sum
+	}
+	// Streams that are done stay in the sum, or the bar would fall back as each one ends.
+	return status.Progress{Rows: sum.Rows + finished, Total: sum.Total + finished}
+}
+
+func (a *app) summarize(streams []status.Stream) error {
+	return a.report(append([]status.Stream{}, streams...), func(w io.Writer) error {
+		t := table{{"STREAM", "TOPIC", "INSERTS", "UPDATES", "DELETES", "DEAD LETTERS"}}
+		for _, s := range streams {
+			t.add(s.Name, s.Topic, count(s.Counts.Inserts), count(s.Counts.Updates), count(s.Counts.Deletes), count(s.Counts.DeadLetters))
+		}
+		return t.write(w)
+	})
+}
