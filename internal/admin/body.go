@@ -44,13 +44,15 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 
 // reply fails only before anything is written.
 func reply[T any](w http.ResponseWriter, code int, body T) error {
-	text, err := json.Marshal(body)
-	if err != nil {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // Queries are full of < and >, and no browser takes this type for a page.
+	if err := encoder.Encode(body); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_, _ = w.Write(append(text, '\n')) // A reader that left needs no answer.
+	_, _ = text.WriteTo(w) // A reader that left needs no answer.
 	return nil
 }
 

@@ -57,6 +57,15 @@ func TestOwnStatusIsFresherThanTheRecord(t *testing.T) {
 	w.ask("GET /status").has(200).at("streams/0/state", `"FAILED"`).at("streams/0/worker_id", `"one:8083"`)
 }
 
+func TestAWorkerDoesNotBelieveItsOwnOldRecord(t *testing.T) {
+	before := start(t, setup{})
+	restarted := start(t, setup{broker: before.broker, bystander: true, file: "  - table: problem"})
+	restarted.ask("PUT /connectors/sys_user/pause").has(202)
+	for name, state := range map[string]string{"incident": "UNASSIGNED", "problem": "UNASSIGNED", "sys_user": "PAUSED"} {
+		restarted.ask("GET /connectors/"+name+"/status").has(200).at("connector", `{"state": "`+state+`", "worker_id": ""}`)
+	}
+}
+
 func TestStreamsWithoutAnOwner(t *testing.T) {
 	w := start(t, setup{bystander: true})
 	removed := []status.Stream{{Name: "removed_long_ago", State: status.Running}}

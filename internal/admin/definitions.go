@@ -45,7 +45,8 @@ func (s *server) create(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (s *server) putConfig(w http.ResponseWriter, r *http.Request) error {
+// writeConfig replaces a definition for PUT, and changes some of its keys for PATCH.
+func (s *server) writeConfig(w http.ResponseWriter, r *http.Request) error {
 	given, err := decode[settings](r, settingsShape)
 	if err != nil {
 		return err
@@ -55,28 +56,16 @@ func (s *server) putConfig(w http.ResponseWriter, r *http.Request) error {
 		if err := s.writable(name); err != nil {
 			return err
 		}
-		return s.define(w, r, name, given.over(nil), status.Running)
-	})
-}
-
-func (s *server) patchConfig(w http.ResponseWriter, r *http.Request) error {
-	given, err := decode[settings](r, settingsShape)
-	if err != nil {
-		return err
-	}
-	name := r.PathValue("name")
-	return s.exclusively(r.Context(), func() error {
-		if err := s.writable(name); err != nil {
-			return err
+		var base map[string]string
+		if r.Method == http.MethodPatch {
+			if base, err = s.Board.Definition(name); err != nil {
+				return problem.Stopf("cannot use the stored definition of %s: %w", name, err).Remedyf("upgrade this worker, or replace it with PUT")
+			}
+			if base == nil {
+				return errNoConnector(name)
+			}
 		}
-		flat, err := s.Board.Definition(name)
-		if err != nil {
-			return problem.Stopf("cannot use the stored definition of %s: %w", name, err).Remedyf("upgrade this worker, or replace it with PUT")
-		}
-		if flat == nil {
-			return errNoConnector(name)
-		}
-		return s.define(w, r, name, given.over(flat), status.Running)
+		return s.define(w, r, name, given.over(base), status.Running)
 	})
 }
 

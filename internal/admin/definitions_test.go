@@ -135,6 +135,8 @@ func TestPluginsAndValidation(t *testing.T) {
 		at("configs/format/value", `{"name": "format", "value": "json", "recommended_values": ["json", "avro"], "errors": [], "visible": true}`)
 	w.ask(validate+`{"table": "incidnet"}`).has(200).at("error_count", `1`).
 		at("configs/table/value/errors", `["there is no table incidnet; did you mean incident?"]`)
+	w.ask(validate+`{"table": "incident", "filter": "priorty=1"}`).has(200).
+		at("configs/filter/value/errors", `["filter: there is no column priorty; did you mean priority?"]`)
 
 	bad := w.ask(validate+`{"table": "problem", "page_size": "many", "password": "s3cret"}`).has(200).at("error_count", `2`).
 		at("configs/page_size/value/value", `"many"`).at("configs/table/value/errors", `[]`)

@@ -150,7 +150,7 @@ func pageWithAThousandStreams(t *testing.T, browser *rod.Browser) {
 	p := open(t, browser, w.url+"/ui")
 	const top = "#streams tbody:nth-of-type(-n+4) .name"
 	p.shows(top, "u_table_900", "u_table_800", "u_table_700", "incident")
-	p.shows("#lag, #lag-note", "10 m", "u_table_800")
+	p.shows("#lag, #lag-note", "10m", "u_table_800")
 	p.shows("#filters b", "1,000", "3", "997", "0")
 	equal(t, len(p.MustElements("#streams tbody")), 50)
 	p.click("#next")

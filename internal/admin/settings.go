@@ -76,11 +76,20 @@ func (s *server) check(ctx context.Context, name string, flat map[string]string)
 	for _, err := range found {
 		mistake, ok := errors.AsType[*config.SettingError](err)
 		if !ok {
-			mistake = &config.SettingError{Key: "table", Err: err}
+			mistake = &config.SettingError{Key: keyOf(err, flat), Err: err}
 		}
 		mistakes = append(mistakes, mistake)
 	}
 	return checked, mistakes, nil
+}
+
+// keyOf finds the setting that a dictionary's complaint is about, which it names first, as in "filter: …".
+func keyOf(err error, flat map[string]string) string {
+	key, _, _ := strings.Cut(err.Error(), ":")
+	if _, given := flat[key]; given {
+		return key
+	}
+	return "table"
 }
 
 // connectMistakes checks the keys that are Connect's, and no stream's.

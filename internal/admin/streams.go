@@ -30,9 +30,15 @@ func (s *server) streams(worker status.Worker) []stream {
 	}
 	all := map[string]stream{}
 	for _, reported := range s.Board.Statuses(known, s.Backend.Config().ServiceNow.InstanceName) {
+		if reported.Worker == worker.ID {
+			// If the worker still runs the stream, it says so below. If not, its own record is out of date.
+			reported.State, reported.Worker, reported.Waiting, reported.Error, reported.Remedy = status.Unassigned, "", "", "", ""
+			if target := s.Board.Target(reported.Name); target != status.Running {
+				reported.State = target
+			}
+		}
 		// A record outlives the removal of a stream, so only another live worker's word keeps an unknown one listed.
-		runsElsewhere := reported.Worker != "" && reported.Worker != worker.ID
-		if runsElsewhere || settings[reported.Name] != nil {
+		if reported.Worker != "" || settings[reported.Name] != nil {
 			all[reported.Name] = stream{reported, settings[reported.Name]}
 		}
 	}

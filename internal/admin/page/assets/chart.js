@@ -10,7 +10,8 @@ function shape(tag, attributes) {
 }
 
 // sparkline draws a series, newest at the right, and returns the scales that it chose.
-export function sparkline(box, { points }) {
+export function sparkline(box, series, detail = 32) {
+  const points = thin(series.points, detail);
   if (!box.firstChild) {
     const svg = shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true });
     svg.append(shape("path", { class: "area" }), shape("path", { class: "line" }));
@@ -28,13 +29,22 @@ export function sparkline(box, { points }) {
 
 // chart is a sparkline with its scales written on it.
 export function chart(box, series) {
-  const { span, top } = sparkline(box, series);
+  const { span, top } = sparkline(box, series, Infinity);
   if (!box.classList.contains("scaled")) {
     box.classList.add("scaled");
     box.append(element("span", { className: "peak" }), element("span", { className: "from" }), element("span", { className: "until" }, "now"));
   }
   write(find(".peak", box), `${format.short(top)}/s`);
   write(find(".from", box), `${Math.round(span / 60_000)} min ago`);
+}
+
+// thin averages neighbours, since more points than a small drawing can show only blur it.
+function thin(points, most) {
+  const step = Math.max(1, Math.ceil(points.length / most));
+  return Array.from({ length: Math.ceil(points.length / step) }, (_, i) => {
+    const run = points.slice(i * step, (i + 1) * step);
+    return [run.at(-1)[0], run.reduce((sum, [, value]) => sum + value, 0) / run.length];
+  });
 }
 
 function roundUp(value) {

@@ -17,8 +17,8 @@ export function bytes(n) {
 
 export function duration(seconds) {
   const s = Math.max(0, Math.round(seconds));
-  const pair = (large, unit, small, smallUnit) => `${Math.floor(large)} ${unit}` + (small >= 1 ? ` ${Math.floor(small)} ${smallUnit}` : "");
-  if (s < 60) return `${s} s`;
+  const pair = (large, unit, small, smallUnit) => `${Math.floor(large)}${unit}` + (small >= 1 ? ` ${Math.floor(small)}${smallUnit}` : "");
+  if (s < 60) return `${s}s`;
   if (s < 3600) return pair(s / 60, "m", s % 60, "s");
   if (s < 86400) return pair(s / 3600, "h", (s % 3600) / 60, "m");
   return pair(s / 86400, "d", (s % 86400) / 3600, "h");
