@@ -104,6 +104,8 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	if web.Shutdown(grace) != nil {
 		err = web.Close()
 	}
-	<-ended
+	if served := <-ended; !errors.Is(served, http.ErrServerClosed) {
+		return served
+	}
 	return err
 }

@@ -7,7 +7,10 @@ import (
 )
 
 // Version and Commit are for the linker to set: -ldflags "-X github.com/nowstream/nowstream/internal/version.Version=v1.0.0".
-var Version, Commit string
+var (
+	Version string
+	Commit  string
+)
 
 // Info returns the release and the commit: those that the linker was given, or else those that Go recorded.
 func Info() (version, commit string) {
