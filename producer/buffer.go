@@ -1,0 +1,87 @@
+package producer
+
+import (
+	"github.com/hamba/avro/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/internal/transform"
+)
+
+// Buffer stores the records of one transaction, so that encoding allocates nothing once it has grown.
+// The zero value is ready. It serves one goroutine at a time, and must not be copied once used.
+type Buffer struct {
+	records slab[kgo.Record]
+	headers slab[kgo.RecordHeader]
+	bytes   slab[byte]
+
+	// The message being built.
+	pending []kgo.RecordHeader
+	text    []byte
+	avro    avro.Writer
+	scratch transform.Scratch
+}
+
+// Reset frees the memory for reuse. Call it only when Kafka has answered for every record built in the buffer.
+func (b *Buffer) Reset() {
+	b.records.reset()
+	b.headers.reset()
+	b.bytes.reset()
+}
+
+// The sizes of the largest chunks. A few hundred kilobytes waste little at a chunk's end or in the last chunk.
+const (
+	recordsPerChunk = 512
+	headersPerChunk = 4096
+	bytesPerChunk   = 256 << 10
+)
+
+// keep copies bytes into the buffer. The copy is never nil, which Kafka would take for null.
+func (b *Buffer) keep(text []byte) []byte {
+	kept := b.bytes.take(len(text), bytesPerChunk)
+	copy(kept, text)
+	return kept
+}
+
+// join is keep for a prefix and some text.
+func join[T string | []byte](b *Buffer, prefix string, text T) []byte {
+	kept := b.bytes.take(len(prefix)+len(text), bytesPerChunk)
+	copy(kept[copy(kept, prefix):], text)
+	return kept
+}
+
+func (b *Buffer) addHeader(name string, value []byte) {
+	b.pending = append(b.pending, kgo.RecordHeader{Key: name, Value: value})
+}
+
+// record finishes the message, with the headers added since it was begun.
+func (b *Buffer) record(topic string, key, value []byte) *kgo.Record {
+	headers := b.headers.take(len(b.pending), headersPerChunk)
+	copy(headers, b.pending)
+	record := &b.records.take(1, recordsPerChunk)[0]
+	*record = kgo.Record{Topic: topic, Key: key, Value: value, Headers: headers}
+	return record
+}
+
+// slab hands out slices that stay where they are while it grows. Its chunks start small and double,
+// so that a quiet stream holds next to nothing.
+type slab[T any] struct {
+	chunks        [][]T
+	current, used int
+}
+
+func (s *slab[T]) take(n, largest int) []T {
+	if n > largest/4 {
+		return make([]T, n) // one huge row must not stay in memory for good
+	}
+	for ; s.current < len(s.chunks); s.current, s.used = s.current+1, 0 {
+		if chunk := s.chunks[s.current]; s.used+n <= len(chunk) {
+			s.used += n
+			return chunk[s.used-n : s.used : s.used]
+		}
+	}
+	const doublings = 7
+	s.chunks = append(s.chunks, make([]T, max(n, largest>>max(0, doublings-len(s.chunks)))))
+	return s.take(n, largest)
+}
+
+func (s *slab[T]) reset() { s.current, s.used = 0, 0 }

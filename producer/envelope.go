@@ -1,0 +1,107 @@
+package producer
+
+import (
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// The headers of every message. The first three are Stream Producer's.
+const (
+	HeaderAction    = "action"
+	HeaderCollected = "collection_timestamp_ms"
+	HeaderTable     = "table_name"
+	HeaderStream    = "nowstream.stream"
+	HeaderID        = "nowstream.sys_id"
+	HeaderVersion   = "nowstream.version"
+	HeaderOrigin    = "nowstream.origin"
+)
+
+// HeaderUnparsed, followed by a field's name, holds the text of a value that does not fit the field's type.
+const HeaderUnparsed = "nowstream.unparsed."
+
+// Change says what happened to a row.
+type Change struct {
+	Action  string    // insert, update or delete
+	Origin  string    // backfill, live, resync or share
+	Version string    // opaque; differs between a row's versions
+	At      time.Time // when the change was collected
+}
+
+// envelope is what a stream's messages have in common, whatever their value.
+type envelope struct {
+	topic, keyPrefix string
+	table, stream    []byte
+}
+
+func newEnvelope(s config.Stream, instance, topic string) (envelope, error) {
+	e := envelope{topic: topic, table: []byte(s.Table), stream: []byte(s.Name)}
+	if s.Name == "" {
+		e.stream = e.table
+	}
+	var errs []error
+	switch s.KeyPrefix {
+	case config.PrefixInstance:
+		if instance == "" {
+			errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
+		}
+		e.keyPrefix = withSeparator(instance, s.KeySeparator, ":")
+	case config.PrefixCustom:
+		e.keyPrefix = withSeparator(s.KeyCustomPrefix, s.KeySeparator, "-")
+	}
+	for _, name := range s.Headers {
+		if name == HeaderAction || name == HeaderCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.") {
+			errs = append(errs, problem.Usagef("headers lists %s, a name that is reserved for a standard header", name).Remedyf("remove it from headers"))
+		}
+	}
+	return e, errors.Join(errs...)
+}
+
+func withSeparator(prefix string, chosen *string, separator string) string {
+	if chosen != nil {
+		separator = *chosen
+	}
+	return strings.TrimSuffix(prefix, separator) + separator
+}
+
+// begin starts a message with the standard headers, and returns the id as stored in the buffer.
+func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
+	keptID := join(buf, "", id)
+	var millis [20]byte
+	buf.pending = append(buf.pending[:0],
+		kgo.RecordHeader{Key: HeaderAction, Value: join(buf, "", c.Action)},
+		kgo.RecordHeader{Key: HeaderCollected, Value: buf.keep(strconv.AppendInt(millis[:0], c.At.UnixMilli(), 10))},
+		kgo.RecordHeader{Key: HeaderTable, Value: e.table},
+		kgo.RecordHeader{Key: HeaderStream, Value: e.stream},
+		kgo.RecordHeader{Key: HeaderID, Value: keptID},
+		kgo.RecordHeader{Key: HeaderVersion, Value: join(buf, "", c.Version)},
+		kgo.RecordHeader{Key: HeaderOrigin, Value: join(buf, "", c.Origin)},
+	)
+	return keptID
+}
+
+// DeadLetter makes the small record that stands for a row that could not be published. The reason must hold no value of the row.
+func DeadLetter(topic, stream, table, id, reason string) *kgo.Record {
+	const maxReason = 1000
+	if len(reason) > maxReason {
+		reason = reason[:maxReason] + "…"
+	}
+	value, _ := json.Marshal(struct { // strings always marshal
+		Stream string `json:"stream"`
+		Table  string `json:"table"`
+		ID     string `json:"sys_id"`
+		Reason string `json:"reason"`
+	}{stream, table, id, reason})
+	return &kgo.Record{Topic: topic, Key: []byte(id), Value: value, Headers: []kgo.RecordHeader{
+		{Key: HeaderTable, Value: []byte(table)},
+		{Key: HeaderStream, Value: []byte(stream)},
+		{Key: HeaderID, Value: []byte(id)},
+	}}
+}

@@ -1,0 +1,129 @@
+// Package producer turns rows into Kafka records, and writes them in transactions.
+package producer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/schema"
+)
+
+const idField = "sys_id"
+
+// Spec is a stream with its columns resolved.
+type Spec struct {
+	Stream          config.Stream
+	Instance, Topic string
+	// Columns are the value's columns in order, sys_id first.
+	Columns []discovery.Column
+	// Known holds every readable column that the key, headers, display values or transforms name.
+	Known map[string]discovery.Column
+	// Selection is what the rows were read with.
+	Selection *servicenow.Selection
+}
+
+// Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
+type Format struct {
+	envelope
+	fields     []field // sys_id first
+	key        source
+	headers    []header
+	transforms *transform.Rows // nil without any
+
+	raw, avro    bool
+	deleteFormat string
+	subject      string
+	schemaID     atomic.Int64
+	registered   atomic.Bool
+}
+
+// NewFormat works out the stream's key, headers and value. It reports every mistake in the settings together.
+func NewFormat(spec Spec) (*Format, error) {
+	s := spec.Stream
+	env, envelopeErr := newEnvelope(s, spec.Instance, spec.Topic)
+	l, err := newLayout(spec)
+	if err != nil {
+		return nil, errors.Join(envelopeErr, err)
+	}
+	f := &Format{
+		envelope:     env,
+		fields:       l.fields(),
+		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
+		headers:      l.headers(),
+		transforms:   l.transforms,
+		raw:          s.Values == config.Raw,
+		avro:         s.Format == config.Avro,
+		deleteFormat: s.DeleteFormat,
+		subject:      spec.Topic + "-value",
+	}
+	if s.Subject == config.SubjectTable {
+		f.subject = "sn_" + s.Table
+	}
+	err = errors.Join(append(l.errs, envelopeErr)...)
+	if err == nil && f.avro {
+		_, err = schema.Avro(s.Table, f.Fields())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// NeedsDisplay reports whether a stream's messages hold any display value.
+func NeedsDisplay(s config.Stream, columns []discovery.Column, known map[string]discovery.Column) bool {
+	for _, name := range s.Headers {
+		if isLabelled(known[name]) {
+			return true
+		}
+	}
+	for _, column := range columns {
+		if s.Format == config.Avro && publishedKind(s, column.Name, schema.KindOf(column.Type)) == schema.Reference {
+			return true
+		}
+	}
+	return len(s.DisplayValues) > 0
+}
+
+// Fields returns the fields of the value, after transforms.
+func (f *Format) Fields() []schema.Field {
+	fields := make([]schema.Field, len(f.fields))
+	for i := range f.fields {
+		fields[i] = f.fields[i].Field
+	}
+	return fields
+}
+
+// Schema returns the Avro schema, whatever the stream's format. It is empty for a JSON stream with names
+// that would collide in Avro.
+func (f *Format) Schema() string {
+	text, _ := schema.Avro(string(f.table), f.Fields())
+	return text
+}
+
+// Subject returns the name under which the schema is registered.
+func (f *Format) Subject() string { return f.subject }
+
+// Register gets the id of an Avro stream's schema. It does nothing for JSON, or once it has succeeded.
+// Until then an Avro value carries the id 0: it can be shown, but must not be published.
+func (f *Format) Register(ctx context.Context, registry *schema.Registry) error {
+	if !f.avro || f.registered.Load() {
+		return nil
+	}
+	if registry == nil {
+		return problem.Usagef("format avro needs a schema registry").Remedyf("set schema_registry.url")
+	}
+	id, err := registry.Register(ctx, f.subject, f.Schema())
+	if err != nil {
+		return err
+	}
+	f.schemaID.Store(int64(id))
+	f.registered.Store(true)
+	return nil
+}

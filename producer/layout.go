@@ -1,0 +1,212 @@
+package producer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/schema"
+)
+
+// source says where a piece of a message comes from.
+type source struct {
+	from  origin
+	index int // in the selection, or among the computed fields
+	mask  transform.Mask
+}
+
+type origin uint8
+
+const (
+	fromColumn origin = iota
+	fromDisplay
+	fromComputed
+	fromID
+)
+
+// display is the source of the same column's display value.
+func (s source) display() source { return source{from: fromDisplay, index: s.index, mask: s.mask} }
+
+// field is one field of the value, with all that can be worked out before the first row.
+type field struct {
+	schema.Field
+	source
+	labelled       bool   // a reference or a choice
+	verbatim       bool   // a column that goes into JSON as the string that it is
+	jsonPrefix     string // ,"name":
+	unparsedHeader string
+}
+
+type header struct {
+	name string
+	source
+	labelled bool
+}
+
+// layout resolves the names in a stream's settings, and collects the mistakes.
+type layout struct {
+	Spec
+	columns    map[string]discovery.Column
+	transforms *transform.Rows
+	computed   []schema.Field
+	errs       []error
+}
+
+func newLayout(spec Spec) (*layout, error) {
+	l := &layout{Spec: spec, columns: make(map[string]discovery.Column, len(spec.Columns))}
+	maps.Copy(l.columns, spec.Known)
+	for _, column := range spec.Columns {
+		l.columns[column.Name] = column
+	}
+	t := spec.Stream.Transforms
+	if t.SkipIf == "" && len(t.Set)+len(t.Mask) == 0 {
+		return l, nil
+	}
+	var err error
+	l.transforms, err = transform.NewRows(t, func(name string) (transform.Column, bool) {
+		f, ok := l.column(name)
+		return transform.Column{Kind: f.Kind, Index: f.index}, ok
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.computed = l.transforms.Computed
+	return l, nil
+}
+
+// idIndex stands for the row's id where a column's index is expected; a view has no such column.
+const idIndex = -1
+
+// column finds a column as the instance holds it.
+func (l *layout) column(name string) (field, bool) {
+	if name == idField {
+		return field{Field: schema.Field{Name: name, Required: true}, source: source{from: fromID, index: idIndex}}, true
+	}
+	column, known := l.columns[name]
+	index := l.Selection.Index(name)
+	return field{
+		Field:    schema.Field{Name: name, Kind: schema.KindOf(column.Type)},
+		source:   source{index: index, mask: transform.MaskOf(l.Stream.Transforms, name)},
+		labelled: isLabelled(column),
+	}, known && index >= 0
+}
+
+func isLabelled(column discovery.Column) bool {
+	return column.Choice || schema.KindOf(column.Type) == schema.Reference
+}
+
+// find finds a field as it is published: a computed one takes the place of a column of the same name.
+func (l *layout) find(setting, name string) field {
+	f, ok := l.column(name)
+	if i := slices.IndexFunc(l.computed, func(c schema.Field) bool { return c.Name == name }); i >= 0 {
+		f = field{Field: l.computed[i], source: source{from: fromComputed, index: i, mask: f.mask}}
+	} else if !ok {
+		l.unknown(setting, name)
+	}
+	f.Kind = publishedKind(l.Stream, name, f.Kind)
+	return f
+}
+
+func publishedKind(s config.Stream, name string, kind schema.Kind) schema.Kind {
+	mask := transform.MaskOf(s.Transforms, name)
+	if s.Values == config.Raw || mask == transform.Hash || kind == schema.Reference && s.References == config.ReferenceID {
+		return schema.Text
+	}
+	return kind
+}
+
+// fields lists the columns, then their display values, then the new computed fields.
+func (l *layout) fields() []field {
+	fields := []field{l.find("fields", idField)}
+	for _, column := range l.Columns {
+		if column.Name != idField {
+			fields = append(fields, l.find("fields", column.Name))
+		}
+	}
+	for _, name := range distinct(l.Stream.DisplayValues) {
+		column, ok := l.column(name)
+		if !ok {
+			l.unknown("display_values", name)
+		}
+		if column.from == fromColumn {
+			column.source = column.display()
+		}
+		fields = append(fields, field{Field: schema.Field{Name: "dv_" + name}, source: column.source})
+	}
+	for _, computed := range l.computed {
+		if !slices.ContainsFunc(l.Columns, func(c discovery.Column) bool { return c.Name == computed.Name }) {
+			fields = append(fields, l.find("set", computed.Name))
+		}
+	}
+	l.checkTransforms(fields)
+	l.name(fields)
+	return fields
+}
+
+// checkTransforms refuses a transform that would do nothing, since a misspelt mask would publish what it was meant to hide.
+func (l *layout) checkTransforms(fields []field) {
+	t := l.Stream.Transforms
+	if t.Set[idField] != "" || t.Rename[idField] != "" || t.Mask[idField] != "" {
+		l.errs = append(l.errs, problem.Usagef("sys_id identifies the row, so it cannot be set, renamed or masked").Remedyf("copy it to another field with set"))
+	}
+	readable := slices.Concat(slices.Collect(maps.Keys(l.columns)), slices.Collect(maps.Keys(t.Set)), []string{idField})
+	for _, masked := range slices.Sorted(maps.Keys(t.Mask)) {
+		if !slices.ContainsFunc(readable, func(name string) bool { return strings.HasPrefix(name+".", masked+".") }) {
+			l.unknown("mask", masked)
+		}
+	}
+	for _, old := range slices.Sorted(maps.Keys(t.Rename)) {
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.Name == old }) {
+			l.errs = append(l.errs, problem.Usagef("rename names %s, which the messages of %s do not hold", old, l.Stream.Table).
+				Remedyf("correct the name, or add the column to fields"))
+		}
+	}
+}
+
+// name gives the fields their final names.
+func (l *layout) name(fields []field) {
+	taken := make(map[string]bool, len(fields))
+	for i := range fields {
+		f := &fields[i]
+		if renamed := l.Stream.Rename[f.Name]; renamed != "" {
+			f.Name = renamed
+		}
+		if taken[f.Name] {
+			l.errs = append(l.errs, problem.Usagef("the messages of %s would hold two fields named %s", l.Stream.Table, f.Name).
+				Remedyf("rename a field differently, or leave one of them out"))
+		}
+		taken[f.Name] = true
+		prefix, _ := schema.Text.AppendJSON([]byte{','}, []byte(f.Name))
+		f.jsonPrefix = string(prefix) + ":"
+		f.unparsedHeader = HeaderUnparsed + f.Name
+		f.verbatim = f.from == fromColumn && f.mask == transform.Clear && (f.Kind == schema.Text || f.Kind == schema.Reference)
+	}
+}
+
+func (l *layout) headers() []header {
+	var headers []header
+	for _, name := range distinct(l.Stream.Headers) {
+		f := l.find("headers", name)
+		headers = append(headers, header{name: name, source: f.source, labelled: f.labelled})
+	}
+	return headers
+}
+
+func (l *layout) unknown(setting, name string) {
+	l.errs = append(l.errs, problem.Usagef("%s names %s, which is not a readable column of %s", setting, name, l.Stream.Table).
+		Remedyf("correct the name, or remove it"))
+}
+
+func distinct(names []string) []string {
+	var kept []string
+	for _, name := range names {
+		if !slices.Contains(kept, name) {
+			kept = append(kept, name)
+		}
+	}
+	return kept
+}
