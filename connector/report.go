@@ -20,8 +20,12 @@ const releaseTimeout = 2 * time.Second
 func (w *worker) publishReports(ctx context.Context) error {
 	var reports []control.Report
 	due := map[*partition]string{}
-	for _, p := range w.owned() {
+	owned := slices.SortedFunc(slices.Values(w.owned()), func(a, b *partition) int { return cmp.Compare(a.id, b.id) })
+	for i, p := range owned {
 		report := p.report()
+		if i == 0 { // a pinned share's own partition may be another worker's
+			report.Streams = append(report.Streams, w.schedules.statuses()...)
+		}
 		if gist := gistOf(report); gist != p.reported || time.Since(p.reportedAt) >= control.ReportInterval-syncInterval {
 			reports, due[p] = append(reports, report), gist
 		}
@@ -87,6 +91,7 @@ func (w *worker) Worker() status.Worker {
 	for _, p := range partitions {
 		worker.Streams = append(worker.Streams, p.report().Streams...)
 	}
+	worker.Streams = append(worker.Streams, w.schedules.statuses()...)
 	sortByName(worker.Streams)
 	return worker
 }
@@ -94,6 +99,9 @@ func (w *worker) Worker() status.Worker {
 func (w *worker) Details(stream string) (status.Details, bool) {
 	if s, _ := w.slotOf(stream); s != nil {
 		return s.status.Details(), true
+	}
+	if t := w.schedules.find(stream); t != nil {
+		return t.status.Details(), true
 	}
 	return status.Details{}, false
 }

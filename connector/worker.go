@@ -39,6 +39,7 @@ type worker struct {
 	cluster   *kafka.Cluster
 	board     *control.Board
 	roster    roster
+	schedules schedules
 	// group is set just after joining, and joined is closed then.
 	group  *kafka.Group
 	joined chan struct{}
@@ -91,6 +92,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	}
 	background.Go(func() { w.keepInTouch(ctx) })
 	background.Go(func() { w.rediscover(ctx) })
+	background.Go(func() { w.keepSchedules(ctx) })
 
 	check := time.NewTicker(syncInterval)
 	defer check.Stop()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -56,6 +57,8 @@ func (t *tables) orderedParts(ctx context.Context) ([]part, error) {
 		if descending {
 			slices.Reverse(parts)
 		}
+	} else if err := t.probeOrder(ctx, name, filled); err != nil {
+		return nil, err
 	}
 	return append(parts, part{table: table.Name, where: query.Equal(name, "")}), nil
 }
@@ -76,6 +79,52 @@ func (t *tables) checkOrderable(ctx context.Context, column discovery.Column) er
 		return problem.Usagef("%s holds up to %d characters, and the instance sorts only strings of up to %d reliably", column.Name, length, longestOrderedText).Remedyf(remedy)
 	}
 	return err
+}
+
+// probeOrder catches an instance that answers range conditions on the column with nothing, which would pass for the end.
+func (t *tables) probeOrder(ctx context.Context, column string, filled query.Query) error {
+	const sampleSize = 20
+	listing := t.base().Rows.Versions(column)
+	sample, err := t.client.Sample(ctx, listing, filled, sampleSize)
+	if err != nil {
+		return err
+	}
+	defer sample.Release()
+	at := slices.IndexFunc(sample.Rows, func(row servicenow.Row) bool { return row.Get(column) != "" && query.Literal(row.Get(column)) })
+	if at < 0 {
+		return nil
+	}
+	value := sample.Rows[at].Get(column)
+	all, err := t.client.Sample(ctx, listing, query.Or(query.Where(column, ">=", value), query.Where(column, "<", value)), 1)
+	if err != nil {
+		return err
+	}
+	defer all.Release()
+	if len(all.Rows)+all.Hidden == 0 {
+		return problem.Stopf("order_by: the instance answers range conditions on %s with nothing", column).
+			Remedyf("grant the user the query_range ACL on %s.%s", listing.Table, column)
+	}
+	return nil
+}
+
+// ensureOrderedTopic gives a new topic one partition unless the user chose a number, since Kafka keeps no order across them.
+func (r *run) ensureOrderedTopic(ctx context.Context) error {
+	settings, topic := r.Cluster.Config(), r.topics[0]
+	if settings.Partitions < 1 {
+		settings.Partitions = 1
+	}
+	cluster, err := kafka.Connect(ctx, settings, kafka.Options{Logger: r.Logger, Dial: r.Dial})
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	if err := cluster.EnsureTopic(ctx, topic); err != nil {
+		return err
+	}
+	if count, err := cluster.Partitions(ctx, topic); err == nil && count > 1 {
+		r.Status.Warn(fmt.Sprintf("%s has %d partitions, and order_by holds only within each; share to a topic with one", topic, count))
+	}
+	return nil
 }
 
 // orderedRows returns the rows of a page up to its Next. One that cannot be a position, because it hides

@@ -58,6 +58,11 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err := r.load(settings); err != nil {
 		return err
 	}
+	if r.settings.OrderBy != "" {
+		if err := r.ensureOrderedTopic(ctx); err != nil {
+			return err
+		}
+	}
 	for _, topic := range from.outputs() {
 		if err := r.Cluster.EnsureTopic(ctx, topic); err != nil {
 			return err
@@ -72,14 +77,6 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err := r.load(settings); err != nil {
 		return err
 	}
-	slot := time.Time{}
-	if r.options.Due != nil {
-		var due bool
-		if slot, due = r.options.Due(r.at.standing()); !due {
-			return ErrNotDue
-		}
-		r.at.Slot = slot
-	}
 	r.out = outbox.New(r.Cluster, r.Board.DeadLetters)
 	if r.at.Run.Outcome == Unfinished && !r.options.Restart {
 		err = r.resume()
@@ -89,8 +86,8 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err != nil {
 		return err
 	}
-	if r.at.Run.Worker = r.options.Worker; !slot.IsZero() {
-		r.at.Run.Slot = slot
+	if r.at.Run.Worker = r.options.Worker; r.options.Due != nil {
+		r.at.Run.Slot = r.at.Slot
 	}
 	return r.commit(ctx)
 }
@@ -102,9 +99,15 @@ func (r *run) load(settings digests) error {
 	if r.at, err = load[position](r.Board, kindCursor, name); err == nil {
 		r.past, err = load[history](r.Board, kindHistory, name)
 	}
+	due := true
+	if r.options.Due != nil {
+		r.at.Slot, due = r.options.Due(r.at.standing())
+	}
 	switch {
 	case err != nil && !r.options.Restart:
 		return unusable(name, err)
+	case !due:
+		return ErrNotDue
 	case err != nil:
 		r.at, r.past = position{}, history{}
 	case r.at.Run.Outcome == Unfinished && !r.options.Restart:
@@ -118,7 +121,7 @@ func (r *run) load(settings digests) error {
 
 func (r *run) resume() error {
 	r.at.Run.Resumes++
-	r.Logger.Info("resuming", "share", r.settings.Name, "run", r.at.Run.Number, "rows", r.at.Run.Rows)
+	r.Logger.Info("resuming", "run", r.at.Run.Number, "rows", r.at.Run.Rows)
 	noted, err := readNotes(r.Board, r.settings.Name, r.at.Run.Number, r.at.Notes)
 	r.notFound = noted.NotFound
 	return err
@@ -209,6 +212,9 @@ func (r *run) commitIfDue(ctx context.Context) error {
 }
 
 func (r *run) release() {
+	if r.client != r.Instance.Client {
+		r.client.Close()
+	}
 	if r.writer != nil {
 		r.writer.Close()
 	}
@@ -243,7 +249,7 @@ func (r *run) awaitWindow(ctx context.Context) error {
 		return ctx.Err()
 	}
 	reason := "waiting for backfill_window, which opens in " + closed.Round(time.Minute).String()
-	r.Logger.Info(reason, "share", r.settings.Name)
+	r.Logger.Info(reason)
 	r.Status.Wait(reason)
 	defer r.Status.Wait("")
 	select {

@@ -5,10 +5,8 @@
 package share
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -33,8 +31,8 @@ type Options struct {
 	Restart bool
 	// Inputs take the place of the defaults of an endpoint's inputs.
 	Inputs map[string]string
-	// Worker and Due are set by a schedule. Due is asked once no one else can write the cursor,
-	// and returns the due time that the run serves.
+	// Worker and Due are set by a schedule. Due returns the due time that the run serves,
+	// and is asked for the last time once no one else can write the cursor.
 	Worker string
 	Due    func(Standing) (slot time.Time, due bool)
 }
@@ -119,22 +117,13 @@ type source interface {
 // Run resumes the share's unfinished run, or starts one. The summary says what has been committed,
 // also beside an error; it is nil if the run never began.
 func (s *Share) Run(ctx context.Context, env Env) (*Summary, error) {
-	env.Logger = cmp.Or(env.Logger, slog.Default())
-	r := &run{Share: s, Env: env, client: env.Instance.Client, topics: Topics(s.cfg, s.settings)}
 	ctx = transport.WithWaiter(ctx, env.Status.Wait)
-	if s.settings.As != "" {
-		var err error
-		if r.client, err = s.profileClient(env); err != nil {
-			return nil, err
-		}
-		defer r.client.Close()
-	}
-	from, err := r.openSource(ctx)
+	r, from, err := s.open(ctx, env)
 	if err != nil {
 		return nil, err
 	}
-	defer from.close()
 	defer r.release()
+	defer from.close()
 	if err := r.takeOver(ctx, from); err != nil {
 		return nil, err
 	}
@@ -144,11 +133,32 @@ func (s *Share) Run(ctx context.Context, env Env) (*Summary, error) {
 	return r.summary(), err
 }
 
-func (r *run) openSource(ctx context.Context) (source, error) {
-	if r.settings.Endpoint != nil {
-		return openEndpoint(r)
+// Check finds the mistakes that Run would before it touches Kafka.
+func (s *Share) Check(ctx context.Context, env Env) error {
+	r, from, err := s.open(ctx, env)
+	if err == nil {
+		from.close()
+		r.release()
 	}
-	return openTables(ctx, r)
+	return err
+}
+
+func (s *Share) open(ctx context.Context, env Env) (r *run, from source, err error) {
+	r = &run{Share: s, Env: env, client: env.Instance.Client, topics: Topics(s.cfg, s.settings)}
+	if s.settings.As != "" {
+		if r.client, err = s.profileClient(env); err != nil {
+			return nil, nil, err
+		}
+	}
+	if s.settings.Endpoint != nil {
+		from, err = openEndpoint(r)
+	} else if err = env.Instance.Catalog.Refresh(ctx); err == nil {
+		from, err = openTables(ctx, r)
+	}
+	if err != nil {
+		r.release()
+	}
+	return r, from, err
 }
 
 // profileClient reads the rows under another login. The dictionary is still read under the main one,

@@ -66,7 +66,7 @@ func (r *run) keepBaseline() {
 func (t *tables) chooseSince() {
 	last, found := t.lastBaseline()
 	if t.at.Run.Since = last.Settled; !found {
-		t.Logger.Info("no complete run has had this selection, so since_last exports all of it", "share", t.settings.Name)
+		t.Logger.Info("no complete run has had this selection, so since_last exports all of it")
 	}
 }
 
