@@ -62,14 +62,15 @@ type lead struct {
 	After    []string `json:"after,omitempty"`
 }
 
-func relatedTopic(topics []string, kind string) string {
+// RelatedTopic returns the topic of a kind of related record, given those of the rows.
+func RelatedTopic(topics []string, kind string) string {
 	return config.Stream{Topic: topics[0] + "." + kind}.TopicName("")
 }
 
 // relatedStream has the share's encoding and key prefix, and nothing that names a column.
 func (t *tables) relatedStream(kind, table string) config.Stream {
 	s, plain := t.settings, config.Default().Share(table).Stream
-	plain.Name, plain.Topic = s.Name, relatedTopic(t.topics, kind)
+	plain.Name, plain.Topic = s.Name, RelatedTopic(t.topics, kind)
 	plain.Format, plain.Values, plain.References, plain.Subject = s.Format, s.Values, s.References, s.Subject
 	plain.KeyPrefix, plain.KeyCustomPrefix, plain.KeySeparator = s.KeyPrefix, s.KeyCustomPrefix, s.KeySeparator
 	return plain

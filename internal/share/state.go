@@ -34,7 +34,7 @@ type position struct {
 	// The rest is there only while Run is unfinished.
 	Settings digests          `json:"settings,omitempty"`
 	Notes    int              `json:"notes,omitzero"`
-	Tables   *tablePosition   `json:"tables,omitempty"`
+	Tables   *tablePosition   `json:"tables,omitzero"`
 	Endpoint *endpoint.Cursor `json:"endpoint,omitempty"`
 }
 

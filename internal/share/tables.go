@@ -68,7 +68,7 @@ func openTables(ctx context.Context, r *run) (source, error) {
 func (t *tables) outputs() []string {
 	topics := slices.Clone(t.topics)
 	for _, kind := range slices.Concat(t.settings.With, t.settings.Related) {
-		topics = append(topics, relatedTopic(t.topics, kind))
+		topics = append(topics, RelatedTopic(t.topics, kind))
 	}
 	return topics
 }
