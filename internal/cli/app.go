@@ -3,6 +3,7 @@ package cli
 import (
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/wiring"
@@ -12,6 +13,7 @@ import (
 type app struct {
 	configPath string
 	json       bool
+	wait       time.Duration
 	// parsed is set once the command line is accepted. Any error before that is a mistake in it.
 	parsed bool
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,20 +20,21 @@ func (a *app) reporting(cmd *cobra.Command) *cobra.Command {
 
 // report prints a command's result: the value under --json, and otherwise what text writes.
 func (a *app) report(value any, text func(io.Writer) error) error {
-	var out bytes.Buffer
-	var err error
 	if a.json {
-		encoder := json.NewEncoder(&out)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(value)
-	} else {
-		err = text(&out)
+		text = func(w io.Writer) error { return writeJSON(w, value) }
 	}
-	if err != nil {
+	var out strings.Builder
+	if err := text(&out); err != nil {
 		return err
 	}
 	return a.print(out.String())
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
 
 // print writes whole lines to standard output, with nothing in them that a terminal would obey.

@@ -56,8 +56,9 @@ func Root() *cobra.Command { return newApp().root() }
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "nowstream",
-		Short: "Stream ServiceNow tables to Kafka",
+		Use:     "nowstream",
+		Version: thisBuild().String(),
+		Short:   "Stream ServiceNow tables to Kafka",
 		Long: `nowstream streams ServiceNow tables to Kafka: every row, once, deletes included.
 
 Start with "nowstream demo", which needs no set-up. Settings come from the environment
@@ -76,9 +77,12 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found 
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 
 	addGroup(root, "Publish:",
-		a.runCommand(),
+		a.demoCommand(),
+		a.runCommand(), a.shareCommand(),
 	)
-	root.AddCommand(a.versionCommand())
+	addGroup(root, "Look before you publish:", a.checkCommand(), a.discoverCommand(), a.previewCommand(), a.payloadCommand(), a.schemaCommand())
+	addGroup(root, "Operate:", a.statusCommand(), a.resyncCommand(), a.offsetsCommand())
+	root.AddCommand(a.importCommand(), a.simulateCommand(), a.versionCommand())
 	return root
 }
 
@@ -88,6 +92,23 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 		command.GroupID = title
 		root.AddCommand(command)
 	}
+}
+
+// parent makes a command that only holds others. Left to itself, cobra would take a misspelt one for a success.
+func parent(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, RunE: func(_ *cobra.Command, args []string) error {
+		var choices []string
+		for _, command := range commands {
+			choices = append(choices, "`"+command.CommandPath()+"`")
+		}
+		cause := problem.Usagef("%s needs a command", name)
+		if len(args) > 0 {
+			cause = problem.Usagef("%s has no command %q", name, args[0])
+		}
+		return cause.Remedyf("use %s", strings.Join(choices, " or "))
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
 }
 
 // arguments accepts what a command's Use line names, where brackets mark the optional arguments.

@@ -97,7 +97,7 @@ func (a *app) summarize(streams []status.Stream) error {
 	return a.report(append([]status.Stream{}, streams...), func(w io.Writer) error {
 		t := table{{"STREAM", "TOPIC", "INSERTS", "UPDATES", "DELETES", "DEAD LETTERS"}}
 		for _, s := range streams {
-			t.add(s.Name, s.Topic, count(s.Counts.Inserts), count(s.Counts.Updates), count(s.Counts.Deletes), count(s.Counts.DeadLetters))
+			t.add(append([]string{s.Name, s.Topic}, countCells(s.Counts)...)...)
 		}
 		return t.write(w)
 	})

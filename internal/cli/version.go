@@ -24,9 +24,6 @@ func thisBuild() build {
 }
 
 func (b build) String() string {
-	if b.Commit == "" {
-		return fmt.Sprintf("%s (%s, %s)", b.Version, b.Go, b.Platform)
-	}
 	return fmt.Sprintf("%s (commit %s, %s, %s)", b.Version, b.Commit, b.Go, b.Platform)
 }
 

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nowstream/nowstream/internal/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.reporting(&cobra.Command{
+		Use:   "status",
+		Short: "Show each stream's state and lag",
+		Long: `Show each stream's state, lag and worker, and why it waits or failed.
+
+This reads what the workers last wrote to Kafka, so it needs only the brokers and the name.
+The counts begin when a stream's present worker took it over.`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withDeployment(cmd.Context(), func(d *deployment) error {
+				a.noteIfNew(d)
+				streams := d.statuses()
+				return a.report(streams, func(w io.Writer) error { return writeStatuses(w, streams) })
+			})
+		},
+	})
+}
+
+func (a *app) noteIfNew(d *deployment) {
+	if d.board == nil {
+		a.notef("note: no worker has run under the name %s on this cluster", d.cfg.Name)
+	}
+}
+
+func writeStatuses(w io.Writer, streams []status.Stream) error {
+	t := table{{"STREAM", "STATE", "PHASE", "LAG", "WORKER", "INSERTS", "UPDATES", "DELETES", "DEAD LETTERS"}}
+	var remarks table
+	for _, s := range streams {
+		phase, lag := cmp.Or(s.Phase, "-"), "-"
+		if s.Backfill != nil {
+			phase += ", " + rowsOf(s.Backfill)
+		}
+		if !s.CursorTime.IsZero() {
+			lag = (time.Duration(s.LagSeconds) * time.Second).String()
+		}
+		t.add(append([]string{s.Name, string(s.State), phase, lag, cmp.Or(s.Worker, "-")}, countCells(s.Counts)...)...)
+
+		remark := func(kind, text string) {
+			if text != "" {
+				remarks.add(s.Name, kind+": "+text)
+			}
+		}
+		remark("failed", s.Error)
+		remark("remedy", s.Remedy)
+		remark("waiting", s.Waiting)
+		for _, warning := range s.Warnings {
+			remark("warning", warning)
+		}
+	}
+	return writeTables(w, t, remarks)
+}
+
+func countCells(c status.Counts) []string {
+	return []string{count(c.Inserts), count(c.Updates), count(c.Deletes), count(c.DeadLetters)}
+}
+
+// writeTables writes a table, and below it another unless that is empty.
+func writeTables(w io.Writer, first, second table) error {
+	if err := first.write(w); err != nil || len(second) == 0 {
+		return err
+	}
+	if _, err := fmt.Fprintln(w); err != nil {
+		return err
+	}
+	return second.write(w)
+}
