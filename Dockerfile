@@ -1,0 +1,19 @@
+FROM golang:1.26-alpine AS build
+ENV GOTOOLCHAIN=auto CGO_ENABLED=0
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION
+ARG COMMIT
+RUN stamp=github.com/nowstream/nowstream/internal/version && \
+    go build -trimpath -ldflags "-s -w -X $stamp.Version=$VERSION -X $stamp.Commit=$COMMIT" -o /nowstream ./cmd/nowstream
+
+# Alpine brings the public certificate authorities, and wget and nc for health checks.
+FROM alpine:3.22
+COPY --from=build /nowstream /usr/local/bin/nowstream
+COPY LICENSE /usr/share/licenses/nowstream/LICENSE
+USER 65532:65532
+EXPOSE 8083
+ENTRYPOINT ["nowstream"]
+CMD ["run"]

@@ -1,0 +1,51 @@
+MODULE  := github.com/nowstream/nowstream
+# Both are empty outside a git checkout, and the program then reports what Go recorded.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
+STAMP   := -X $(MODULE)/internal/version.Version=$(VERSION) -X $(MODULE)/internal/version.Commit=$(COMMIT)
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+RELEASE   := nowstream_$(or $(VERSION),dev)
+SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+.PHONY: build demo test lint dist bench soak contract clean help
+
+build: ## Build bin/nowstream
+	go build -ldflags '$(STAMP)' -o bin/ ./cmd/nowstream
+
+demo: build ## Watch a backfill and live changes arrive in Kafka, with no set-up
+	bin/nowstream demo $(DEMO_FLAGS)
+
+test: ## Run the tests; those that need an outside program skip without it
+	go test ./...
+
+lint: ## Run go vet and golangci-lint
+	go vet ./...
+	golangci-lint run ./...
+
+dist: ## Build an archive for each platform in dist/, with checksums; needs tar and zip
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=$(RELEASE)_$${os}_$${arch}; \
+		echo "dist/$$name"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '-s -w $(STAMP)' -o dist/$$name/ ./cmd/nowstream; \
+		cp LICENSE $(wildcard README.md) nowstream.schema.json dist/$$name/; \
+		if [ $$os = windows ]; then (cd dist && zip -qr $$name.zip $$name); else tar -C dist -czf dist/$$name.tar.gz $$name; fi; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256) $(RELEASE)_* > checksums.txt
+
+bench: ## Measure speed, memory and failover
+	go test ./internal/bench -run '^$$' -bench . -benchtime 1x -timeout 60m
+
+soak: ## Run the seeded simulation of faults and crashes at length
+	go test ./internal/soak -count 1 -timeout 0
+
+contract: ## Check our assumptions against the instance, brokers and registry that the environment names
+	go test -count 1 ./internal/contract ./internal/e2e
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
