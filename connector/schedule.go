@@ -186,10 +186,10 @@ func (t *timetable) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.status.Enter(status.Running)
 	if _, due := t.due(standing); !due {
 		t.status.Update(func(s *status.Stream) {
-			s.Phase, s.Waiting = status.PhaseDone, "next due at "+t.next(standing).Format(time.RFC3339)
+			s.State, s.Phase, s.Error, s.Remedy, s.Backfill = status.Running, status.PhaseDone, "", "", nil
+			s.Waiting = "next due at " + t.next(standing).Format(time.RFC3339)
 		})
 		return nil
 	}
@@ -203,6 +203,7 @@ func (t *timetable) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.status.Enter(status.Running)
 	t.status.Update(func(s *status.Stream) { s.Phase, s.Warnings = status.PhaseBackfill, nil })
 	summary, err := s.Run(ctx, env)
 	if err != nil {

@@ -11,8 +11,12 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
-// idsPerJob is about as many ids as a URL holds.
-const idsPerJob = 200
+const (
+	// idsPerJob is about as many ids as a URL holds.
+	idsPerJob = 200
+	// mostFetchedBytes of messages is generous, since the rows past it are read again.
+	mostFetchedBytes = 4 * transactionBytes
+)
 
 // refSet finds rows by id, in any letter case, as the instance does.
 type refSet map[string]ref
@@ -35,10 +39,12 @@ func idsOf(refs []ref) []string {
 	return ids
 }
 
+func (t *tables) idsAtOnce() int { return min(t.jobs, t.cfg.ServiceNow.MaxConnections) * idsPerJob }
+
 // takeIDs moves the next ids of the list to Pending, each with the table that has it.
 func (t *tables) takeIDs(ctx context.Context) error {
 	ids := t.settings.IDs[t.IDs:]
-	ids = ids[:min(len(ids), t.jobs*idsPerJob)]
+	ids = ids[:min(len(ids), t.idsAtOnce())]
 	t.IDs += len(ids)
 	if !t.settings.Children && len(t.Archives) == 0 {
 		for _, id := range ids {
@@ -108,7 +114,7 @@ func (f *fetch) read(ctx context.Context, pager *servicenow.Pager, where query.Q
 
 // fetchPending reads the first of the pending rows by id, and publishes them in their order.
 func (t *tables) fetchPending(ctx context.Context) error {
-	count := min(len(t.Pending), t.jobs*idsPerJob)
+	count := min(len(t.Pending), t.idsAtOnce())
 	if t.settings.Limit > 0 && t.settings.SkipIf == "" && !t.checking() {
 		count = min(count, t.settings.Limit-t.Taken)
 	}
@@ -154,6 +160,7 @@ func (t *tables) divide(ctx context.Context, refs []ref) ([]*fetch, error) {
 }
 
 // publishFetched goes through up to count pending rows, as far as the first that was not asked for.
+// It also leaves pending what would make the transaction too large.
 func (t *tables) publishFetched(ctx context.Context, fetches []*fetch, count int) error {
 	rows, unreadable, unasked := map[string]servicenow.Row{}, map[string]servicenow.Unreadable{}, map[string]bool{}
 	for _, f := range fetches {
@@ -170,7 +177,7 @@ func (t *tables) publishFetched(ctx context.Context, fetches []*fetch, count int
 			unasked[id] = true
 		}
 	}
-	for ; count > 0 && !unasked[t.Pending[0].ID] && !t.full(); count-- {
+	for ; count > 0 && !unasked[t.Pending[0].ID] && !t.full() && t.out.Tally.Bytes < mostFetchedBytes; count-- {
 		next := t.Pending[0]
 		t.Pending = t.Pending[1:]
 		rd := t.byTable[next.Table]

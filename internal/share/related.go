@@ -176,16 +176,22 @@ func (t *tables) followLeads(ctx context.Context) error {
 			return err
 		}
 	}
-	var open []lead
-	for i, l := range leads {
-		if err := t.publishRelated(ctx, l, pages[i]); err != nil {
+	at := 0
+	for _, page := range pages {
+		if err := t.commitIfFull(ctx); err != nil {
 			return err
 		}
-		if l.After = pages[i].Next; !pages[i].End {
-			open = append(open, l)
+		if err := t.publishRelated(ctx, t.Leads[at], page); err != nil {
+			return err
+		}
+		if page.End {
+			t.Leads = slices.Delete(t.Leads, at, at+1)
+		} else {
+			t.Leads[at].After = page.Next
+			at++
 		}
 	}
-	if t.Leads = append(open, t.Leads[len(leads):]...); len(t.Leads) == 0 {
+	if len(t.Leads) == 0 {
 		t.Parents = nil
 	}
 	return t.commit(ctx)

@@ -204,8 +204,15 @@ func (r *run) commit(ctx context.Context) error {
 
 // commitIfDue is for messages that arrive one by one.
 func (r *run) commitIfDue(ctx context.Context) error {
+	if time.Since(r.at.Written) >= longestHold {
+		return r.commit(ctx)
+	}
+	return r.commitIfFull(ctx)
+}
+
+func (r *run) commitIfFull(ctx context.Context) error {
 	const mostMessages = 20000
-	if r.out.Tally.Bytes < transactionBytes && len(r.out.Messages) < mostMessages && time.Since(r.at.Written) < longestHold {
+	if r.out.Tally.Bytes < transactionBytes && len(r.out.Messages) < mostMessages {
 		return nil
 	}
 	return r.commit(ctx)
