@@ -12,7 +12,7 @@ import (
 // The zero Ledger is empty. It is not safe for concurrent use.
 type Ledger struct {
 	// Nearly all ids are 32 lower-case hex digits, and are held as 16 bytes that the collector need not scan.
-	usual map[[16]byte]packed
+	usual table
 	// odd holds the other ids, and the entries whose numbers do not fit packed.
 	odd map[string]Entry
 	// keys holds length-prefixed keys back to back, of which stale bytes belong to no entry any more.
@@ -21,6 +21,7 @@ type Ledger struct {
 }
 
 type packed struct {
+	id         [16]byte
 	hash       uint64
 	time, kept uint32
 	// countAndFlags is Count+1 above the three flags.
@@ -37,19 +38,24 @@ const (
 )
 
 // Len returns the number of entries.
-func (l *Ledger) Len() int { return len(l.usual) + len(l.odd) }
+func (l *Ledger) Len() int { return l.usual.count + len(l.odd) }
 
 // Get returns a row's entry.
 func (l *Ledger) Get(id string) (Entry, bool) {
-	if len(l.usual) > 0 {
-		if short, ok := shorten(id); ok {
-			if p, ok := l.usual[short]; ok {
-				return l.unpack(p), true
-			}
-		}
+	if p := l.findUsual(id); p != nil {
+		return l.unpack(*p), true
 	}
 	entry, ok := l.odd[id]
 	return entry, ok
+}
+
+func (l *Ledger) findUsual(id string) *packed {
+	if l.usual.count > 0 {
+		if short, ok := shorten(id); ok {
+			return l.usual.find(short)
+		}
+	}
+	return nil
 }
 
 // Put sets a row's entry. Times are kept to the second.
@@ -64,39 +70,31 @@ func (l *Ledger) Put(id string, e Entry) {
 		l.odd[strings.Clone(id)] = e
 		return
 	}
-	p := packed{hash: e.Hash, time: seconds(e.Time), kept: seconds(e.Kept), key: l.addKey(e.Key)}
+	p := packed{id: short, hash: e.Hash, time: seconds(e.Time), kept: seconds(e.Kept), key: l.addKey(e.Key)}
 	p.countAndFlags = uint32(e.Count+1)<<flagBits | bit(e.Deleted, deleted) | bit(e.Unsent, unsent) | bit(e.Unreadable, unreadable)
-	if l.usual == nil {
-		l.usual = map[[16]byte]packed{}
-	}
-	l.usual[short] = p
+	l.usual.add(p)
 }
 
 // Remove forgets a row.
 func (l *Ledger) Remove(id string) {
 	delete(l.odd, id)
-	short, ok := shorten(id)
-	if !ok {
-		return
-	}
-	if p, ok := l.usual[short]; ok {
-		delete(l.usual, short)
-		if p.key != 0 {
-			l.stale += len(l.key(p.key)) + 1
+	if p := l.findUsual(id); p != nil {
+		key := p.key
+		l.usual.remove(p.id)
+		if key != 0 {
+			l.stale += len(l.key(key)) + 1
 			l.compactKeys()
-		}
-		if len(l.usual) == 0 {
-			// A map never gives its memory back, and a bulk update may have grown this one.
-			l.usual = nil
 		}
 	}
 }
 
 // All yields the ids whose entry keep accepts, in no order. Entries are shown to keep without their Key.
+// The ledger must not change meanwhile.
 func (l *Ledger) All(keep func(Entry) bool) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for short, p := range l.usual {
-			if p.key = 0; keep(l.unpack(p)) && !yield(hex.EncodeToString(short[:])) {
+		for number := range l.usual.count {
+			p := *l.usual.at(number)
+			if p.key = 0; keep(l.unpack(p)) && !yield(hex.EncodeToString(p.id[:])) {
 				return
 			}
 		}
@@ -139,9 +137,9 @@ func (l *Ledger) compactKeys() {
 	}
 	old := Ledger{keys: l.keys}
 	l.keys, l.stale = nil, 0
-	for short, p := range l.usual {
+	for number := range l.usual.count {
+		p := l.usual.at(number)
 		p.key = l.addKey(string(old.key(p.key)))
-		l.usual[short] = p
 	}
 }
 
