@@ -1,6 +1,8 @@
 package producer
 
 import (
+	"sync"
+
 	"github.com/hamba/avro/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -23,28 +25,34 @@ type Buffer struct {
 
 // Reset frees the memory for reuse. Call it only when Kafka has answered for every record built in the buffer.
 func (b *Buffer) Reset() {
-	b.records.reset()
-	b.headers.reset()
-	b.bytes.reset()
+	b.records.reset(&recordChunks)
+	b.headers.reset(&headerChunks)
+	b.bytes.reset(&byteChunks)
 }
 
-// The sizes of the largest chunks. A few hundred kilobytes waste little at a chunk's end or in the last chunk.
-const (
-	recordsPerChunk = 512
-	headersPerChunk = 4096
-	bytesPerChunk   = 256 << 10
+// chunks are the largest pieces of slabs. All buffers share them, so that an idle buffer holds little.
+type chunks[T any] struct {
+	size  int
+	spare sync.Pool
+}
+
+// A few hundred kilobytes waste little at a chunk's end or in the last chunk.
+var (
+	recordChunks = chunks[kgo.Record]{size: 512}
+	headerChunks = chunks[kgo.RecordHeader]{size: 4096}
+	byteChunks   = chunks[byte]{size: 256 << 10}
 )
 
 // keep copies bytes into the buffer. The copy is never nil, which Kafka would take for null.
 func (b *Buffer) keep(text []byte) []byte {
-	kept := b.bytes.take(len(text), bytesPerChunk)
+	kept := b.bytes.take(len(text), &byteChunks)
 	copy(kept, text)
 	return kept
 }
 
 // join is keep for a prefix and some text.
 func join[T string | []byte](b *Buffer, prefix string, text T) []byte {
-	kept := b.bytes.take(len(prefix)+len(text), bytesPerChunk)
+	kept := b.bytes.take(len(prefix)+len(text), &byteChunks)
 	copy(kept[copy(kept, prefix):], text)
 	return kept
 }
@@ -55,9 +63,9 @@ func (b *Buffer) addHeader(name string, value []byte) {
 
 // record finishes the message, with the headers added since it was begun.
 func (b *Buffer) record(topic string, key, value []byte) *kgo.Record {
-	headers := b.headers.take(len(b.pending), headersPerChunk)
+	headers := b.headers.take(len(b.pending), &headerChunks)
 	copy(headers, b.pending)
-	record := &b.records.take(1, recordsPerChunk)[0]
+	record := &b.records.take(1, &recordChunks)[0]
 	*record = kgo.Record{Topic: topic, Key: key, Value: value, Headers: headers}
 	return record
 }
@@ -65,23 +73,39 @@ func (b *Buffer) record(topic string, key, value []byte) *kgo.Record {
 // slab hands out slices that stay where they are while it grows. Its chunks start small and double,
 // so that a quiet stream holds next to nothing.
 type slab[T any] struct {
-	chunks        [][]T
+	chunks        []*[]T
 	current, used int
 }
 
-func (s *slab[T]) take(n, largest int) []T {
-	if n > largest/4 {
+// smallChunks is how many chunks of a slab are smaller than the shared ones, and stay with it.
+const smallChunks = 7
+
+func (s *slab[T]) take(n int, shared *chunks[T]) []T {
+	if n > shared.size/4 {
 		return make([]T, n) // one huge row must not stay in memory for good
 	}
 	for ; s.current < len(s.chunks); s.current, s.used = s.current+1, 0 {
-		if chunk := s.chunks[s.current]; s.used+n <= len(chunk) {
+		if chunk := *s.chunks[s.current]; s.used+n <= len(chunk) {
 			s.used += n
 			return chunk[s.used-n : s.used : s.used]
 		}
 	}
-	const doublings = 7
-	s.chunks = append(s.chunks, make([]T, max(n, largest>>max(0, doublings-len(s.chunks)))))
-	return s.take(n, largest)
+	var chunk *[]T
+	if len(s.chunks) >= smallChunks {
+		chunk, _ = shared.spare.Get().(*[]T)
+	}
+	if chunk == nil {
+		chunk = new(make([]T, max(n, shared.size>>max(0, smallChunks-len(s.chunks)))))
+	}
+	s.chunks = append(s.chunks, chunk)
+	return s.take(n, shared)
 }
 
-func (s *slab[T]) reset() { s.current, s.used = 0, 0 }
+func (s *slab[T]) reset(shared *chunks[T]) {
+	kept := min(len(s.chunks), smallChunks)
+	for _, chunk := range s.chunks[kept:] {
+		shared.spare.Put(chunk)
+	}
+	clear(s.chunks[kept:])
+	*s = slab[T]{chunks: s.chunks[:kept]}
+}

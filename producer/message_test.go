@@ -196,7 +196,7 @@ func TestRecordsStayPutWhileTheBufferGrows(t *testing.T) {
 	spec := sampleSpec(config.Stream{}, sampleColumns[:3]...)
 	var samples []sampleRow
 	for i := range 1200 {
-		samples = append(samples, sampleRow{"sys_id": fmt.Sprintf("%04d", i), "description": strings.Repeat("x", 1+i*i%997+i%500/499*bytesPerChunk)})
+		samples = append(samples, sampleRow{"sys_id": fmt.Sprintf("%04d", i), "description": strings.Repeat("x", 1+i*i%997+i%500/499*byteChunks.size)})
 	}
 	f, rows := mustFormat(t, spec), parseRows(t, spec.Selection, samples...)
 	var buf Buffer
