@@ -3,8 +3,15 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/nowstream/nowstream/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	// The heap is mostly buffers and ledgers that hold no pointers, so collecting more often costs next to nothing.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	os.Exit(cli.Main())
+}
