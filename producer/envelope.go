@@ -42,19 +42,13 @@ type envelope struct {
 }
 
 func newEnvelope(s config.Stream, instance, topic string) (envelope, error) {
-	e := envelope{topic: topic, table: []byte(s.Table), stream: []byte(s.Name)}
+	e := envelope{topic: topic, keyPrefix: s.KeyLead(instance), table: []byte(s.Table), stream: []byte(s.Name)}
 	if s.Name == "" {
 		e.stream = e.table
 	}
 	var errs []error
-	switch s.KeyPrefix {
-	case config.PrefixInstance:
-		if instance == "" {
-			errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
-		}
-		e.keyPrefix = withSeparator(instance, s.KeySeparator, ":")
-	case config.PrefixCustom:
-		e.keyPrefix = withSeparator(s.KeyCustomPrefix, s.KeySeparator, "-")
+	if s.KeyPrefix == config.PrefixInstance && instance == "" {
+		errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
 	}
 	for _, name := range s.Headers {
 		if name == HeaderAction || name == HeaderCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.") {
@@ -62,13 +56,6 @@ func newEnvelope(s config.Stream, instance, topic string) (envelope, error) {
 		}
 	}
 	return e, errors.Join(errs...)
-}
-
-func withSeparator(prefix string, chosen *string, separator string) string {
-	if chosen != nil {
-		separator = *chosen
-	}
-	return strings.TrimSuffix(prefix, separator) + separator
 }
 
 // begin starts a message with the standard headers, and returns the id as stored in the buffer.

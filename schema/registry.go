@@ -172,11 +172,14 @@ func (r *Registry) Versions(ctx context.Context, subject string) ([]Version, err
 	return versions, nil
 }
 
+// ErrUnknownID means that the registry has no schema with the id that was asked for.
+var ErrUnknownID = errors.New("the schema registry has no schema")
+
 // Schema returns the schema that has this id.
 func (r *Registry) Schema(ctx context.Context, id int) (string, error) {
 	found, err := r.client.SchemaByID(ctx, id)
 	if status(err) == http.StatusNotFound {
-		return "", problem.Stopf("the schema registry at %s has no schema %d", r.address, id).
+		return "", problem.Stopf("%w %d", ErrUnknownID, id).
 			Remedyf("set schema_registry.url to the registry that the topic was written with")
 	}
 	return found.Schema, r.explain(err)

@@ -1,0 +1,100 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/internal/kafka"
+)
+
+// topicLog is a place in a topic, and what is known of the records that Kafka has removed from it.
+// A topic that does not exist is empty.
+type topicLog struct {
+	cluster   *kafka.Cluster
+	topic     string
+	next      map[int32]int64
+	compacted bool
+	// oldest holds, for each partition that retention has trimmed, the time of its first record; zero if none is left.
+	oldest map[int32]time.Time
+}
+
+func newTopicLog(cluster *kafka.Cluster, topic string) *topicLog {
+	return &topicLog{cluster: cluster, topic: topic, next: map[int32]int64{}, oldest: map[int32]time.Time{}}
+}
+
+func (l *topicLog) findPartitions(ctx context.Context) error {
+	count, err := l.cluster.Partitions(ctx, l.topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil
+	}
+	for partition := int32(len(l.next)); partition < count; partition++ {
+		l.next[partition] = 0
+	}
+	return kafka.Explain(err, "describe topic "+l.topic)
+}
+
+// inspect finds out how the topic is cleaned up, and returns how many offsets it spans.
+func (l *topicLog) inspect(ctx context.Context) (size int64, err error) {
+	if err := l.findPartitions(ctx); err != nil || len(l.next) == 0 {
+		return 0, err
+	}
+	policy := l.cleanupPolicy(ctx)
+	l.compacted = strings.Contains(policy, "compact")
+	err = kafka.Retry(ctx, func(ctx context.Context) error {
+		starts, startErr := l.cluster.Admin().ListStartOffsets(ctx, l.topic)
+		ends, endErr := l.cluster.Admin().ListEndOffsets(ctx, l.topic)
+		size = 0
+		for partition, start := range starts[l.topic] {
+			size += ends[l.topic][partition].Offset - start.Offset
+			if start.Offset > 0 && strings.Contains(policy, "delete") {
+				l.oldest[partition] = time.Time{}
+			}
+		}
+		return cmp.Or(startErr, endErr, starts.Error(), ends.Error())
+	})
+	return size, kafka.Explain(err, "find the start of topic "+l.topic)
+}
+
+// cleanupPolicy is Kafka's default where this login may not read the topic's settings.
+func (l *topicLog) cleanupPolicy(ctx context.Context) string {
+	described, _ := l.cluster.Admin().DescribeTopicConfigs(ctx, l.topic)
+	for _, topic := range described {
+		for _, setting := range topic.Configs {
+			if setting.Key == "cleanup.policy" {
+				return setting.MaybeValue()
+			}
+		}
+	}
+	return "delete"
+}
+
+// readOn visits the records committed since the last call.
+func (l *topicLog) readOn(ctx context.Context, visit func(*kgo.Record) error) error {
+	if err := l.findPartitions(ctx); err != nil || len(l.next) == 0 {
+		return err
+	}
+	return l.cluster.Replay(ctx, l.topic, l.next, kafka.Latest, func(record *kgo.Record) error {
+		if oldest, trimmed := l.oldest[record.Partition]; trimmed && oldest.IsZero() {
+			l.oldest[record.Partition] = record.Timestamp
+		}
+		return visit(record)
+	})
+}
+
+// horizon returns the time before which messages with this key may have been removed.
+func (l *topicLog) horizon(key string) (oldest time.Time, trimmed bool) {
+	if len(l.oldest) == 0 {
+		return time.Time{}, false
+	}
+	partition := kgo.StickyKeyPartitioner(nil).ForTopic(l.topic).Partition(&kgo.Record{Key: []byte(key)}, len(l.next))
+	if oldest, trimmed = l.oldest[int32(partition)]; oldest.IsZero() {
+		oldest = time.Now()
+	}
+	return oldest, trimmed
+}
