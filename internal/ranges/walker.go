@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// batchBytes of values make a transaction worth its cost, and batchRows bound one of narrow rows.
-	batchBytes = 3 << 20
-	batchRows  = 20000
+	// A transaction is worth its cost with batchBytes of values, or more where many jobs must share the time
+	// that it takes. batchRows bounds one of narrow rows.
+	batchBytes       = 2 << 20
+	batchBytesPerJob = 256 << 10
+	batchRows        = 20000
 	// longestWait is how long a page waits for others to share its transaction.
 	longestWait = time.Second
 )
@@ -64,8 +66,8 @@ func (l *load) add(page *servicenow.Page, sign int) {
 	l.rows += sign * len(page.Rows)
 }
 
-func (l load) fills(batches int) bool {
-	return l.bytes >= batches*batchBytes || l.rows >= batches*batchRows
+func (walk Walk) fills(l load, batches int) bool {
+	return l.bytes >= batches*max(batchBytes, walk.Jobs*batchBytesPerJob) || l.rows >= batches*batchRows
 }
 
 // Start begins to read, until Stop is called or ctx ends.
@@ -93,7 +95,7 @@ func (w *Walker) Take() ([]Read, error) {
 	}
 	var batch load
 	count := 0
-	for ; count < len(w.reads) && !batch.fills(1); count++ {
+	for ; count < len(w.reads) && !w.fills(batch, 1); count++ {
 		batch.add(w.reads[count].Page, 1)
 		w.load.add(w.reads[count].Page, -1)
 	}
@@ -116,7 +118,7 @@ func (w *Walker) Stop() {
 	w.reads = nil
 }
 
-func (w *Walker) ready() bool { return w.load.fills(1) || w.overdue || w.running == 0 || w.err != nil }
+func (w *Walker) ready() bool { return w.fills(w.load, 1) || w.overdue || w.running == 0 || w.err != nil }
 
 // hire starts a job for each waiting range, as far as Jobs allows.
 func (w *Walker) hire(ctx context.Context) {
@@ -151,7 +153,7 @@ func (w *Walker) mayRead(ctx context.Context) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.load.fills(2) && w.err == nil {
+	for w.fills(w.load, 2) && w.err == nil {
 		w.room.Wait()
 	}
 	return w.err == nil
