@@ -24,7 +24,7 @@ const (
 	HeaderOrigin    = "nowstream.origin"
 )
 
-// HeaderUnparsed, followed by a field's name, holds the text of a value that does not fit the field's type.
+// HeaderUnparsed and a field's name make the header that holds the text of a value that does not fit the field's type.
 const HeaderUnparsed = "nowstream.unparsed."
 
 // Change says what happened to a row.

@@ -19,6 +19,7 @@ import (
 type replica struct {
 	Options
 	prints      *fingerprinter
+	keyPrefix   string
 	logs        []*topicLog
 	letters     *topicLog
 	rows        map[uint64]entry // by the hash of the id
@@ -47,6 +48,7 @@ type letter struct {
 
 func newReplica(o Options, prints *fingerprinter) *replica {
 	r := &replica{Options: o, prints: prints, rows: map[uint64]entry{}, deadLetters: map[string]letter{}, sharedKeys: map[uint64]bool{}}
+	r.keyPrefix = string(o.Plan.Format.Delete(new(producer.Buffer), "", "", producer.Change{})[0].Key) // the key of an empty id
 	for _, topic := range o.Topics {
 		r.logs = append(r.logs, newTopicLog(o.Cluster, topic))
 	}
@@ -163,8 +165,7 @@ func (r *replica) keyedByID() bool { return cmp.Or(r.Plan.Stream.KeyField, idFie
 
 // idInKey finds the row that an earlier message had under this key, where keys are made of ids.
 func (r *replica) idInKey(key string) string {
-	prefix := string(r.Plan.Format.Delete(new(producer.Buffer), "", "", producer.Change{})[0].Key)
-	id, ok := strings.CutPrefix(key, prefix)
+	id, ok := strings.CutPrefix(key, r.keyPrefix)
 	if _, known := r.last(id); !ok || !known || !r.keyedByID() {
 		return ""
 	}
