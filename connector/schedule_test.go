@@ -100,7 +100,7 @@ func TestInterruptedScheduleIsResumedByTheNextOwner(t *testing.T) {
 
 func TestScheduleShowsMistakesAndFollowsReloads(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, _ []string) {
-		w := r.Start("shares:\n" + everyTenMinutes("x", "filter: nmae=a") + everyTenMinutes("away", "worker: absent"))
+		w := r.Start("shares:\n" + everyTenMinutes("x", "filter: namme=a") + everyTenMinutes("away", "worker: absent"))
 		time.Sleep(time.Minute)
 		if s := w.Status("share:x"); s.State != status.Failed || !strings.Contains(s.Remedy, "did you mean name") {
 			t.Errorf("status: %+v", s)
