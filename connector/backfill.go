@@ -115,7 +115,7 @@ func (b *backfill) start(ctx context.Context) {
 	}
 	b.walking = b.plan
 	b.walker = ranges.Walk{
-		Pager: b.rows, Scan: scan, Ranges: progress.Ranges, Jobs: b.worker.config().ServiceNow.MaxConnections,
+		Pager: b.rows, Scan: scan, Displayed: b.plan.Format.Displayed(), Ranges: progress.Ranges, Jobs: b.worker.config().ServiceNow.MaxConnections,
 		Window: b.settings.BackfillWindow, Wake: func() { poke(b.slot.wake) },
 	}.Start(ctx)
 }

@@ -22,17 +22,18 @@ type storedColumns struct {
 
 // followDictionary runs between reading rows and publishing them. A column may have turned secret
 // a moment before the read, and only a look at the dictionary after it can rule that out.
-func (s *stream) followDictionary(ctx context.Context, pages []*servicenow.Page) error {
+func (s *stream) followDictionary(ctx context.Context, pages []*servicenow.Page, columnVanished bool) error {
 	var strangers []string
 	for _, page := range pages {
 		for _, column := range page.Unlisted {
-			if !s.unlisted[column] && !s.plan.Knows(column) && !slices.Contains(strangers, column) {
+			// Every instance sends sys_tags, which is no column.
+			if column != "sys_tags" && !s.unlisted[column] && !s.plan.Knows(column) && !slices.Contains(strangers, column) {
 				strangers = append(strangers, column)
 			}
 		}
 	}
 	instance := s.worker.instance
-	if len(strangers) > 0 {
+	if len(strangers) > 0 || columnVanished {
 		instance.Catalog.Forget(s.settings.Table)
 	}
 	if err := instance.Catalog.Refresh(ctx); err != nil {
@@ -67,6 +68,8 @@ func (s *stream) adopt(ctx context.Context, p *plan.Plan) error {
 	s.fingerprints = nil
 	if p.Hashed || p.ReconcileInterval > 0 || s.settings.ChangedOnly {
 		s.fingerprints = newFingerprints(s.shapes, p.Rows)
+		// Fingerprints that covered a lost column can no longer be compared, so new ones are taken at once.
+		s.reconcile.owed = s.reconcile.owed || slices.ContainsFunc(previous.Tracked, func(name string) bool { return p.Rows.Index(name) < 0 })
 	}
 	for _, warning := range p.Warnings {
 		s.status.Warn(warning)

@@ -137,5 +137,8 @@ func (a *auditWalk) step(ctx context.Context) (*read, error) {
 		}
 		a.audited[hint.id] = hint.at
 	}
+	if len(a.ids) > 0 {
+		return a.step(ctx)
+	}
 	return a.newRead(a.pass), nil
 }

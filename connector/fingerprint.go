@@ -75,6 +75,10 @@ func (f *fingerprints) changed(old, now uint64, row servicenow.Row) bool {
 	return shape == f.current || comparable && f.under(shape, row) != old
 }
 
+func (f *fingerprints) lacksColumn(row servicenow.Row) bool {
+	return slices.ContainsFunc(f.fields[f.current], func(field int) bool { return !row.Has(field) })
+}
+
 func sameValues(a, b uint64) bool { return a != 0 && valueBits(a) == valueBits(b) }
 
 func valueBits(fingerprint uint64) uint64 { return fingerprint & (1<<shapeShift - 1) }

@@ -21,6 +21,8 @@ type gate struct {
 	entries map[string]cursor.Entry
 	// clock is the instance's time, and collected the host's.
 	clock, collected time.Time
+	// columnVanished is set if a row may be news only because a column was dropped, which dates nothing in the dictionary.
+	columnVanished bool
 }
 
 func newGate(s *stream, r *read, out *outbox.Outbox) *gate {
@@ -96,7 +98,12 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 
 // differs is the test for news. Newer is not the test: an undelete or an import takes time and count backwards.
 func (g *gate) differs(old, entry cursor.Entry, row servicenow.Row) bool {
-	return old.Deleted || old.Unreadable || !sameVersion(old, entry.Time, entry.Count) || g.fingerprints.changed(old.Hash, entry.Hash, row)
+	if old.Deleted || old.Unreadable || !sameVersion(old, entry.Time, entry.Count) {
+		return true
+	}
+	changed := g.fingerprints.changed(old.Hash, entry.Hash, row)
+	g.columnVanished = g.columnVanished || changed && g.fingerprints.lacksColumn(row)
+	return changed
 }
 
 func sameVersion(e cursor.Entry, stamp time.Time, count int) bool {

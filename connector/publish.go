@@ -9,7 +9,6 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/outbox"
-	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -21,25 +20,25 @@ func (s *stream) publish(ctx context.Context, r *read) error {
 			page.Release()
 		}
 	}()
-	if slices.ContainsFunc(r.pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
-		if err := s.followDictionary(ctx, r.pages); err != nil {
-			return err
-		}
-	}
+	// Rows that were read under another plan are dropped. The pass has not moved, and will read them again.
 	if r.plan != s.plan {
-		// The rows were read with other columns. The pass has not moved, and will read them again.
 		return nil
 	}
-	if len(r.pages)+len(r.gone)+len(r.left) > 0 {
+	if len(r.pages) > 0 {
 		if err := s.plan.Register(ctx); err != nil {
 			return err
 		}
 	}
-
 	g := newGate(s, r, outbox.New(s.worker.cluster, s.worker.board.DeadLetters))
 	if err := g.judge(ctx); err != nil {
 		return err
 	}
+	if len(r.pages) > 0 && len(g.out.Messages)+len(g.entries) > 0 {
+		if err := s.followDictionary(ctx, r.pages, g.columnVanished); err != nil || r.plan != s.plan {
+			return err
+		}
+	}
+
 	batch := producer.Batch{Messages: g.out.Messages, Ledger: s.ledgerRecords(g.entries, r.expired), Cursor: r.records}
 	if r.store || len(batch.Messages)+len(batch.Ledger)+len(batch.Cursor) > 0 {
 		batch.Cursor = append(batch.Cursor, s.worker.board.Record(control.KindCursor, s.settings.Name, r.next.Marshal()))

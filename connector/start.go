@@ -23,12 +23,7 @@ import (
 // in a named stream, ends it.
 func (w *worker) start(ctx context.Context) (err error) {
 	cfg := w.config()
-	needs := []config.Need{config.NeedInstance, config.NeedKafka}
-	// A worker that is told where to listen may be meant to get its streams over the API.
-	if !cfg.ListenSet && len(cfg.Shares) == 0 {
-		needs = append(needs, config.NeedStreams)
-	}
-	if err := cfg.Require(needs...); err != nil {
+	if err := errors.Join(cfg.Require(config.NeedInstance, config.NeedKafka), w.requireWork(cfg)); err != nil {
 		return err
 	}
 	if w.instance, err = wiring.NewInstance(cfg, wiring.Options{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
@@ -61,6 +56,15 @@ func (w *worker) start(ctx context.Context) (err error) {
 	return nil
 }
 
+// requireWork refuses a configuration that leaves the worker nothing to do, such as an empty file.
+func (w *worker) requireWork(cfg *config.Config) error {
+	// A worker that is told where to listen may be meant to get its streams over the API.
+	if cfg.ListenSet && (cfg.Listen != config.Off || w.listener != nil) || len(cfg.Shares) > 0 {
+		return nil
+	}
+	return cfg.Require(config.NeedStreams)
+}
+
 // vet expands a configuration's patterns, and checks its named streams against the dictionary.
 func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
 	streams, err := w.expand(ctx, cfg)
@@ -89,9 +93,11 @@ func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, 
 		if w.instance.Registry == nil {
 			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use Avro")
 		}
-		return streams, w.instance.Registry.Ping(ctx)
+		if err = w.instance.Registry.Ping(ctx); err != nil && !problem.NeedsPerson(err) {
+			err = problem.Stopf("%w", err).Remedyf("check schema_registry.url (SCHEMA_REGISTRY_URL), and that the registry is running")
+		}
 	}
-	return streams, nil
+	return streams, err
 }
 
 // expand lists a configuration's streams, and reads their dictionaries in bulk.

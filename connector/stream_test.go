@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	table = "u_item"
-	topic = "servicenow.u_item"
+	table   = "u_item"
+	topic   = "servicenow.u_item"
+	offTick = 1300 * time.Millisecond
 )
 
 type row = simulator.Row
@@ -42,7 +43,8 @@ func withTable(t *testing.T, options sandbox.Options, spec simulator.Table, coun
 			values := row{"name": fmt.Sprint("item ", i), "code": fmt.Sprint("C", i), "amount": fmt.Sprint(i), "pin": simulator.SecretMarker + "1"}
 			r.Instance.Insert(table, values, ago(r, 24*time.Hour))
 		}
-		time.Sleep(2 * time.Minute) // for the dictionary's rows to age
+		// The dictionary's rows age, and the test's own steps fall between the connector's ticks.
+		time.Sleep(2*time.Minute + offTick)
 		test(r, r.Instance.IDs(table))
 	})
 }
@@ -100,7 +102,7 @@ func TestBackfillThenLiveChanges(t *testing.T) {
 		expectActions(r, ids[1], "insert", "delete")
 		expectActions(r, created, "insert")
 		if backfilled, live := lastOf(r, ids[2]), lastOf(r, created); backfilled.Headers["nowstream.origin"] != "backfill" || live.Headers["nowstream.origin"] != "live" {
-			t.Errorf("origins: %v, %v", backfilled.Headers, live.Headers)
+			r.T.Errorf("origins: %v, %v", backfilled.Headers, live.Headers)
 		}
 
 		time.Sleep(30 * time.Minute)
@@ -110,7 +112,7 @@ func TestBackfillThenLiveChanges(t *testing.T) {
 		expectActions(r, created, "insert", "update")
 		r.InStep(table)
 		if s := w.Status(table); s.LagSeconds != 0 || s.Counts.Inserts != 501 || s.Counts.Updates != 2 || s.Counts.Deletes != 1 || s.Phase != "tail" {
-			t.Errorf("status: %+v", s)
+			r.T.Errorf("status: %+v", s)
 		}
 	})
 }
@@ -214,7 +216,7 @@ func TestBackfillWindowHoldsOnlyTheBackfill(t *testing.T) {
 		time.Sleep(30 * time.Minute)
 		expectMessages(r, 1)
 		if waiting := w.Status(table).Waiting; !strings.Contains(waiting, "backfill_window") {
-			t.Errorf("waiting: %q", waiting)
+			r.T.Errorf("waiting: %q", waiting)
 		}
 		time.Sleep(30 * time.Minute)
 		r.InStep(table)

@@ -160,6 +160,9 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 	cfg := *w.config()
 	cfg.Streams, cfg.Shares, cfg.Defaults, cfg.Profiles = loaded.Streams, loaded.Shares, loaded.Defaults, loaded.Profiles
 	cfg.ExcludeTables, cfg.DiscoveryInterval, cfg.AdminToken = loaded.ExcludeTables, loaded.DiscoveryInterval, loaded.AdminToken
+	if err := w.requireWork(&cfg); err != nil {
+		return err
+	}
 	if err := w.instance.Catalog.Refresh(ctx); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type Config struct {
 	Listen            string           `yaml:"listen" default:"127.0.0.1:8083" doc:"Address of the API, the metrics and the status page, or 'off'. 'run --once' listens only if this is set."`
 	ListenSet         bool             `yaml:"-"` // the user gave listen, so run --once listens too
 	WorkerID          string           `yaml:"worker_id" doc:"Tells this worker from the others; a restart under the same id resumes at once. By default host:port, or random for a process that does not listen. Letters, digits and '._-:[]'."`
-	AdminToken        Secret           `yaml:"admin_token" doc:"Needed to change anything over the API when 'listen' is not a loopback address."`
+	AdminToken        Secret           `yaml:"admin_token" doc:"Once set, every change over the API needs it. Without it, changes are taken only when 'listen' is a loopback address."`
 	LogLevel          string           `yaml:"log_level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages that are logged."`
 	DetailPages       int              `yaml:"detail_pages" default:"5" min:"0" max:"1000" doc:"How many of a stream's last pages its execution details show."`
 	DetailItems       int              `yaml:"detail_items" default:"1000" min:"0" max:"100000" doc:"How many of a stream's last items its execution details show."`
