@@ -140,9 +140,10 @@ func (p *Plan) Register(ctx context.Context) error {
 }
 
 // Knows reports whether the dictionary describes a column of Page.Unlisted, so that reading it again would not help.
+// It counts sys_tags, which instances put in rows and in no dictionary.
 func (p *Plan) Knows(column string) bool {
 	_, ok := p.Table.Column(column)
-	return ok || slices.Contains(p.Table.Secrets, column)
+	return ok || column == "sys_tags" || slices.Contains(p.Table.Secrets, column)
 }
 
 // Withholds reports whether a row of Rows is an audit, history or journal row about a secret column.

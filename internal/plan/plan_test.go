@@ -201,8 +201,8 @@ func TestReplanFollowsColumns(t *testing.T) {
 		if fresh.Rows.Index("u_new") < 0 || fresh.Rows.Index("cause") >= 0 || fresh.Rows.Index("subcategory") >= 0 || fresh.Rows.Everything {
 			t.Errorf("rows %v", fresh.Rows.Fields)
 		}
-		if !fresh.Knows("subcategory") || fresh.Knows("sys_tags") {
-			t.Error("a secret is known, and an unlisted column is not")
+		if !fresh.Knows("subcategory") || !fresh.Knows("sys_tags") || fresh.Knows("u_unlisted") {
+			t.Error("a secret and sys_tags are known, and another unlisted column is not")
 		}
 		plantest.WantText(t, warnings(fresh), `headers: incident has no column "cause"`, "headers: subcategory is secret")
 		for _, p := range []*plan.Plan{old, fresh} {
