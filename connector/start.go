@@ -31,7 +31,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 	}
 	w.audit = newAuditLog(ctx, w.instance.Client)
 	if err := w.instance.Client.Login(ctx); err != nil {
-		return err
+		return orCheck(err, "servicenow.url (SERVICENOW_URL), and that the instance is awake and can be reached from here")
 	}
 	w.startedAt = w.instance.Client.Now()
 	streams, err := w.vet(ctx, cfg)
@@ -93,11 +93,17 @@ func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, 
 		if w.instance.Registry == nil {
 			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use Avro")
 		}
-		if err = w.instance.Registry.Ping(ctx); err != nil && !problem.NeedsPerson(err) {
-			err = problem.Stopf("%w", err).Remedyf("check schema_registry.url (SCHEMA_REGISTRY_URL), and that the registry is running")
-		}
+		return streams, orCheck(w.instance.Registry.Ping(ctx), "schema_registry.url (SCHEMA_REGISTRY_URL), and that the registry is running")
 	}
-	return streams, err
+	return streams, nil
+}
+
+// orCheck gives a remedy to a failure that has none, since at start-up nothing will try again.
+func orCheck(err error, what string) error {
+	if err == nil || problem.NeedsPerson(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return problem.Stopf("%w", err).Remedyf("check %s", what)
 }
 
 // expand lists a configuration's streams, and reads their dictionaries in bulk.
