@@ -39,7 +39,7 @@ bench: ## Measure speed, memory and failover
 	go test ./internal/bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
 soak: ## Run the seeded simulation of faults and crashes at length
-	go test ./internal/soak -count 1 -timeout 0
+	go test ./internal/soak -count 1 -timeout 0 -seeds 2000
 
 contract: ## Check our assumptions against the instance, brokers and registry that the environment names
 	go test -count 1 ./internal/contract ./internal/e2e

@@ -19,10 +19,13 @@ type console struct {
 	file     *os.File
 	terminal bool
 
-	mu  sync.Mutex
-	bar *progressbar.ProgressBar
+	mu    sync.Mutex
+	bar   *progressbar.ProgressBar
+	label string
+	shown status.Progress
+	drawn time.Time
 	// The bar leaves out the rows done before it appeared, which would inflate the rate of a resumed read.
-	before, shown int64
+	before int64
 }
 
 func newConsole(file *os.File) *console {
@@ -48,16 +51,29 @@ func (c *console) showProgress(label string, p status.Progress) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bar == nil || p.Rows < c.shown {
+	if c.bar == nil || label != c.label || p.Rows < c.shown.Rows || (p.Total == 0) != (c.shown.Total == 0) {
 		c.removeBar()
-		c.before = p.Rows
-		c.bar = progressbar.NewOptions64(1, progressbar.OptionSetWriter(c.file), progressbar.OptionSetDescription(printable(label)),
-			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"), progressbar.OptionSetWidth(16))
+		c.bar, c.label, c.before = newBar(c.file, label, p.Total > 0), label, p.Rows
+	} else if time.Since(c.drawn) < redrawInterval/2 {
+		return
 	}
-	c.shown = p.Rows
-	// The total is an estimate, and a bar that reached it would stop moving.
-	c.bar.ChangeMax64(max(p.Total, p.Rows+1) - c.before)
+	c.shown, c.drawn = p, time.Now()
+	if p.Total > 0 {
+		// The total is an estimate, and a bar that reached it would stop moving.
+		c.bar.ChangeMax64(max(p.Total, p.Rows+1) - c.before)
+	}
 	_ = c.bar.Set64(p.Rows - c.before) // a bar that cannot be drawn is no reason to stop
+}
+
+// newBar makes a bar, or a spinner for a read of unknown size. It draws only when it is told of progress.
+func newBar(file *os.File, label string, sized bool) *progressbar.ProgressBar {
+	size := int64(-1)
+	if sized {
+		size = 1
+	}
+	return progressbar.NewOptions64(size, progressbar.OptionSetWriter(file), progressbar.OptionSetDescription(printable(label)),
+		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"),
+		progressbar.OptionSetWidth(16), progressbar.OptionSetSpinnerChangeInterval(0))
 }
 
 // hideProgress takes the bar off the screen.

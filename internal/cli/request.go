@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -60,10 +59,10 @@ func (a *app) request(ctx context.Context, d *deployment, request control.Reques
 	if err != nil {
 		return err
 	}
-	return a.report(r, r.write)
+	return a.report(r, table{{r.String()}}.write)
 }
 
-func (r receipt) write(w io.Writer) error {
+func (r receipt) String() string {
 	const watch = "`nowstream offsets list` shows it until it is done"
 	var outcome string
 	switch {
@@ -76,6 +75,5 @@ func (r receipt) write(w io.Writer) error {
 	default:
 		outcome = fmt.Sprintf("is with %s and not finished yet; %s, and `nowstream status` shows the stream's progress", r.Worker, watch)
 	}
-	_, err := fmt.Fprintf(w, "%s: the %s request %s.\n", r.Stream, r.Action, outcome)
-	return err
+	return fmt.Sprintf("%s: the %s request %s.", r.Stream, r.Action, outcome)
 }

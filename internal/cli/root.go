@@ -81,7 +81,7 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found 
 		a.runCommand(), a.shareCommand(),
 	)
 	addGroup(root, "Look before you publish:", a.checkCommand(), a.discoverCommand(), a.previewCommand(), a.payloadCommand(), a.schemaCommand())
-	addGroup(root, "Operate:", a.statusCommand(), a.resyncCommand(), a.offsetsCommand())
+	addGroup(root, "Operate:", a.statusCommand(), a.verifyCommand(), a.resyncCommand(), a.offsetsCommand())
 	root.AddCommand(a.importCommand(), a.simulateCommand(), a.versionCommand())
 	return root
 }

@@ -31,7 +31,7 @@ var offeredFaults = []simulator.Fault{
 	{Kind: simulator.ErrorAfterHalf},
 	{Kind: simulator.CutConnection},
 	{Kind: simulator.BatchRefused},
-	{Kind: simulator.MissingIndex, Delay: 6 * time.Second},
+	{Kind: simulator.MissingIndex, Delay: 2 * time.Second},
 	{Kind: simulator.RangeIgnored},
 	{Kind: simulator.RangeEmpty},
 	{Kind: simulator.RangeRefused},
