@@ -35,6 +35,7 @@ type Format struct {
 	fields     []field // sys_id first
 	key        source
 	headers    []header
+	displayed  []string
 	transforms *transform.Rows // nil without any
 
 	raw, avro    bool
@@ -63,6 +64,7 @@ func NewFormat(spec Spec) (*Format, error) {
 		deleteFormat: s.DeleteFormat,
 		subject:      spec.Topic + "-value",
 	}
+	f.displayed = l.displayed(f)
 	if s.Subject == config.SubjectTable {
 		f.subject = "sn_" + s.Table
 	}
@@ -90,6 +92,9 @@ func NeedsDisplay(s config.Stream, columns []discovery.Column, known map[string]
 	}
 	return len(s.DisplayValues) > 0
 }
+
+// Displayed names the columns whose display values the messages hold.
+func (f *Format) Displayed() []string { return f.displayed }
 
 // Fields returns the fields of the value, after transforms.
 func (f *Format) Fields() []schema.Field {

@@ -196,6 +196,23 @@ func (l *layout) headers() []header {
 	return headers
 }
 
+// displayed lists the columns whose display values Message reads.
+func (l *layout) displayed(f *Format) []string {
+	var names []string
+	note := func(s source, labelled bool) {
+		if (s.from == fromDisplay || s.from == fromColumn && labelled) && s.index >= 0 {
+			names = append(names, l.Selection.Fields[s.index])
+		}
+	}
+	for _, field := range f.fields {
+		note(field.source, f.avro && field.Kind == schema.Reference)
+	}
+	for _, h := range f.headers {
+		note(h.source, h.labelled)
+	}
+	return distinct(names)
+}
+
 func (l *layout) unknown(setting, name string) {
 	l.errs = append(l.errs, problem.Usagef("%s names %s, which is not a readable column of %s", setting, name, l.Stream.Table).
 		Remedyf("correct the name, or remove it"))

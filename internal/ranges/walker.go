@@ -34,6 +34,8 @@ type Walk struct {
 	Pager  *servicenow.Pager
 	Scan   servicenow.Scan
 	Ranges []cursor.Range
+	// Displayed, if set, names the only fields whose display values are wanted.
+	Displayed []string
 	// Jobs is the most pages read at once. With one job, ranges are read in order and never split.
 	Jobs   int
 	Window config.Window
@@ -118,7 +120,9 @@ func (w *Walker) Stop() {
 	w.reads = nil
 }
 
-func (w *Walker) ready() bool { return w.fills(w.load, 1) || w.overdue || w.running == 0 || w.err != nil }
+func (w *Walker) ready() bool {
+	return w.fills(w.load, 1) || w.overdue || w.running == 0 || w.err != nil
+}
 
 // hire starts a job for each waiting range, as far as Jobs allows.
 func (w *Walker) hire(ctx context.Context) {
@@ -134,7 +138,7 @@ func (w *Walker) read(ctx context.Context, r cursor.Range) {
 	for more := true; more && w.mayRead(ctx); {
 		scan := w.Scan
 		scan.From, scan.Until = r.From, r.Until
-		page, err := w.Pager.Page(ctx, scan, r.After)
+		page, err := w.Pager.PageDisplaying(ctx, scan, r.After, w.Displayed)
 		if err != nil {
 			w.fail(err)
 			return

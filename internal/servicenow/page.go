@@ -44,7 +44,7 @@ type Unreadable struct {
 func (p *Page) Bytes() int {
 	total := 0
 	for _, s := range p.sheets {
-		total += len(s.text) + 8*len(s.cells)
+		total += len(s.text) + 8*(len(s.cells)+len(s.displays))
 	}
 	return total
 }
@@ -52,7 +52,7 @@ func (p *Page) Bytes() int {
 // Release lets the next page reuse this one's memory. Its rows must not be used afterwards.
 func (p *Page) Release() {
 	for _, s := range p.sheets {
-		*s = sheet{text: s.text[:0], cells: s.cells[:0]}
+		*s = sheet{text: s.text[:0], cells: s.cells[:0], displays: s.displays[:0]}
 		sheets.Put(s)
 	}
 	p.sheets, p.Rows = nil, nil

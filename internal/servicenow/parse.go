@@ -136,11 +136,10 @@ func (p *pageParser) rows() (whole bool, err error) {
 func (p *pageParser) row() error {
 	s, fields := p.sheet, p.sheet.selection.Fields
 	row := Row{sheet: s, base: len(s.cells)}
-	width := len(fields)
+	s.cells = withBlanks(s.cells, len(fields))
 	if s.selection.Display {
-		width *= 2
+		s.displays = withBlanks(s.displays, len(fields))
 	}
-	s.cells = append(s.cells, make([]cell, width)...)
 	if _, err := p.dec.ReadToken(); err != nil {
 		return err
 	}
@@ -187,6 +186,9 @@ func (p *pageParser) lookUp(quoted []byte) int {
 // field reads a bare value, or an object that holds value and display_value among other keys.
 func (p *pageParser) field(at int) (err error) {
 	s := p.sheet
+	if s.selection.Display {
+		s.displays[at] = cell{} // a name that comes twice must not mix its two values
+	}
 	if p.dec.PeekKind() != '{' {
 		s.cells[at], err = p.scalar()
 		return err
@@ -197,12 +199,15 @@ func (p *pageParser) field(at int) (err error) {
 	s.cells[at] = cell{size: cellPresent}
 	for p.dec.PeekKind() != '}' {
 		name, err := p.dec.ReadValue()
+		if bytes.IndexByte(name, '\\') >= 0 {
+			name = respelt(name)
+		}
 		switch {
 		case err != nil:
 		case string(name) == `"value"`:
 			s.cells[at], err = p.scalar()
 		case string(name) == `"display_value"` && s.selection.Display:
-			s.cells[at+len(s.selection.Fields)], err = p.scalar()
+			s.displays[at], err = p.scalar()
 		default:
 			_, err = p.scalar()
 		}
@@ -214,6 +219,12 @@ func (p *pageParser) field(at int) (err error) {
 	return err
 }
 
+// respelt returns a quoted name without needless escapes.
+func respelt(name jsontext.Value) jsontext.Value {
+	plain, _ := jsontext.AppendUnquote([]byte{'"'}, name) // replaces what is invalid
+	return append(plain, '"')
+}
+
 func (p *pageParser) scalar() (cell, error) {
 	if kind := p.dec.PeekKind(); kind == '{' || kind == '[' {
 		return cell{}, errors.New("a field's value is nested too deeply")
@@ -223,6 +234,7 @@ func (p *pageParser) scalar() (cell, error) {
 		return cell{}, err
 	}
 	s := p.sheet
+	s.text = withRoom(s.text, len(raw))
 	c := cell{start: uint32(len(s.text)), size: cellPresent}
 	switch raw[0] {
 	case 'n':
@@ -240,6 +252,16 @@ func (p *pageParser) scalar() (cell, error) {
 	return c, nil
 }
 
+func withBlanks(cells []cell, n int) []cell { return append(withRoom(cells, n), make([]cell, n)...) }
+
+// withRoom doubles a full slice. Append's own steps of a quarter would leave four times its size as garbage.
+func withRoom[T any](s []T, n int) []T {
+	if n <= cap(s)-len(s) {
+		return s
+	}
+	return append(make([]T, 0, 2*len(s)+n), s...)
+}
+
 func (p *pageParser) expect(kind jsontext.Kind, otherwise string) error {
 	token, err := p.dec.ReadToken()
 	if err == nil && token.Kind() != kind {
@@ -252,16 +274,20 @@ func (p *pageParser) expect(kind jsontext.Kind, otherwise string) error {
 type meteredReader struct {
 	io.Reader
 	total, rowStart int
+	// refusal stays, since the decoder reads again after a peek that failed.
+	refusal error
 }
 
 func (m *meteredReader) startRow() { m.rowStart = m.total }
 
 func (m *meteredReader) Read(buf []byte) (int, error) {
 	if m.total-m.rowStart > maxRowBytes {
-		return 0, fmt.Errorf("a row is larger than %d MiB", maxRowBytes>>20)
+		m.refusal = fmt.Errorf("a row is larger than %d MiB", maxRowBytes>>20)
+	} else if m.total > maxReplyBytes {
+		m.refusal = fmt.Errorf("the reply is larger than %d MiB", maxReplyBytes>>20)
 	}
-	if m.total > maxReplyBytes {
-		return 0, fmt.Errorf("the reply is larger than %d MiB", maxReplyBytes>>20)
+	if m.refusal != nil {
+		return 0, m.refusal
 	}
 	n, err := m.Reader.Read(buf)
 	m.total += n

@@ -22,8 +22,8 @@ type Row struct {
 type sheet struct {
 	selection *Selection
 	text      []byte
-	// cells holds each row's values in the selection's order, followed by its display values if asked for.
-	cells []cell
+	// cells holds each row's values in the selection's order. displays runs beside it, or is empty.
+	cells, displays []cell
 }
 
 var sheets = sync.Pool{New: func() any { return new(sheet) }}
@@ -44,16 +44,6 @@ func (s *sheet) value(c cell) []byte {
 	return s.text[c.start : c.start+c.size&cellSize]
 }
 
-func (s *sheet) appendQuoted(dst []byte, c cell) []byte {
-	if c.size&cellEscaped != 0 {
-		dst, _ = jsontext.AppendQuote(dst, s.value(c)) // fails only on invalid UTF-8
-		return dst
-	}
-	dst = append(dst, '"')
-	dst = append(dst, s.value(c)...)
-	return append(dst, '"')
-}
-
 // ID returns the sys_id, or for a view the members' ids joined by colons.
 func (r Row) ID() string { return r.id }
 
@@ -65,22 +55,19 @@ func (r Row) Value(field int) []byte { return r.sheet.value(r.sheet.cells[r.base
 
 // AppendQuoted appends the raw value as a JSON string.
 func (r Row) AppendQuoted(dst []byte, field int) []byte {
-	return r.sheet.appendQuoted(dst, r.sheet.cells[r.base+field])
+	if r.sheet.cells[r.base+field].size&cellEscaped != 0 {
+		dst, _ = jsontext.AppendQuote(dst, r.Value(field)) // fails only on invalid UTF-8
+		return dst
+	}
+	return append(append(append(dst, '"'), r.Value(field)...), '"')
 }
 
 // Display returns the display value, empty unless the selection asked for them.
-func (r Row) Display(field int) []byte { return r.sheet.value(r.displayCell(field)) }
-
-// AppendQuotedDisplay appends the display value as a JSON string.
-func (r Row) AppendQuotedDisplay(dst []byte, field int) []byte {
-	return r.sheet.appendQuoted(dst, r.displayCell(field))
-}
-
-func (r Row) displayCell(field int) cell {
-	if !r.sheet.selection.Display {
-		return cell{}
+func (r Row) Display(field int) []byte {
+	if len(r.sheet.displays) == 0 {
+		return nil
 	}
-	return r.sheet.cells[r.base+len(r.sheet.selection.Fields)+field]
+	return r.sheet.value(r.sheet.displays[r.base+field])
 }
 
 // Get returns the raw value of a field by name, for code off the hot path.

@@ -1,0 +1,69 @@
+package servicenow
+
+import (
+	"bytes"
+	"context"
+)
+
+// PageDisplaying is Page for a reader that wants the display values of only some fields. The instance renders them
+// for all fields or none, so where those are few, a second request for them alone costs it much less.
+func (p *Pager) PageDisplaying(ctx context.Context, scan Scan, after Position, fields []string) (*Page, error) {
+	// The second request also reads the version, and runs the query again: past a third of the columns it gains little.
+	if !scan.Select.Display || len(fields) == 0 || 3*(len(fields)+3) > len(scan.Select.Fields) {
+		return p.Page(ctx, scan, after)
+	}
+	raw, few := scan, scan
+	raw.Select, few.Select = new(*scan.Select), scan.Select.Versions(append([]string{scan.By}, fields...)...)
+	raw.Select.Display, few.Select.Display = false, true
+
+	page, err := p.Page(ctx, raw, after)
+	if err != nil || len(page.Rows) == 0 {
+		return page, err
+	}
+	shown, err := p.Page(ctx, few, after)
+	if err != nil {
+		page.Release()
+		return nil, err
+	}
+	defer shown.Release()
+	if page.takeDisplays(shown) {
+		return page, nil
+	}
+	// A row changed between the two requests. One reply cannot disagree with itself.
+	page.Release()
+	return p.Page(ctx, scan, after)
+}
+
+// takeDisplays copies the display values of another read of the same rows. It reports false unless
+// that read holds every row, in the same version and with the same raw values.
+func (p *Page) takeDisplays(other *Page) bool {
+	if len(other.Rows) == 0 {
+		return false
+	}
+	twins := make(map[string]Row, len(other.Rows))
+	for _, twin := range other.Rows {
+		twins[twin.id] = twin
+	}
+	var fields []int
+	for _, name := range other.Rows[0].sheet.selection.Fields {
+		fields = append(fields, p.Rows[0].sheet.selection.Index(name))
+	}
+	for _, s := range p.sheets {
+		s.displays = append(s.displays, make([]cell, len(s.cells))...)
+	}
+	for _, row := range p.Rows {
+		twin, ok := twins[row.id]
+		if !ok {
+			return false
+		}
+		for i, field := range fields {
+			if !bytes.Equal(row.Value(field), twin.Value(i)) {
+				return false
+			}
+			s, display := row.sheet, twin.Display(i)
+			s.displays[row.base+field] = cell{start: uint32(len(s.text)), size: uint32(len(display))}
+			s.text = append(withRoom(s.text, len(display)), display...)
+		}
+	}
+	return true
+}
