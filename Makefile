@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 RELEASE   := nowstream_$(or $(VERSION),dev)
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build demo test lint dist bench soak contract clean help
+.PHONY: build demo test lint dist bench bench-chart soak contract clean help
 
 build: ## Build bin/nowstream
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/nowstream
@@ -35,8 +35,18 @@ dist: ## Build an archive for each platform in dist/, with checksums; needs tar 
 	done
 	cd dist && $(SHA256) $(RELEASE)_* > checksums.txt
 
-bench: ## Measure speed, memory and failover
-	go test ./internal/bench -run '^$$' -bench . -benchtime 1x -timeout 60m
+BENCH   ?= .
+RUNS    ?= 3
+FIGURES := $(CURDIR)/bin/figures.jsonl
+
+bench: ## Measure speed, memory and failover on Linux; BENCH=Ledger picks cases, RUNS=1 hurries
+	@mkdir -p bin && rm -f $(FIGURES)
+	@go test ./internal/bench -run '$(BENCH)' -bench '$(BENCH)' -benchtime 1x -timeout 60m -runs $(RUNS) -figures $(FIGURES) $(BENCH_FLAGS); \
+	status=$$?; go test ./internal/e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m && exit $$status
+
+bench-chart: ## Draw the chart in docs/performance.md from the last make bench
+	go run ./internal/bench/chart < $(FIGURES) > bin/performance.svg
+	mv bin/performance.svg docs/images/
 
 soak: ## Run the seeded simulation of faults and crashes at length
 	go test ./internal/soak -count 1 -timeout 0 -seeds 2000
@@ -48,4 +58,4 @@ clean: ## Remove what was built
 	rm -rf bin dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
