@@ -107,6 +107,9 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 		} else {
 			f.changes[action]++
 			name, detail := describeChange(action, key, f.rows[key], r.Value)
+			if header(r, producer.HeaderOrigin) == outbox.Resync {
+				detail = "published again on request"
+			}
 			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, header(r, producer.HeaderTable), name, detail)
 		}
 		f.rows[key] = r.Value

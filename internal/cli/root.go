@@ -40,7 +40,7 @@ func Main() int {
 	case errors.Is(err, errDifferences):
 		return exitDifferences
 	case !a.parsed && !problem.IsUsage(err):
-		err = problem.Usagef("%s", strings.Join(strings.Fields(err.Error()), " ")).Remedyf("see `%s --help`", command.CommandPath())
+		err = misuse(command, err)
 	}
 	for _, part := range problem.List(err) {
 		a.notef("error: %s", part)
@@ -49,6 +49,15 @@ func Main() int {
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// misuse turns one of cobra's complaints into a usage problem on one line.
+func misuse(command *cobra.Command, err error) error {
+	cause, guesses, guessed := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	if guessed {
+		return problem.Usagef("%s", cause).Remedyf("did you mean %s?", strings.Join(strings.Fields(guesses), " or "))
+	}
+	return problem.Usagef("%w", err).Remedyf("see `%s --help`", command.CommandPath())
 }
 
 // Root returns the tree of commands, for tests and documents that list them.

@@ -53,7 +53,7 @@ func TestBadInputAtStartUp(t *testing.T) {
 		{"wrong password", setting("SERVICENOW_PASSWORD=" + simulator.SecretMarker + "wrong"), 1, `(?i)401.*password`},
 		{"no password", setting("SERVICENOW_PASSWORD="), 2, `SERVICENOW_PASSWORD`},
 		{"unknown table", setting("NOWSTREAM_TABLES=incident,incidnet"), 2, `incidnet.*incident`},
-		{"misspelt field", setting("NOWSTREAM_FIELDS=number,short_descripton"), 2, `short_descripton.*short_description`},
+		{"misspelt field", setting("NOWSTREAM_FIELDS=number,caler_id"), 2, `caler_id.*caller_id`},
 		{"misspelt filter", setting("NOWSTREAM_FILTER=priorty=1"), 2, `filter.*priorty.*priority`},
 		{"ambiguous date", setting("NOWSTREAM_START=01/02/2020"), 2, `ambiguous`},
 		{"no streams", setting("NOWSTREAM_TABLES="), 2, `NOWSTREAM_TABLES`},
@@ -122,7 +122,7 @@ func TestEveryMistakeGetsALineOfItsOwn(t *testing.T) {
 func TestBadUsage(t *testing.T) {
 	t.Parallel()
 	for args, pattern := range map[string]string{
-		"stauts":                           `unknown command.*status`,
+		"stauts":                           `unknown command.*did you mean status\?`,
 		"run --onec":                       `--onec.*nowstream run --help`,
 		"run incident":                     `unexpected argument "incident"`,
 		"payload":                          `STREAM is missing`,

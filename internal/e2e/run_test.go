@@ -59,14 +59,18 @@ func TestSIGKILLDuringABackfillUnderEdits(t *testing.T) {
 	t.Parallel()
 	s := e2e.Seeded(t, "u_big").With(brisk...).With("NOWSTREAM_WORKER_ID=only", "NOWSTREAM_PAGE_SIZE=10")
 	s.Instance.CreateTable(simulator.NarrowTable("u_big"))
-	s.Instance.Generate(simulator.Bulk{Table: "u_big", Rows: 15000})
+	s.Instance.Generate(simulator.Bulk{Table: "u_big", Rows: 20000})
 	s.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = 40 * time.Millisecond })
 	stopEdits := s.Instance.StartActivity(simulator.Activity{PerSecond: 50, Tables: []string{"u_big"}})
 
 	random := rand.New(rand.NewPCG(2, 7))
 	for round := range 6 {
+		backfilled := len(idsFrom(s, "u_big", "backfill"))
 		worker := s.Start("run")
-		requests := s.Instance.Counters().Requests + 30 + random.IntN(130)
+		if round > 0 { // the first worker dies as it starts
+			e2e.Until(t, "the backfill moves", func() bool { return len(idsFrom(s, "u_big", "backfill")) > backfilled })
+		}
+		requests := s.Instance.Counters().Requests + random.IntN(60)
 		e2e.Until(t, "the worker has read for a while", func() bool { return s.Instance.Counters().Requests > requests })
 		if round%3 > 0 && s.Brokers == s.Broker.Addr() {
 			killAtCommit(s, worker, round%3 == 1)
@@ -77,7 +81,8 @@ func TestSIGKILLDuringABackfillUnderEdits(t *testing.T) {
 		t.Fatalf("the kills did not fall within the backfill: %+v", backfill)
 	}
 
-	worker := s.With("NOWSTREAM_PAGE_SIZE=500").Start("run")
+	s = s.With("NOWSTREAM_PAGE_SIZE=1000")
+	worker := s.Start("run")
 	e2e.Until(t, "the backfill is over", func() bool { return offsets(s)[0].Cursor.Backfill == nil })
 	if stopEdits() == 0 {
 		t.Fatal("nothing was edited")
