@@ -71,7 +71,7 @@ type input struct {
 
 // Open compiles the endpoint, reporting every mistake in it, and sends nothing. A path is read
 // through instance, whose settings are given. An absolute URL gets a client of its own, made with
-// opts, which shares only the timeout and the retries with the instance; instance may then be nil.
+// opts, which shares the timeout and the retries, and on the instance's host its limits; instance may then be nil.
 func Open(e config.Endpoint, instance *transport.Client, settings config.ServiceNow, opts transport.Options) (*Source, error) {
 	origin, _ := e.Split()
 	address, err := url.Parse(cmp.Or(origin, settings.URL))
@@ -96,6 +96,9 @@ func Open(e config.Endpoint, instance *transport.Client, settings config.Service
 
 	if origin != "" {
 		opts.Foreign, opts.Once, s.owned = true, true, true
+		if isOwnInstance(address, settings) {
+			opts.Beside = instance
+		}
 		s.client, err = transport.New(config.ServiceNow{
 			URL: origin, Login: e.Login, TLS: e.TLS, ExtraHeaders: e.SecretHeaders, APIPath: "/api/now",
 			MaxConnections: 1, Timeout: settings.Timeout, Retries: settings.Retries, Gzip: true,

@@ -29,10 +29,13 @@ type guard struct {
 }
 
 func newGuard(origin *url.URL, settings config.ServiceNow) guard {
-	host := strings.ToLower(origin.Hostname())
-	own, err := url.Parse(settings.URL)
-	instance := err == nil && transport.SameOrigin(origin, own) || strings.HasSuffix(host, ".service-now.com")
+	instance := isOwnInstance(origin, settings) || strings.HasSuffix(strings.ToLower(origin.Hostname()), ".service-now.com")
 	return guard{origin: origin, settings: settings, instance: instance, services: map[string]bool{}}
+}
+
+func isOwnInstance(origin *url.URL, settings config.ServiceNow) bool {
+	own, err := url.Parse(settings.URL)
+	return err == nil && transport.SameOrigin(origin, own)
 }
 
 func readsTable(target string) error {

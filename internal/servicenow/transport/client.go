@@ -32,6 +32,9 @@ type Options struct {
 	Once bool
 	// Foreign marks a host that is no instance, and so has no table on which to prove a login.
 	Foreign bool
+	// Beside is a client of the same instance, under another login or other settings. The two then share its
+	// max_connections, hourly budget, rate-limit pauses and metrics, but no connection and no cookie.
+	Beside *Client
 }
 
 // Client talks to one host under one login. It is safe for concurrent use.
@@ -41,9 +44,10 @@ type Client struct {
 	origin *url.URL
 	log    *slog.Logger
 
-	slots     []*slot
+	slots     []*slot // by the number of the scheduler's seat
 	scheduler *scheduler
 	gate      gate
+	exposure  exposure
 	tokens    tokenSource
 	batcher   batcher
 	clock     clock
@@ -70,17 +74,19 @@ func New(cfg config.ServiceNow, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{
-		cfg:     cfg,
-		opts:    opts,
-		origin:  origin,
-		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		metrics: newMetrics(),
+	c := &Client{cfg: cfg, opts: opts, origin: origin, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	seats := cfg.MaxConnections
+	if first := opts.Beside; first != nil {
+		c.scheduler, c.metrics, seats = first.scheduler, first.metrics, len(first.slots)
+	} else {
+		c.scheduler, c.metrics = newScheduler(seats, cfg.MaxRequestsPerHour), newMetrics()
 	}
-	for range cfg.MaxConnections {
+	for range seats {
 		c.slots = append(c.slots, newSlot(tlsConfig, opts.Dial))
 	}
-	c.scheduler = newScheduler(c.slots, cfg.MaxRequestsPerHour)
+	if cfg.Password.IsSet() && !c.usesOAuth() && seats > len(strayPauses) {
+		c.exposure.risks = make(chan struct{}, len(strayPauses))
+	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -91,7 +97,9 @@ func (c *Client) Close() {
 	c.end()
 	c.spawning.Unlock()
 	c.background.Wait()
-	c.scheduler.stop()
+	if c.opts.Beside == nil {
+		c.scheduler.stop()
+	}
 	for _, s := range c.slots {
 		s.transport.CloseIdleConnections()
 	}

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -17,22 +18,29 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// exchange sends the call once, on a slot that it holds for no longer than that.
+// exchange sends the call once, on a seat that it holds for no longer than that.
 func (c *Client) exchange(ctx context.Context, call *call) error {
 	call.answered, call.retryAfter = false, 0
-	s, err := c.scheduler.acquire(ctx, call.class, call.waiter)
+	seat, err := c.scheduler.acquire(ctx, call.class, call.waiter)
 	if err != nil {
 		return err
 	}
 	// The reply is judged before the release, so that no request slips out after a 401 or a 429.
-	defer c.scheduler.release(s)
-
-	login := call.trial
-	if login == nil {
-		if login = c.gate.current(); login == nil {
-			return errLoginLapsed
-		}
+	defer c.scheduler.release(seat)
+	settled, err := c.exposure.risk(ctx)
+	if err != nil {
+		return err
 	}
+	defer settled()
+	if c.scheduler.held() { // since the seat was granted
+		return errRateLimited
+	}
+
+	login := cmp.Or(call.trial, c.gate.current())
+	if login == nil {
+		return errLoginLapsed
+	}
+	s := seat.occupy(c.slots)
 	s.use(login)
 	s.client.CheckRedirect = stayOnHost
 	if call.AnyStatus {
@@ -61,6 +69,12 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	c.metrics.requests.WithLabelValues(strconv.Itoa(response.StatusCode)).Inc()
+	if call.trial != nil {
+		c.exposure.probeTook.Store(int64(time.Since(sent)))
+	}
+	if response.StatusCode/100 == 2 {
+		settled()
+	}
 	if !call.token && fromInstance(response) {
 		c.clock.observe(response.Header, sent, time.Now())
 	}

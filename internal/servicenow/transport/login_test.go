@@ -332,3 +332,30 @@ func TestAnUnusableJWTKeyIsAUsageError(t *testing.T) {
 		}
 	})
 }
+
+func TestAChangedPasswordCostsFourFailuresHoweverManyConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newInstance(t, nil)
+		const roundTrip, work = 100 * time.Millisecond, 5 * time.Second
+		r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			time.Sleep(roundTrip)
+			in.ServeHTTP(w, req)
+		}), connections(32), func(_ *config.ServiceNow, opts *Options) { opts.Once = true })
+		mustFetch(t, r.Client, tables)
+		in.Configure(func(b *simulator.Behavior) { b.PageLatency = work })
+		together(32, func(int) { mustFetch(t, r.Client, tables) })
+		if peak := in.Counters().PeakConcurrency; peak != 32 {
+			t.Errorf("%d slow requests at once, want 32", peak)
+		}
+
+		in.SetUser(simulator.User{Name: "kafka", Password: "battery staple"})
+		together(100, func(int) {
+			if _, err := fetch(t.Context(), r.Client, tables); !problem.NeedsPerson(err) {
+				t.Errorf("got %v", err)
+			}
+		})
+		if failed := in.Counters().FailedLogins; failed != 4 || in.LockedOut("kafka") {
+			t.Errorf("%d failed logins", failed)
+		}
+	})
+}

@@ -66,6 +66,11 @@ func TestPrivateCAAndMutualTLS(t *testing.T) {
 	wantError(t, open(t, cfg, Options{}).Login(t.Context()), "tls.ca_file")
 	cfg.TLS.CAFile = ca
 	wantError(t, open(t, cfg, Options{}).Login(t.Context()), "tls.cert_file")
+	certified := cfg
+	certified.Login, certified.TLS.CertFile, certified.TLS.KeyFile = basicLogin, savePEM(t, "CERTIFICATE", der), saveKey(t, key)
+	first := open(t, certified, Options{})
+	mustFetch(t, first, tables)
+	wantError(t, open(t, cfg, Options{Beside: first}).Login(t.Context()), "tls.cert_file")
 	cfg.TLS.CertFile, cfg.TLS.KeyFile = savePEM(t, "CERTIFICATE", der), saveKey(t, key)
 	mustFetch(t, open(t, cfg, Options{}), tables)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// class orders requests that wait for a slot.
+// class orders requests that wait for a seat.
 type class int
 
 const (
@@ -21,11 +21,11 @@ const (
 // turns however busy the tails are.
 const liveRun = 4
 
-// scheduler hands out the slots: by class, in order of arrival, inside the hourly budget, and not
+// scheduler hands out the seats: by class, in order of arrival, inside the hourly budget, and not
 // at all while the instance has asked for a pause.
 type scheduler struct {
 	mu        sync.Mutex
-	free      []*slot // a stack, so that a quiet client keeps one session warm rather than all
+	free      []*seat // a stack, so that a quiet client keeps one session warm rather than all
 	queues    [classes][]*ticket
 	passed    int // live requests served since the oldest bulk request could have been
 	pace      pace
@@ -35,19 +35,23 @@ type scheduler struct {
 }
 
 type ticket struct {
-	granted chan *slot
+	granted chan *seat
 	reasons notices
 }
 
-func newScheduler(slots []*slot, perHour int) *scheduler {
-	return &scheduler{free: slices.Clone(slots), pace: newPace(perHour)}
+func newScheduler(seats, perHour int) *scheduler {
+	s := &scheduler{pace: newPace(perHour)}
+	for number := range seats {
+		s.free = append(s.free, &seat{number: number})
+	}
+	return s
 }
 
-func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*slot, error) {
+func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*seat, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	t := &ticket{granted: make(chan *slot, 1), reasons: newNotices()}
+	t := &ticket{granted: make(chan *seat, 1), reasons: newNotices()}
 	s.mu.Lock()
 	s.queues[class] = append(s.queues[class], t)
 	if _, reason := s.delay(); reason != "" {
@@ -68,14 +72,14 @@ func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*slot,
 	return granted, err
 }
 
-func (s *scheduler) release(used *slot) {
+func (s *scheduler) release(used *seat) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.free = append(s.free, used)
 	s.dispatch()
 }
 
-// dispatch gives free slots to those who wait, or sets the timer for when it may.
+// dispatch gives free seats to those who wait, or sets the timer for when it may.
 func (s *scheduler) dispatch() {
 	for len(s.free) > 0 {
 		class, ok := s.next()
@@ -155,6 +159,12 @@ func (s *scheduler) hold(asked time.Duration) time.Duration {
 		}
 	}
 	return asked - remaining
+}
+
+func (s *scheduler) held() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Now().Before(s.heldUntil)
 }
 
 // served notes that the instance takes requests again, so that the next pause starts short.

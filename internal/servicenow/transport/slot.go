@@ -27,7 +27,23 @@ const (
 	maxRedirects   = 5
 )
 
-// slot is the right to have one request in flight. It has its own connection and its own cookies,
+// seat is the right to have one request in flight. Clients that share a scheduler take turns on it.
+type seat struct {
+	number int
+	last   *slot
+}
+
+// occupy returns a client's slot for the seat, and closes another's idle connection so that only one is open.
+func (s *seat) occupy(slots []*slot) *slot {
+	own := slots[s.number]
+	if s.last != nil && s.last != own {
+		s.last.transport.CloseIdleConnections()
+	}
+	s.last = own
+	return own
+}
+
+// slot is what one client uses on one seat. It has its own connection and its own cookies,
 // since the instance runs the requests of one session one at a time.
 type slot struct {
 	transport *http.Transport
