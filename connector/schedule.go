@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"reflect"
@@ -20,12 +21,8 @@ import (
 	"github.com/nowstream/nowstream/internal/wiring"
 )
 
-const (
-	// sharePrefix sets a share's status apart from that of a stream with the same name.
-	sharePrefix = "share:"
-	// shareSilence is how long a share's cursor may stand still before its writer is taken for gone.
-	shareSilence = 2 * time.Minute
-)
+// shareSilence is how long a share's cursor may stand still before its writer is taken for gone.
+const shareSilence = 2 * time.Minute
 
 // schedules holds the timetables that this worker runs.
 type schedules struct {
@@ -50,6 +47,25 @@ type timetable struct {
 	cancel  context.CancelFunc
 	stopped chan struct{}
 	missed  time.Time
+}
+
+// scheduleMistakes checks the scheduled shares against the dictionary. Any other failure is for a share's timetable to show.
+func (w *worker) scheduleMistakes(ctx context.Context, cfg *config.Config) (mistakes []error) {
+	for _, named := range cfg.Shares {
+		if named.Schedule == "" || !named.Active || w.once {
+			continue
+		}
+		// A file of ids may be on another worker's disk alone, and each try of a profile's password may be a failed login.
+		settings := cfg.Share(named.Name)
+		settings.IDs, settings.As = nil, ""
+		_, err := share.Vet(ctx, cfg, settings, w.instance, wiring.Options{Logger: w.log, Dial: w.dial})
+		for _, part := range problem.List(err) {
+			if problem.IsUsage(part) {
+				mistakes = append(mistakes, fmt.Errorf("share %s: %w", named.Name, part))
+			}
+		}
+	}
+	return mistakes
 }
 
 // keepSchedules runs the timetables that are this worker's, following reloads and rebalances.
@@ -82,7 +98,7 @@ func (w *worker) keepSchedules(ctx context.Context) {
 func (w *worker) reviseTimetables(old map[string]*timetable) map[string]*timetable {
 	cfg, all := w.config(), map[string]*timetable{}
 	for _, settings := range cfg.Shares {
-		name := sharePrefix + settings.Name
+		name := share.StatusPrefix + settings.Name
 		schedule, err := cron.ParseStandard(settings.Schedule)
 		if err != nil || !settings.Active { // only the empty schedule gets past the loader
 			continue
@@ -108,7 +124,7 @@ func newTimetable(w *worker, settings config.Share, schedule cron.Schedule) *tim
 		status: status.NewRecorder(log, cfg.DetailPages, cfg.DetailItems),
 	}
 	t.status.Update(func(s *status.Stream) {
-		*s = status.Stream{Name: sharePrefix + settings.Name, Table: settings.Table, Topic: share.Topics(cfg, settings)[0], Phase: status.PhaseStarting, Worker: w.id}
+		*s = status.Stream{Name: share.StatusPrefix + settings.Name, Table: settings.Table, Topic: share.Topics(cfg, settings)[0], Phase: status.PhaseStarting, Worker: w.id}
 	})
 	return t
 }

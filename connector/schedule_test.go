@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -98,12 +99,46 @@ func TestInterruptedScheduleIsResumedByTheNextOwner(t *testing.T) {
 	})
 }
 
-func TestScheduleShowsMistakesAndFollowsReloads(t *testing.T) {
+func TestAMistakeInAScheduledShareEndsTheStart(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, _ []string) {
-		w := r.Start("shares:\n" + everyTenMinutes("x", "filter: namme=a") + everyTenMinutes("away", "worker: absent"))
+		for yaml, want := range map[string]string{
+			everyTenMinutes("x", "filter: namme=a"):                  "did you mean name?",
+			everyTenMinutes("x", "fields: [namme]", "worker: other"): "did you mean name?",
+			"  - {name: x, table: u_itme, schedule: '@daily'}":       "did you mean u_item?",
+		} {
+			w := r.Start(stream() + "shares:\n" + yaml)
+			time.Sleep(time.Minute)
+			if _, err := w.Ended(); !problem.IsUsage(err) || !strings.Contains(err.Error(), "share x: ") || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v", yaml, err)
+			}
+		}
+	})
+}
+
+func TestAScheduledProfileKeepsToTheWorkersConnections(t *testing.T) {
+	withItems(t, 300, func(r *rig.Rig, ids []string) {
+		r.Instance.SetUser(simulator.User{Name: "guest", Password: "guest-password"})
+		r.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = time.Second })
+		r.Start("profiles: {guest: {username: guest, password: guest-password}}\nshares:\n" +
+			everyTenMinutes("x", "as: guest", "page_size: 5", "jobs: 8") + everyTenMinutes("y", "page_size: 5", "jobs: 8"))
+		r.Until(15*time.Minute, "the share's end", func() bool { return len(r.Messages("servicenow.share.x")) == len(ids) })
+		if peak := r.Instance.Counters().PeakConcurrency; peak != 4 {
+			t.Errorf("%d requests at once", peak)
+		}
+	})
+}
+
+func TestScheduleShowsFailuresAndFollowsReloads(t *testing.T) {
+	withItems(t, 3, func(r *rig.Rig, _ []string) {
+		allow := r.Instance.DenyTable(table)
+		w := r.Start("shares:\n" + everyTenMinutes("x") + everyTenMinutes("away", "worker: absent"))
 		time.Sleep(time.Minute)
-		if s := w.Status("share:x"); s.State != status.Failed || !strings.Contains(s.Remedy, "did you mean name") {
+		if s := w.Status("share:x"); s.State != status.Failed || !strings.Contains(s.Remedy, "read access") {
 			t.Errorf("status: %+v", s)
+		}
+		allow()
+		if err := w.Reload(context.Background(), r.Load("first", "shares:\n"+everyTenMinutes("x", "filter: namme=a"))); !problem.IsUsage(err) {
+			t.Errorf("a reload with a mistake: %v", err)
 		}
 		if err := w.Reload(context.Background(), r.Load("first", "shares:\n"+everyTenMinutes("x")+everyTenMinutes("away", "worker: absent"))); err != nil {
 			t.Fatal(err)

@@ -71,7 +71,7 @@ func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, 
 	if err != nil {
 		return nil, err
 	}
-	var mistakes []error
+	mistakes := w.scheduleMistakes(ctx, cfg)
 	for _, s := range cfg.Streams {
 		if s.IsPattern() || !s.Active {
 			continue

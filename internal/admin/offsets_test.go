@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 var noon = time.Date(2025, 3, 9, 12, 0, 0, 0, time.UTC)
@@ -104,4 +105,20 @@ func TestResync(t *testing.T) {
 		{Stream: "incident", Action: control.Resync},
 		{Stream: "incident", Action: control.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
 	})
+}
+
+func TestAScheduledShareTakesNoRequests(t *testing.T) {
+	w := start(t, setup{})
+	w.set(status.Stream{Name: "share:nightly"})
+	w.ask("PUT /connectors/share:nightly/stop").has(204)
+	for _, request := range []string{
+		"POST /connectors/share:nightly/restart", "POST /connectors/share:nightly/restart?includeTasks=true",
+		"POST /connectors/share:nightly/tasks/0/restart", "POST /connectors/share:nightly/resync",
+		"DELETE /connectors/share:nightly/offsets", "PATCH /connectors/share:nightly/offsets " + offsetsOf("null"),
+	} {
+		w.ask(request).refuses(400, "nowstream share nightly")
+	}
+	if stored := w.requests(); len(stored) > 0 {
+		t.Errorf("stored %+v", stored)
+	}
 }

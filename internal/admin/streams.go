@@ -6,9 +6,12 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -83,8 +86,21 @@ func briefly(ctx context.Context, sync func(context.Context) error) error {
 	return sync(ctx)
 }
 
+type streamHandler func(*server, http.ResponseWriter, *http.Request, stream) error
+
+// ofOwner is ofStream for a request that the stream's owner carries out. A scheduled share takes none.
+func ofOwner(handle streamHandler) handler {
+	return ofStream(func(s *server, w http.ResponseWriter, r *http.Request, st stream) error {
+		if name, ok := strings.CutPrefix(st.Name, share.StatusPrefix); ok {
+			return problem.Usagef("%s is a scheduled share, which has no restart, resync or offset to change", st.Name).
+				Remedyf("run it now with `nowstream share %s`, adding --restart to abandon an unfinished run; to retry a failed one, pause and resume it", name)
+		}
+		return handle(s, w, r, st)
+	})
+}
+
 // ofStream hands a handler the stream that the path names.
-func ofStream(handle func(*server, http.ResponseWriter, *http.Request, stream) error) handler {
+func ofStream(handle streamHandler) handler {
 	return func(s *server, w http.ResponseWriter, r *http.Request) error {
 		if err := s.catchUp(r); err != nil {
 			return err

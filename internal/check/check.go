@@ -1,4 +1,4 @@
-// Package check is the read-only preflight: it lists every problem with the instance, the streams,
+// Package check is the read-only preflight: it lists every problem with the instance, the streams, the shares,
 // Kafka and the registry at once, each with its remedy, and estimates what the streams will cost.
 package check
 
@@ -57,7 +57,9 @@ func (s *stream) followsAudit() bool {
 // is reported like any other problem. It fails only if ctx ends.
 func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, error) {
 	c := &checker{cfg: cfg, Options: options}
-	c.fail("configuration", cfg.Require(config.NeedStreams))
+	if len(cfg.Streams) > 0 || len(cfg.Shares) == 0 {
+		c.fail("configuration", cfg.Require(config.NeedStreams))
+	}
 	registry, err := schema.NewRegistry(cfg.SchemaRegistry, c.Dial)
 	c.fail("registry", err)
 
@@ -99,6 +101,14 @@ func (c *checker) report(level Level, subject string, err error) bool {
 }
 
 func (c *checker) fail(subject string, err error) bool { return c.report(Problem, subject, err) }
+
+// warn notes warnings of the form "cause; remedy".
+func (c *checker) warn(subject string, warnings []string) {
+	for _, warning := range warnings {
+		cause, remedy, _ := strings.Cut(warning, "; ")
+		c.add(Warning, subject, cause, remedy)
+	}
+}
 
 // active wraps the streams that would run.
 func active(settings []config.Stream) []*stream {

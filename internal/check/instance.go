@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
@@ -15,6 +14,7 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
+	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -31,7 +31,7 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	if c.fail("configuration", c.cfg.Require(config.NeedInstance)) {
 		return streams, batched
 	}
-	client, err := c.connect(c.cfg.ServiceNow)
+	client, err := c.connect(c.cfg.ServiceNow, nil)
 	if c.fail("login", err) {
 		return streams, batched
 	}
@@ -41,7 +41,11 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	}
 	in := &instance{checker: c, client: client, catalog: discovery.NewCatalog(client, c.Logger)}
 	batched = batched && in.checkBatchAPI(ctx)
-	streams = in.planStreams(ctx, plan.NewPlanner(c.cfg, client, in.catalog, registry), in.checkDictionary(ctx))
+	if in.checkDictionary(ctx) {
+		planner := plan.NewPlanner(c.cfg, client, in.catalog, registry)
+		streams = in.planStreams(ctx, planner)
+		c.checkShares(ctx, &wiring.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: planner})
+	}
 
 	// As many at once as fill a batch; the client keeps to max_connections.
 	each(having(streams, func(s *stream) bool { return !s.absent }), batchSize, func(s *stream) { in.checkTable(ctx, s) })
@@ -54,8 +58,8 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	return streams, batched
 }
 
-func (c *checker) connect(settings config.ServiceNow) (*servicenow.Client, error) {
-	return servicenow.New(settings, transport.Options{Logger: c.Logger, Dial: c.Dial, Once: true})
+func (c *checker) connect(settings config.ServiceNow, beside *transport.Client) (*servicenow.Client, error) {
+	return servicenow.New(settings, transport.Options{Logger: c.Logger, Dial: c.Dial, Once: true, Beside: beside})
 }
 
 func (in *instance) checkBatchAPI(ctx context.Context) bool {
@@ -112,10 +116,7 @@ func (in *instance) readable(ctx context.Context, selection *servicenow.Selectio
 }
 
 // planStreams expands the patterns and resolves each stream's settings.
-func (in *instance) planStreams(ctx context.Context, planner *plan.Planner, dictionary bool) []*stream {
-	if !dictionary {
-		return active(in.cfg.Streams)
-	}
+func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*stream {
 	settings, err := planner.Streams(ctx)
 	streams := active(settings)
 	var tables []string
@@ -136,10 +137,7 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner, dict
 		if _, err := in.catalog.Table(ctx, s.Table); in.fail(s.subject(), err) {
 			s.absent = problem.IsUsage(err)
 		} else if s.plan, err = planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
-			for _, warning := range s.plan.Warnings {
-				cause, remedy, _ := strings.Cut(warning, "; ")
-				in.add(Warning, s.subject(), cause, remedy)
-			}
+			in.warn(s.subject(), s.plan.Warnings)
 		}
 	}
 	return streams
@@ -198,7 +196,7 @@ func (in *instance) checkDomains(ctx context.Context, streams []*stream) {
 		return
 	}
 	settings.QueryNoDomain = !settings.QueryNoDomain
-	other, err := in.connect(settings)
+	other, err := in.connect(settings, in.client.Client)
 	if in.report(Warning, "instance", err) {
 		return
 	}

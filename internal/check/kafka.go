@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/share"
 )
 
 // kafkaTimeout bounds all that is asked of a cluster that has answered once.
@@ -42,12 +45,19 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 			c.fail("kafka", part)
 		}
 	}
+	if err == nil { // the stored layout tells whether partitions have been added
+		_, err := control.Inspect(ctx, cluster, c.cfg.Name)
+		c.fail("kafka", err)
+	}
 	if state.PolicyUnread {
 		c.add(Warning, "kafka", "it cannot be seen whether the state topics are compacted", "grant this principal DescribeConfigs on "+state.Offsets+" and "+state.Ledger)
 	}
 	topics := []string{state.Offsets, state.Ledger, state.DeadLetters}
 	for _, s := range streams {
 		topics = append(topics, s.TopicName(c.cfg.ServiceNow.InstanceName))
+	}
+	for _, s := range c.activeShares() {
+		topics = append(topics, share.AllTopics(c.cfg, s)...)
 	}
 	c.fail("kafka", b.checkTopics(ctx, slices.Compact(slices.Sorted(slices.Values(topics))), state))
 	b.checkCompactedKeys(ctx, streams)
@@ -141,15 +151,8 @@ func (b brokers) checkCreation(ctx context.Context, kind string, topics []string
 func (b brokers) checkCompactedKeys(ctx context.Context, streams []*stream) {
 	for _, s := range having(streams, func(s *stream) bool { return s.KeyField != "sys_id" }) {
 		topic := s.TopicName(b.cfg.ServiceNow.InstanceName)
-		policy := b.cfg.Kafka.TopicConfig["cleanup.policy"]
 		// For a topic that is missing or whose settings may not be read, the policy is the one it would be made with.
-		if described, err := b.cluster.Admin().DescribeTopicConfigs(ctx, topic); err == nil && len(described) == 1 {
-			for _, setting := range described[0].Configs {
-				if setting.Key == "cleanup.policy" {
-					policy = setting.MaybeValue()
-				}
-			}
-		}
+		policy := cmp.Or(b.cluster.CleanupPolicy(ctx, topic), b.cfg.Kafka.TopicConfig["cleanup.policy"])
 		if strings.Contains(policy, "compact") {
 			b.add(Warning, s.subject(), fmt.Sprintf("topic %s is compacted, so of the rows that share a %s only the last is kept", topic, s.KeyField),
 				"unless that field is unique, use key_field: sys_id or cleanup.policy=delete")
@@ -187,6 +190,9 @@ func (b brokers) checkTransactions(ctx context.Context, partitions int) error {
 	ids := make([]string, partitions)
 	for i := range ids {
 		ids[i] = fmt.Sprintf("%s-%d", b.cfg.Name, i)
+	}
+	for _, s := range b.activeShares() {
+		ids = append(ids, share.TransactionalID(b.cfg, s.Name))
 	}
 	err = kafka.Retry(ctx, func(ctx context.Context) error {
 		for _, found := range b.cluster.Admin().FindTxnCoordinators(ctx, ids...).Sorted() {

@@ -1,14 +1,17 @@
 package check_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/nowstream/nowstream/internal/check"
+	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/sandbox"
@@ -99,4 +102,47 @@ func TestOverSockets(t *testing.T) {
 	if report := plantest.Must(check.Run(t.Context(), box.Config, check.Options{})); !report.OK || len(report.Streams) != 2 || len(troubles(report)) > 0 {
 		t.Errorf("%+v", report)
 	}
+}
+
+func TestAChangedPartitionCount(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		cluster := connect(t, w)
+		defer cluster.Close()
+		board := plantest.Must(control.Open(t.Context(), cluster, "nowstream"))
+		if report, text := examine(t, w, incident); len(troubles(report)) > 0 {
+			t.Error(text)
+		}
+		plantest.Must(cluster.Admin().CreatePartitions(t.Context(), 1, board.Offsets, board.Ledger))
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, fmt.Sprintf("had %d partitions and now has %d", board.Partitions, board.Partitions+1), "1 problem,")
+	})
+}
+
+func TestStateTopicsWhoseSettingsAreHidden(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		cluster := connect(t, w)
+		defer cluster.Close()
+		plantest.Must(cluster.EnsureState(t.Context(), "nowstream"))
+		w.Broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, "whether the state topics are compacted", "DescribeConfigs on nowstream.offsets", "0 problems, 1 warning")
+	})
+}
+
+func TestNamedShares(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		report, text := examine(t, w, "shares: [{name: good, table: incident, with: [journal]}, {name: idle, table: nonesuch, active: false}]")
+		if len(troubles(report)) > 0 {
+			t.Error(text)
+		}
+		plantest.WantText(t, text, "servicenow.share.good.journal")
+		_, text = examine(t, w, `profiles: {guest: {username: guest, password: not-the-password}}
+shares:
+  - {name: a, table: incidnet}
+  - {name: b, table: incident, filter: activ=true}
+  - {name: c, table: incident, as: guest}
+  - {name: d, table: sys_user, fields: [user_password]}`)
+		plantest.WantText(t, text, "share a: ", "did you mean incident?", "share b: filter", "did you mean active?",
+			"share c: ", `the login of user "guest"`, "share d: fields: user_password is secret", "3 problems, 1 warning")
+	})
 }

@@ -20,8 +20,8 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 	}
 	streams = having(streams, func(s *stream) bool { return s.Format == config.Avro })
 	level := Problem
-	if len(streams) == 0 {
-		level = Warning // no stream needs it
+	if len(streams) == 0 && !slices.ContainsFunc(c.activeShares(), func(s config.Share) bool { return s.Format == config.Avro }) {
+		level = Warning // nothing needs it
 	}
 	if c.report(level, "registry", registry.Ping(ctx)) {
 		return

@@ -27,7 +27,7 @@ var levels = []Level{Problem, Warning, Note}
 // Finding is one thing that a person should know, with what to do about it.
 type Finding struct {
 	Level   Level  `json:"level"`
-	Subject string `json:"subject"` // login, dictionary, instance, deletes, kafka, registry, or "stream <name>"
+	Subject string `json:"subject"` // login, dictionary, instance, deletes, kafka, registry, "stream <name>" or "share <name>"
 	Cause   string `json:"cause"`
 	Remedy  string `json:"remedy,omitempty"`
 }

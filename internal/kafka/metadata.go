@@ -100,6 +100,15 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) (int32, error) {
 	return int32(len(leaders)), Explain(err, "describe topic "+topic)
 }
 
+// CleanupPolicy returns a topic's cleanup.policy, or "" if the topic is missing or its settings cannot be read.
+func (c *Cluster) CleanupPolicy(ctx context.Context, topic string) string {
+	if _, err := c.leaders(ctx, topic); err != nil {
+		return "" // settings would wait for it to appear
+	}
+	settings, _ := c.settings(ctx, topic)
+	return settings[topic][cleanupPolicy]
+}
+
 // settings returns each topic's configuration, leaving out the topics whose configuration this login may not read.
 func (c *Cluster) settings(ctx context.Context, topics ...string) (map[string]map[string]string, error) {
 	all := make(map[string]map[string]string, len(topics))

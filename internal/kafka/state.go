@@ -72,7 +72,7 @@ func (c *Cluster) loadState(ctx context.Context, name string, create bool) (Stat
 			state.PolicyUnread = true
 		case strings.TrimSpace(policy) != "compact":
 			faults = append(faults, problem.Stopf("state topic %s has cleanup.policy=%s, so Kafka would delete state by age; it must be compacted only", topic, policy).
-				Remedyf("run: %s --alter --entity-type topics --entity-name %s --add-config cleanup.policy=compact", c.command("kafka-configs.sh"), topic))
+				Remedyf("%s", c.policyRemedy(topic, "compact")))
 		}
 	}
 	if counts[state.Offsets] != counts[state.Ledger] {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -85,6 +86,31 @@ func (c *Cluster) EnsureTopic(ctx context.Context, topic string) error {
 	return ctx.Err()
 }
 
+// EnsureOrderedTopic is EnsureTopic that gives a new topic one partition, unless the user chose a number.
+func (c *Cluster) EnsureOrderedTopic(ctx context.Context, topic string) error {
+	return c.ensureAs(ctx, topicSpec{max(c.cfg.Partitions, 1), c.cfg.TopicConfig}, topic)
+}
+
+// EnsureUncompactedTopic is EnsureTopic for records that must all be kept though they share a key.
+func (c *Cluster) EnsureUncompactedTopic(ctx context.Context, topic string) error {
+	settings := map[string]string{}
+	maps.Copy(settings, c.cfg.TopicConfig)
+	settings[cleanupPolicy] = "delete"
+	if err := c.ensureAs(ctx, topicSpec{c.cfg.Partitions, settings}, topic); err != nil {
+		return err
+	}
+	if strings.Contains(c.CleanupPolicy(ctx, topic), "compact") {
+		return problem.Stopf("topic %s is compacted, so of its records that share a key only the last would be kept", topic).
+			Remedyf("%s", c.policyRemedy(topic, "delete"))
+	}
+	return nil
+}
+
+func (c *Cluster) ensureAs(ctx context.Context, spec topicSpec, topic string) error {
+	failures, err := c.prepare(ctx, spec, topic)
+	return cmp.Or(failures[topic], Explain(err, "prepare topic "+topic))
+}
+
 // ForgetTopic makes the next EnsureTopic look again, after the topic has proved to be gone.
 func (c *Cluster) ForgetTopic(topic string) {
 	c.topics.mu.Lock()
@@ -99,7 +125,7 @@ func (c *Cluster) preparePending(ctx context.Context) {
 	if len(topics) == 0 {
 		return
 	}
-	failures, err := c.prepare(ctx, topics)
+	failures, err := c.prepare(ctx, topicSpec{c.cfg.Partitions, c.cfg.TopicConfig}, topics...)
 
 	c.topics.mu.Lock()
 	defer c.topics.mu.Unlock()
@@ -115,12 +141,11 @@ func (c *Cluster) preparePending(ctx context.Context) {
 
 // prepare describes before it creates, so that topics made beforehand need no right to create.
 // It returns the failures of single topics, and an error that concerns them all.
-func (c *Cluster) prepare(ctx context.Context, topics []string) (map[string]error, error) {
+func (c *Cluster) prepare(ctx context.Context, spec topicSpec, topics ...string) (map[string]error, error) {
 	layouts, err := c.describe(ctx, topics...)
 	if err != nil {
 		return nil, err
 	}
-	spec := topicSpec{partitions: c.cfg.Partitions, settings: c.cfg.TopicConfig}
 	failures := make(map[string]error)
 	var missing []string
 	for _, topic := range topics {
@@ -208,6 +233,10 @@ func (c *Cluster) createRemedy(topic string, spec topicSpec) string {
 		command += fmt.Sprintf(" --config %s=%s", name, spec.settings[name])
 	}
 	return "create it: " + command
+}
+
+func (c *Cluster) policyRemedy(topic, policy string) string {
+	return fmt.Sprintf("run: %s --alter --entity-type topics --entity-name %s --add-config cleanup.policy=%s", c.command("kafka-configs.sh"), topic, policy)
 }
 
 // command begins a line for one of Kafka's own tools.

@@ -32,8 +32,6 @@ func openEndpoint(r *run) (source, error) {
 	return e, err
 }
 
-func (e *items) outputs() []string { return e.topics }
-
 func (e *items) close() { e.source.Close() }
 
 func (e *items) begin(context.Context) error {

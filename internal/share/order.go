@@ -9,7 +9,6 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -103,26 +102,6 @@ func (t *tables) probeOrder(ctx context.Context, column string, filled query.Que
 	if len(all.Rows)+all.Hidden == 0 {
 		return problem.Stopf("order_by: the instance answers range conditions on %s with nothing", column).
 			Remedyf("grant the user the query_range ACL on %s.%s", listing.Table, column)
-	}
-	return nil
-}
-
-// ensureOrderedTopic gives a new topic one partition unless the user chose a number, since Kafka keeps no order across them.
-func (r *run) ensureOrderedTopic(ctx context.Context) error {
-	settings, topic := r.Cluster.Config(), r.topics[0]
-	if settings.Partitions < 1 {
-		settings.Partitions = 1
-	}
-	cluster, err := kafka.Connect(ctx, settings, kafka.Options{Logger: r.Logger, Dial: r.Dial})
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	if err := cluster.EnsureTopic(ctx, topic); err != nil {
-		return err
-	}
-	if count, err := cluster.Partitions(ctx, topic); err == nil && count > 1 {
-		r.Status.Warn(fmt.Sprintf("%s has %d partitions, and order_by holds only within each; share to a topic with one", topic, count))
 	}
 	return nil
 }

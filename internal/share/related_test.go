@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
@@ -193,5 +194,21 @@ func TestConfirmSharesWhatTheTopicLacks(t *testing.T) {
 			t.Errorf("%+v", summary.Run)
 		}
 		w.expectOnce(topic, slices.Concat(ids, ids[:2], ids[1:2], ids[3:99]))
+	})
+}
+
+func TestCompactionNeverTakesAFilesChunks(t *testing.T) {
+	within(t, 1, func(w *world, _ []string) {
+		w.preamble = "kafka: {topic_config: {cleanup.policy: compact}}"
+		w.share("with: [attachments]")
+		cluster, err := kafka.Connect(w.T.Context(), w.Config.Kafka, kafka.Options{Dial: w.Network.Dial})
+		w.must(err)
+		defer cluster.Close()
+		equal(t, "rows", cluster.CleanupPolicy(w.T.Context(), topic), "compact")
+		equal(t, "files", cluster.CleanupPolicy(w.T.Context(), topic+".attachments"), "delete")
+
+		_, err = cluster.Admin().CreateTopic(w.T.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact,delete")}, "made.attachments")
+		w.must(err)
+		w.refuses("with: [attachments], topic: made", "made.attachments is compacted", "cleanup.policy=delete")
 	})
 }

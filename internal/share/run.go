@@ -58,17 +58,12 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err := r.load(settings); err != nil {
 		return err
 	}
-	if r.settings.OrderBy != "" {
-		if err := r.ensureOrderedTopic(ctx); err != nil {
+	for _, topic := range AllTopics(r.cfg, r.settings) {
+		if err := r.ensureTopic(ctx, topic); err != nil {
 			return err
 		}
 	}
-	for _, topic := range from.outputs() {
-		if err := r.Cluster.EnsureTopic(ctx, topic); err != nil {
-			return err
-		}
-	}
-	if r.writer, err = producer.Open(ctx, r.Cluster, r.cfg.Name+"-share-"+name); err != nil {
+	if r.writer, err = producer.Open(ctx, r.Cluster, TransactionalID(r.cfg, name)); err != nil {
 		return err
 	}
 	if err := r.Board.Settle(ctx, r.Board.Partition(name)); err != nil {

@@ -89,24 +89,8 @@ func checkCombinations(s config.Share, o Options) error {
 	return errors.Join(errs...)
 }
 
-// Topics returns the topics of a share's own rows or items.
-func Topics(cfg *config.Config, s config.Share) []string {
-	patterns := s.Topics
-	if len(patterns) == 0 {
-		patterns = []string{s.Topic}
-	}
-	topics := make([]string, len(patterns))
-	for i, pattern := range patterns {
-		s.Topic = pattern
-		topics[i] = s.TopicName(cfg.ServiceNow.InstanceName)
-	}
-	return topics
-}
-
 // source is what a share reads: tables, or an endpoint.
 type source interface {
-	// outputs lists every topic that it writes to.
-	outputs() []string
 	// begin fills in the cursor of a new run.
 	begin(ctx context.Context) error
 	// export goes on from the cursor to the end.
@@ -161,13 +145,11 @@ func (s *Share) open(ctx context.Context, env Env) (r *run, from source, err err
 	return r, from, err
 }
 
-// profileClient reads the rows under another login. The dictionary is still read under the main one,
-// which is left a connection for that.
+// profileClient reads the rows under another login. The dictionary is still read under the main one.
 func (s *Share) profileClient(env Env) (*servicenow.Client, error) {
 	settings := s.cfg.ServiceNow
 	settings.Login = s.cfg.Profiles[s.settings.As]
 	// Either would lend the profile the main login's rights.
 	settings.TLS.CertFile, settings.TLS.KeyFile, settings.QueryNoDomain = "", "", false
-	settings.MaxConnections = max(1, settings.MaxConnections-1)
-	return servicenow.New(settings, transport.Options{Logger: env.Logger, Dial: env.Dial, Once: true})
+	return servicenow.New(settings, transport.Options{Logger: env.Logger, Dial: env.Dial, Once: true, Beside: env.Instance.Client.Client})
 }

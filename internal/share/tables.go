@@ -65,14 +65,6 @@ func openTables(ctx context.Context, r *run) (source, error) {
 	return t, r.client.Probe(ctx, base.Rows.Source)
 }
 
-func (t *tables) outputs() []string {
-	topics := slices.Clone(t.topics)
-	for _, kind := range slices.Concat(t.settings.With, t.settings.Related) {
-		topics = append(topics, RelatedTopic(t.topics, kind))
-	}
-	return topics
-}
-
 func (t *tables) close() { t.stopWalking() }
 
 func (t *tables) begin(ctx context.Context) (err error) {

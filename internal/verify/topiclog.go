@@ -44,7 +44,7 @@ func (l *topicLog) inspect(ctx context.Context) (size int64, err error) {
 	if err := l.findPartitions(ctx); err != nil || len(l.next) == 0 {
 		return 0, err
 	}
-	policy := l.cleanupPolicy(ctx)
+	policy := cmp.Or(l.cluster.CleanupPolicy(ctx, l.topic), "delete") // Kafka's default
 	l.compacted = strings.Contains(policy, "compact")
 	err = kafka.Retry(ctx, func(ctx context.Context) error {
 		starts, startErr := l.cluster.Admin().ListStartOffsets(ctx, l.topic)
@@ -59,19 +59,6 @@ func (l *topicLog) inspect(ctx context.Context) (size int64, err error) {
 		return cmp.Or(startErr, endErr, starts.Error(), ends.Error())
 	})
 	return size, kafka.Explain(err, "find the start of topic "+l.topic)
-}
-
-// cleanupPolicy is Kafka's default where this login may not read the topic's settings.
-func (l *topicLog) cleanupPolicy(ctx context.Context) string {
-	described, _ := l.cluster.Admin().DescribeTopicConfigs(ctx, l.topic)
-	for _, topic := range described {
-		for _, setting := range topic.Configs {
-			if setting.Key == "cleanup.policy" {
-				return setting.MaybeValue()
-			}
-		}
-	}
-	return "delete"
 }
 
 // readOn visits the records committed since the last call.
