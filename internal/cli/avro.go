@@ -5,17 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/big"
-	"strings"
 	"time"
 
 	"github.com/hamba/avro/v2"
 )
 
-const (
-	// framingBytes are the zero byte and the schema's id, which precede an Avro value.
-	framingBytes = 5
-	decimalScale = 9
-)
+// framingBytes are the zero byte and the schema's id, which precede an Avro value.
+const framingBytes = 5
 
 // avroAsJSON spells a message's Avro value for a person to read.
 func avroAsJSON(schemaText string, value []byte) (json.RawMessage, error) {
@@ -38,7 +34,8 @@ func avroAsJSON(schemaText string, value []byte) (json.RawMessage, error) {
 func readable(field any) any {
 	switch value := field.(type) {
 	case *big.Rat:
-		return json.Number(strings.TrimSuffix(strings.TrimRight(value.FloatString(decimalScale), "0"), "."))
+		digits, _ := value.FloatPrec()
+		return json.Number(value.FloatString(digits))
 	case time.Duration:
 		return time.Time{}.Add(value).Format(time.TimeOnly)
 	case map[string]any:
