@@ -210,7 +210,7 @@ func (g *gate) entryOf(row servicenow.Row, old cursor.Entry) cursor.Entry {
 func (g *gate) record(id string, entry cursor.Entry) {
 	noteWitness(&g.read.next, id, entry, g.clock, g.read.pass != passBackfill)
 	_, known := g.entry(id)
-	rereadable := g.settings.Mode != config.Initial && !entry.Kept.Before(g.cursor.Settled)
+	rereadable := !entry.Kept.Before(g.cursor.Settled)
 	outranksPrefetch := g.cursor.Backfill != nil && g.read.pass != passBackfill
 	if known || rereadable || outranksPrefetch || g.cursor.FullLedger {
 		g.entries[id] = entry
