@@ -102,14 +102,14 @@ func keyPattern(s config.Stream, instance string) string {
 
 // begin stores the first cursor of a generation.
 func (s *stream) begin(ctx context.Context) (err error) {
-	now, setTo := s.now(), s.cursor.Began
+	now, setTo := s.now(), s.cursor.Began.Truncate(time.Second)
 	start := s.settings.Start.UTC().Truncate(time.Second)
 	c := cursor.Cursor{Generation: s.cursor.Generation, Source: s.source(), Began: now, Reconciled: now, FullLedger: s.needsFullLedger()}
 	backfills := s.settings.Mode != config.Incremental && s.settings.Publishes(config.Insert) && setTo.IsZero()
 	switch {
 	case backfills:
 		// A row that commits late may be missed by the backfill, with a timestamp from before it began.
-		c.Since, c.Settled = start, latest(now.Add(-s.settings.Lookback), start)
+		c.Since, c.Settled = start, latest(s.lookBack(now), start)
 	case !setTo.IsZero():
 		c.Began, c.Settled = setTo, setTo
 	case !start.IsZero() && s.settings.Mode == config.Incremental:

@@ -66,7 +66,7 @@ func (w *sweep) settle(ctx context.Context) (*read, error) {
 	if w.plan.Rows.TimeField == "" {
 		c.Tail, caughtUp = latest(c.Tail, run.began), earliest(run.began, c.Reconciled)
 	}
-	c.Settled = latest(c.Settled, earliest(run.began.Add(-w.settings.Lookback), c.Tail))
+	c.Settled = latest(c.Settled, earliest(w.lookBack(run.began), c.Tail))
 	if run.conclusive {
 		c.CaughtUp = caughtUp
 	}
@@ -75,6 +75,11 @@ func (w *sweep) settle(ctx context.Context) (*read, error) {
 		w.restAfter(time.Since(run.beganOnHost))
 	}
 	return r, nil
+}
+
+// lookBack returns the oldest timestamp that may still commit at t. It is a whole second, as in the queries made from it.
+func (s *stream) lookBack(t time.Time) time.Time {
+	return t.Add(-s.settings.Lookback).Truncate(time.Second)
 }
 
 // restAfter sets the next sweep on a tick that all streams share.
