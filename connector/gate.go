@@ -110,7 +110,7 @@ func sameVersion(e cursor.Entry, stamp time.Time, count int) bool {
 	return e.Time.Equal(stamp) && e.Count == count
 }
 
-// action is insert for a backfilled row, and for the first message about a row created since the stream began.
+// action is insert for a backfilled row, and for the first message about a row too new for the backfill.
 func (g *gate) action(row servicenow.Row, old cursor.Entry, known bool) string {
 	_, undeleted := g.read.audited[row.ID()]
 	var first bool
@@ -119,11 +119,11 @@ func (g *gate) action(row servicenow.Row, old cursor.Entry, known bool) string {
 		return config.Insert
 	case known:
 		first = old.Deleted || old.Unsent
-	case g.cursor.FullLedger:
-		first = undeleted || !row.Created().Before(g.cursor.Began)
+	case g.ledgerIsWhole():
+		first = undeleted || !row.Created().Before(earliest(g.cursor.Began, g.cursor.Settled))
 	default:
 		// A row created before settled has been published, though its entry has expired.
-		first = undeleted || !row.Created().Before(latest(g.cursor.Began, g.cursor.Settled))
+		first = undeleted || !row.Created().Before(g.cursor.Settled)
 	}
 	// Where inserts are not wanted, an edit made before the first poll still is.
 	if first && (g.settings.Publishes(config.Insert) || row.ModCount() <= 0) {
@@ -174,15 +174,14 @@ func (g *gate) absent(id string, wanted bool) {
 
 // mayBeInTopic reports whether consumers may hold a row that has no entry.
 func (g *gate) mayBeInTopic(id string) bool {
-	c := g.cursor
 	switch {
 	case g.read.pass == passResync:
 		return true
-	case !c.Published && g.read.audited[id].Before(c.Began):
+	case !g.cursor.Published && g.read.audited[id].Before(g.cursor.Began):
 		return false
 	default:
 		// Only a filter gives a reason to keep quiet about rows that a full ledger has never seen.
-		return g.plan.Filter.IsZero() || !c.FullLedger || c.Backfill != nil && c.Backfill.Seed
+		return g.plan.Filter.IsZero() || !g.ledgerIsWhole()
 	}
 }
 
@@ -247,6 +246,11 @@ func (g *gate) version(entry cursor.Entry) string {
 func (g *gate) keyedByID() bool {
 	_, masked := g.settings.Mask["sys_id"]
 	return g.settings.KeyField == "sys_id" && !masked
+}
+
+// ledgerIsWhole reports whether every row that has been published has an entry.
+func (g *gate) ledgerIsWhole() bool {
+	return g.cursor.FullLedger && (g.cursor.Backfill == nil || g.backfillPublishes())
 }
 
 func (g *gate) backfillPublishes() bool { return g.cursor.Backfill != nil && !g.cursor.Backfill.Seed }

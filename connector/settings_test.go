@@ -6,6 +6,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/rig"
+	"github.com/nowstream/nowstream/internal/simulator"
 )
 
 func TestALoadThatGoesOnToFollowChangesRepeatsNothing(t *testing.T) {
@@ -39,5 +40,34 @@ func TestFractionsOfASecondRepeatNothing(t *testing.T) {
 			time.Sleep(time.Minute)
 			r.InStep(table)
 		})
+	})
+}
+
+func TestARowThatTheBackfillMissedIsAnInsert(t *testing.T) {
+	for _, settings := range []string{"actions: [insert]", "changed_only: true"} {
+		withItems(t, 1, func(r *rig.Rig, _ []string) {
+			id := r.Instance.Insert(table, row{"name": "late"}, simulator.CommitAfter(5*time.Minute))
+			time.Sleep(time.Minute)
+			r.Start(stream(settings))
+			time.Sleep(10 * time.Minute)
+			expectActions(r, id, "insert")
+		})
+	}
+}
+
+func TestAnEditWhileTheLedgerIsSeededIsAnUpdate(t *testing.T) {
+	withItems(t, 0, func(r *rig.Rig, _ []string) {
+		r.CatchUp(stream())
+		id := r.Instance.Insert(table, row{"name": "new"})
+		time.Sleep(time.Hour)
+		r.CatchUp(stream())
+		r.CatchUp(stream()) // its entry has expired by now
+		slow := slowBackfill(r, 40*time.Second)
+		r.Start(stream("changed_only: true"))
+		time.Sleep(10 * time.Second)
+		r.Instance.Update(table, id, row{"name": "edited"})
+		time.Sleep(time.Minute)
+		expectFired(r, slow)
+		expectActions(r, id, "insert", "update")
 	})
 }
