@@ -25,8 +25,9 @@ type backfill struct {
 
 // lay divides the table into ranges.
 func (b *backfill) lay(ctx context.Context, c cursor.Cursor, seed bool) (*cursor.Backfill, error) {
-	// Under mode initial no tail would catch a row that an edit moves out of its range of time.
-	byTime := !c.Since.IsZero() && b.settings.Mode != config.Initial && !seed && b.plan.Rows.TimeField != ""
+	// An edit moves a row out of its range of time, so it must reach the topic as an update.
+	followsEdits := b.settings.Mode != config.Initial && b.settings.Publishes(config.Update)
+	byTime := !c.Since.IsZero() && followsEdits && !seed && b.plan.Rows.TimeField != ""
 	if byTime && !c.Since.Before(c.Began) {
 		return nil, nil
 	}

@@ -71,3 +71,14 @@ func TestAnEditWhileTheLedgerIsSeededIsAnUpdate(t *testing.T) {
 		expectActions(r, id, "insert", "update")
 	})
 }
+
+func TestAnEditDuringTheBackfillLosesNoInsert(t *testing.T) {
+	withItems(t, 20, func(r *rig.Rig, ids []string) {
+		r.Start(stream("actions: [insert]", "start: '1999-01-01'", "poll_interval: 1m", "sweep_interval: 10m", "backfill_window: '01:00-02:00 UTC'"))
+		time.Sleep(time.Minute)
+		r.Instance.Update(table, ids[0], row{"name": "edited before the backfill came to it"})
+		time.Sleep(time.Hour)
+		expectActions(r, ids[0], "insert")
+		expectMessages(r, 20)
+	})
+}
