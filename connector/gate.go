@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -71,11 +72,11 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 		return nil
 	}
 
-	action := g.action(row, old, known)
+	action, keyInTopic := g.action(row, old, known), cmp.Or(old.Key, entry.Key)
 	unchanged := g.settings.ChangedOnly && known && !old.Deleted && !old.Unsent && sameValues(old.Hash, entry.Hash)
 	if g.read.pass != passResync && (unchanged || !g.settings.Publishes(action)) {
 		// An entry would make the backfill drop a row that it has still to insert.
-		if known || !g.backfillPublishes() {
+		if entry.Key = keyInTopic; known || !g.backfillPublishes() {
 			g.record(id, entry)
 		}
 		g.out.Tally.Note(id, action, status.Skipped)
@@ -85,8 +86,8 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 	if err != nil {
 		return err
 	}
-	if entry.Unsent = !sent && action == config.Insert; !sent && old.Key != "" {
-		entry.Key = old.Key
+	if !sent {
+		entry.Key, entry.Unsent = keyInTopic, action == config.Insert
 	}
 	if sent && g.read.pass == passSweep && entry.Time.Before(g.cursor.Tail) {
 		g.out.Tally.FoundLate++

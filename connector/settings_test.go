@@ -82,3 +82,17 @@ func TestAnEditDuringTheBackfillLosesNoInsert(t *testing.T) {
 		expectMessages(r, 20)
 	})
 }
+
+func TestADeleteGoesUnderTheKeyThatWasPublished(t *testing.T) {
+	withItems(t, 1, func(r *rig.Rig, ids []string) {
+		settings := stream("key_field: code", "actions: [insert, delete]")
+		r.CatchUp(settings)
+		r.Instance.Update(table, ids[0], row{"code": "never published"})
+		r.CatchUp(settings)
+		r.Instance.Delete(table, ids[0])
+		r.CatchUp(settings)
+		if m := lastOf(r, ids[0]); m.Action() != "delete" || m.Key != "C0" {
+			r.T.Errorf("got %s under %q", m.Action(), m.Key)
+		}
+	})
+}
