@@ -45,8 +45,9 @@ func (g *gate) judge(ctx context.Context) error {
 		g.absent(id, g.settings.Publishes(config.Delete))
 	}
 	for _, id := range g.read.left {
-		if old, known := g.entry(id); known && !old.Deleted && g.settings.OnFilterExit == config.Delete {
-			g.absent(id, true)
+		// A row with no entry needs no delete, but a marker if a prefetched page may hold it.
+		if old, known := g.entry(id); g.settings.OnFilterExit == config.Delete && !old.Deleted && (known || g.backfillPublishes()) {
+			g.absent(id, known)
 		}
 	}
 	return nil

@@ -96,3 +96,16 @@ func TestADeleteGoesUnderTheKeyThatWasPublished(t *testing.T) {
 		}
 	})
 }
+
+func TestARowThatLeavesTheFilterWhileItsPageIsOnTheWay(t *testing.T) {
+	withItems(t, 20, func(r *rig.Rig, ids []string) {
+		slow := slowBackfill(r, 80*time.Second)
+		r.Start(stream("filter: nameSTARTSWITHitem", "on_filter_exit: delete", "lookback: 10s", "sweep_interval: 10s"))
+		time.Sleep(10 * time.Second)
+		r.Instance.Update(table, ids[0], row{"name": "outside"})
+		time.Sleep(5 * time.Minute)
+		expectFired(r, slow)
+		expectActions(r, ids[0])
+		expectMessages(r, 19)
+	})
+}
