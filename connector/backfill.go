@@ -131,8 +131,7 @@ func (b *backfill) stop() {
 func (b *backfill) finish(progress *cursor.Backfill) {
 	b.stop()
 	b.status.Wait("")
-	// The backfill has compared every row itself, if it did so within this run.
-	b.sweep.owed, b.reconcile.owed = true, b.reconcile.owed && progress.Seed
+	b.sweep.owed = true
 	b.log.Info("backfill finished", "rows", progress.Rows, "published", !progress.Seed)
 	if progress.Rows == 0 && b.hidden {
 		b.warnOfHiddenRows()

@@ -125,6 +125,8 @@ func (s *stream) begin(ctx context.Context) (err error) {
 	}
 	r := s.newRead(passUpkeep)
 	r.next, r.store = c, true
+	// A backfill that begins now reads every row itself.
+	r.then = func() { s.reconcile.owed = s.reconcile.owed && !backfills }
 	return s.publish(ctx, r)
 }
 

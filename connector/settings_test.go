@@ -6,6 +6,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/rig"
+	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
@@ -107,5 +108,20 @@ func TestARowThatLeavesTheFilterWhileItsPageIsOnTheWay(t *testing.T) {
 		expectFired(r, slow)
 		expectActions(r, ids[0])
 		expectMessages(r, 19)
+	})
+}
+
+func TestRunOnceComparesTheRowsThatAnEarlierRunBackfilled(t *testing.T) {
+	spec := itemTable
+	spec.NoTimestamps = true
+	withTable(t, sandbox.Options{}, spec, 40, func(r *rig.Rig, ids []string) {
+		r.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = time.Second })
+		settings := "servicenow: {max_connections: 1}\n" + stream("page_size: 2")
+		w := r.Start(settings)
+		r.Until(time.Minute, "the first page", func() bool { return len(r.Messages(topic)) > 0 })
+		w.Stop()
+		r.Instance.Update(table, ids[0], row{"name": "between the runs"})
+		r.CatchUp(settings)
+		expectActions(r, ids[0], "insert", "update")
 	})
 }
