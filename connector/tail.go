@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
 // clockSlack lets a poll reach the instance's true present, which our reading of its clock may trail by a second.
 const clockSlack = 2 * time.Second
+
+// nodeSkew is how far the clocks of an instance's nodes may differ before that counts as a step back.
+const nodeSkew = time.Minute
 
 // tail follows (timestamp, id) up to the instance's present, with no safety delay: sweeps find what it passes.
 type tail struct {
@@ -43,6 +47,9 @@ func (t *tail) step(ctx context.Context) (*read, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := t.checkClock(); err != nil {
+		return nil, err
+	}
 	r := t.newRead(passTail, page)
 	t.active = len(page.Rows) > 0 || t.cursor.TailAfter != nil
 	if page.End {
@@ -59,6 +66,20 @@ func (t *tail) step(ctx context.Context) (*read, error) {
 		return nil, fmt.Errorf("read %s: a row has the %s %.40q, which is not a time", t.settings.Table, field, page.Next[0])
 	}
 	return r, nil
+}
+
+// checkClock stops the stream if new changes get timestamps from before the settled time, where no pass looks.
+func (t *tail) checkClock() error {
+	now, settled := t.now(), t.cursor.Settled
+	// An operator may have chosen a time in the future.
+	chosen := settled.Equal(t.cursor.Began) || !settled.After(t.settings.Start.Time)
+	if chosen || settled.Sub(now) <= nodeSkew {
+		return nil
+	}
+	return problem.Stopf("the instance's clock has gone back to %s, and the stream has settled up to %s",
+		now.Format(time.RFC3339), settled.Format(time.RFC3339)).
+		Remedyf("once the clock is right, read that stretch again with `nowstream offsets set %s --time %s`",
+			t.settings.Name, t.lookBack(now.Add(-t.settings.PollInterval)).Format(time.RFC3339))
 }
 
 func (s *stream) warnOfHiddenRows() {
