@@ -88,8 +88,8 @@ func (l *auditLog) read(ctx context.Context, q auditQuestion, share bool) (page 
 		// Only streams that stand within the same minute share, or one that is behind would hold up the rest.
 		page, err = l.together(ctx, fmt.Sprint(q.from.Unix()/60, q.after), q, l.query)
 	}
-	// The hidden rows of a shared query may belong to other streams.
-	if !share || err == nil && page.onlyHidden {
+	// The hidden or broken rows of a shared query may belong to other streams.
+	if !share || page.onlyHidden || problem.NeedsPerson(err) {
 		page, err = l.query(ctx, q)
 	}
 	if err == nil && page.onlyHidden && q.after == nil && classList(q.classes).String() != "" {

@@ -36,3 +36,24 @@ func TestAClockThatGoesBack(t *testing.T) {
 		})
 	}
 }
+
+func TestABadAuditRowStopsOnlyTheStreamOfItsTable(t *testing.T) {
+	withItems(t, 0, func(r *rig.Rig, _ []string) {
+		tables := r.Instance.GenerateTables("u_t", 4, 5)
+		w := r.Start("streams: [{table: u_t*}]")
+		time.Sleep(10 * time.Second)
+		r.Instance.Restrict(simulator.Rule{Table: "sys_audit_delete", HideField: func(audit simulator.Record, column string) bool {
+			return audit.Get("tablename") == tables[0] && column == "documentkey"
+		}})
+		for _, name := range tables {
+			r.Instance.Delete(name, r.Instance.IDs(name)[0])
+		}
+		time.Sleep(2 * time.Minute)
+		if s := w.Status(tables[0]); s.State != status.Failed {
+			r.T.Errorf("%+v", s)
+		}
+		for _, name := range tables[1:] {
+			r.InStep(name)
+		}
+	})
+}
