@@ -57,3 +57,18 @@ func TestABadAuditRowStopsOnlyTheStreamOfItsTable(t *testing.T) {
 		}
 	})
 }
+
+func TestAResyncThatTheInstanceRefusesIsDropped(t *testing.T) {
+	withItems(t, 3, func(r *rig.Rig, ids []string) {
+		refused := r.Instance.Inject(simulator.Fault{Kind: simulator.RangeRefused, Table: table, Columns: []string{"amount"}})
+		r.CatchUp(stream())
+		r.Request(control.Request{Stream: table, Action: control.Resync, Filter: "amount>1"})
+		r.Instance.Update(table, ids[0], row{"name": "not held up"})
+		r.CatchUp(stream())
+		expectFired(r, refused)
+		if !strings.Contains(r.Logs(), "a resync was dropped") || len(r.Board().Requests()) > 0 {
+			r.T.Errorf("waiting: %v", r.Board().Requests())
+		}
+		r.InStep(table)
+	})
+}

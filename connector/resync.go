@@ -43,7 +43,7 @@ func (y *resync) step(ctx context.Context) (*read, error) {
 		progress = *stored
 	}
 	r, finished, err := y.read(ctx, request, &progress)
-	if problem.IsUsage(err) {
+	if y.isToBlame(ctx, request, err) {
 		// A bad request must not stop the stream, or it would block its own removal.
 		y.status.Warn("a resync was dropped: " + err.Error())
 		r, finished, err = y.newRead(passResync), true, nil
@@ -61,6 +61,11 @@ func (y *resync) step(ctx context.Context) (*read, error) {
 		}
 	}
 	return r, nil
+}
+
+// isToBlame tells a bad request from a table that cannot be read at all, for which the request must wait.
+func (y *resync) isToBlame(ctx context.Context, request control.Request, err error) bool {
+	return problem.IsUsage(err) || problem.NeedsPerson(err) && request.Filter != "" && y.client.Probe(ctx, y.plan.Rows.Source) == nil
 }
 
 func (y *resync) read(ctx context.Context, request control.Request, progress *cursor.Resync) (r *read, finished bool, err error) {
