@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -69,6 +71,30 @@ func TestAResyncThatTheInstanceRefusesIsDropped(t *testing.T) {
 		if !strings.Contains(r.Logs(), "a resync was dropped") || len(r.Board().Requests()) > 0 {
 			r.T.Errorf("waiting: %v", r.Board().Requests())
 		}
+		r.InStep(table)
+	})
+}
+
+func TestShutdownDoesNotWaitOutACommit(t *testing.T) {
+	withItems(t, 1, func(r *rig.Rig, ids []string) {
+		w := r.Start(stream())
+		time.Sleep(10 * time.Second)
+		struck := make(chan struct{}, 100)
+		r.Broker.ControlKey(int16(kmsg.EndTxn), func(kmsg.Request) (kmsg.Response, error, bool) {
+			r.Broker.DropControl()
+			struck <- struct{}{}
+			r.Broker.SleepControl(func() { time.Sleep(50 * time.Second) })
+			return nil, nil, false
+		})
+		r.Instance.Update(table, ids[0], row{"name": "in the commit"})
+		<-struck
+		began := time.Now()
+		w.Stop()
+		if took := time.Since(began); took > 8*time.Second {
+			r.T.Errorf("the shutdown took %s of virtual time", took)
+		}
+		time.Sleep(time.Minute)
+		r.CatchUp(stream())
 		r.InStep(table)
 	})
 }

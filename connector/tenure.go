@@ -27,6 +27,8 @@ type tenure struct {
 	worker    *worker
 	partition int32
 	writer    *producer.Writer
+	// ctx ends when the partition is given up.
+	ctx context.Context
 	// turn is the lock under which one stream at a time has a transaction.
 	turn    chan struct{}
 	commits atomic.Int64
@@ -53,7 +55,7 @@ func takeOver(ctx context.Context, w *worker, partition int32) (*tenure, error) 
 		return nil, err
 	}
 	t := &tenure{
-		worker: w, partition: partition, writer: writer, turn: make(chan struct{}, 1), over: make(chan struct{}),
+		worker: w, partition: partition, writer: writer, ctx: ctx, turn: make(chan struct{}, 1), over: make(chan struct{}),
 		memories: map[string]*memory{}, done: map[string]bool{},
 	}
 	if err := t.load(ctx); err != nil {
@@ -101,7 +103,7 @@ func (t *tenure) commit(ctx context.Context, batch producer.Batch) error {
 	}
 	// Stopping one stream must not break off a transaction, which would cost the others their tenure.
 	began := time.Now()
-	err := t.writer.Commit(context.WithoutCancel(ctx), batch)
+	err := t.writer.Commit(t.ctx, batch)
 	t.worker.commitTime.Add(int64(time.Since(began)))
 	if err == nil {
 		t.worker.committed.Add(1)
