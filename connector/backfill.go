@@ -111,7 +111,7 @@ func (b *backfill) start(ctx context.Context) {
 	if progress.ByTime {
 		scan.Where, scan.By = b.plan.Filter, b.plan.Rows.TimeField
 	}
-	if progress.Seed && b.fingerprints == nil && b.settings.KeyField == "sys_id" {
+	if progress.Seed && !b.fingerprints.always && b.settings.KeyField == "sys_id" {
 		scan.Select = b.plan.Versions
 	}
 	b.walking = b.plan

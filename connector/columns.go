@@ -65,12 +65,9 @@ func (s *stream) adopt(ctx context.Context, p *plan.Plan) error {
 		s.plan = previous
 		return err
 	}
-	s.fingerprints = nil
-	if p.Hashed || p.ReconcileInterval > 0 || s.settings.ChangedOnly {
-		s.fingerprints = newFingerprints(s.shapes, p.Rows)
-		// Fingerprints that covered a lost column can no longer be compared, so new ones are taken at once.
-		s.reconcile.owed = s.reconcile.owed || slices.ContainsFunc(previous.Tracked, func(name string) bool { return p.Rows.Index(name) < 0 })
-	}
+	s.fingerprints = newFingerprints(s.shapes, p)
+	// Fingerprints that covered a lost column can no longer be compared, so new ones are taken at once.
+	s.reconcile.owed = s.reconcile.owed || slices.ContainsFunc(previous.Tracked, func(name string) bool { return p.Rows.Index(name) < 0 })
 	for _, warning := range p.Warnings {
 		s.status.Warn(warning)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
@@ -21,8 +22,10 @@ type shape struct {
 
 // fingerprints hashes rows. When the columns change, it compares a row under the columns that its entry
 // was made with, so that a new column floods nobody with updates and hides no real change.
-// The nil value takes no fingerprints.
 type fingerprints struct {
+	// always is false where a count tells versions apart, and only rows that hide theirs need a fingerprint.
+	always  bool
+	counted bool
 	current uint8
 	// fields gives each shape's columns in the present selection. A shape that has lost a column is missing.
 	fields  map[uint8][]int
@@ -31,12 +34,15 @@ type fingerprints struct {
 }
 
 // newFingerprints takes the shapes with the present one first.
-func newFingerprints(shapes []shape, selection *servicenow.Selection) *fingerprints {
-	f := &fingerprints{current: shapes[0].Number, fields: map[uint8][]int{}, names: selection.Fields}
+func newFingerprints(shapes []shape, p *plan.Plan) *fingerprints {
+	f := &fingerprints{
+		always: p.Hashed || p.ReconcileInterval > 0 || p.Stream.ChangedOnly, counted: p.Rows.CountField != "",
+		current: shapes[0].Number, fields: map[uint8][]int{}, names: p.Rows.Fields,
+	}
 	for _, shape := range shapes {
 		fields := make([]int, len(shape.Columns))
 		for i, column := range shape.Columns {
-			fields[i] = selection.Index(column)
+			fields[i] = p.Rows.Index(column)
 		}
 		if !slices.Contains(fields, -1) {
 			f.fields[shape.Number] = fields
@@ -45,8 +51,11 @@ func newFingerprints(shapes []shape, selection *servicenow.Selection) *fingerpri
 	return f
 }
 
+func (f *fingerprints) countHidden(row servicenow.Row) bool { return f.counted && row.ModCount() < 0 }
+
+// of returns zero for a row that needs no fingerprint.
 func (f *fingerprints) of(row servicenow.Row) uint64 {
-	if f == nil {
+	if !f.always && !f.countHidden(row) {
 		return 0
 	}
 	return f.under(f.current, row)
@@ -67,7 +76,7 @@ func (f *fingerprints) under(shape uint8, row servicenow.Row) uint64 {
 
 // changed reports whether a row is known to have other values than when old was taken.
 func (f *fingerprints) changed(old, now uint64, row servicenow.Row) bool {
-	if f == nil || old == 0 || sameValues(old, now) {
+	if old == 0 || now == 0 || sameValues(old, now) {
 		return false
 	}
 	shape := uint8(old >> shapeShift)

@@ -195,7 +195,11 @@ func (g *gate) entry(id string) (cursor.Entry, bool) {
 }
 
 func (g *gate) entryOf(row servicenow.Row, old cursor.Entry) cursor.Entry {
-	entry := cursor.Entry{Time: row.Time(), Count: row.ModCount(), Hash: g.fingerprints.of(row)}
+	entry := cursor.Entry{Time: row.Time(), Count: row.ModCount()}
+	// A seed that needs no fingerprints lists only versions.
+	if g.read.pass != passSeed || g.fingerprints.always {
+		entry.Hash = g.fingerprints.of(row)
+	}
 	entry.Kept = latest(entry.Time, old.Kept, g.read.audited[row.ID()])
 	if row.TimeHidden() {
 		entry.Kept = latest(entry.Kept, g.clock.Add(time.Second))

@@ -1,6 +1,7 @@
 package connector_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -97,4 +98,22 @@ func TestShutdownDoesNotWaitOutACommit(t *testing.T) {
 		r.CatchUp(stream())
 		r.InStep(table)
 	})
+}
+
+func TestRowsThatHideTheirVersion(t *testing.T) {
+	for _, hidden := range [][]string{{"sys_mod_count"}, {"sys_updated_on"}, {"sys_mod_count", "sys_updated_on"}} {
+		withItems(t, 5, func(r *rig.Rig, ids []string) {
+			r.Instance.Restrict(simulator.Rule{Table: table, HideField: func(record simulator.Record, column string) bool {
+				return record.ID() == ids[2] && slices.Contains(hidden, column)
+			}})
+			r.Start(stream("lookback: 2m"))
+			time.Sleep(10 * time.Second)
+			stamp := simulator.WithTime(r.Instance.Now())
+			r.Instance.Update(table, ids[2], row{"name": "first"}, stamp)
+			time.Sleep(20 * time.Second)
+			r.Instance.Update(table, ids[2], row{"name": "second, in the same second"}, stamp)
+			time.Sleep(10 * time.Minute)
+			expectActions(r, ids[2], "insert", "update", "update")
+		})
+	}
 }

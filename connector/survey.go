@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -56,20 +57,27 @@ func (v *survey) step(ctx context.Context) (*read, error) {
 }
 
 func (v *survey) differ(page *servicenow.Page) (ids []string) {
-	consider := func(id string, same func(stamp time.Time, count int, hash uint64) bool) {
+	consider := func(id string, same func(cursor.Entry) bool) {
 		entry, known := v.ledger.Get(id)
-		if inTopic := known && !entry.Deleted; inTopic && !same(entry.Time, entry.Count, entry.Hash) || !inTopic && !v.knownOnly {
+		if inTopic := known && !entry.Deleted; inTopic && !same(entry) || !inTopic && !v.knownOnly {
 			ids = append(ids, id)
 		}
 	}
 	for _, row := range page.Rows {
-		consider(row.ID(), func(stamp time.Time, count int, hash uint64) bool {
-			return stamp.Equal(row.Time()) && count == row.ModCount() &&
-				(!v.plan.Hashed || hash == 0 || !v.fingerprints.changed(hash, v.fingerprints.of(row), row))
+		consider(row.ID(), func(entry cursor.Entry) bool {
+			return sameVersion(entry, row.Time(), row.ModCount()) && !v.valuesMayDiffer(entry, row)
 		})
 	}
 	for _, row := range page.Unreadable {
-		consider(row.ID, func(stamp time.Time, count int, _ uint64) bool { return stamp.Equal(row.Time) && count == row.ModCount })
+		consider(row.ID, func(entry cursor.Entry) bool { return sameVersion(entry, row.Time, row.ModCount) })
 	}
 	return ids
+}
+
+// valuesMayDiffer judges a listed row whose timestamp and count are those of its entry.
+func (v *survey) valuesMayDiffer(entry cursor.Entry, row servicenow.Row) bool {
+	if v.plan.Hashed {
+		return v.fingerprints.changed(entry.Hash, v.fingerprints.of(row), row)
+	}
+	return v.fingerprints.countHidden(row)
 }
