@@ -117,3 +117,13 @@ func TestRowsThatHideTheirVersion(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIDInAnotherCaseDeletesNothing(t *testing.T) {
+	withItems(t, 1, func(r *rig.Rig, ids []string) {
+		r.CatchUp(stream())
+		r.Request(control.Request{Stream: table, Action: control.Resync, IDs: []string{strings.ToUpper(ids[0])}})
+		r.CatchUp(stream())
+		expectActions(r, ids[0], "insert", "update")
+		expectMessages(r, 2)
+	})
+}

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
@@ -15,7 +16,7 @@ func (s *stream) reread(ctx context.Context, name passName, ids []string) (r *re
 		return nil, nil, err
 	}
 	r = s.newRead(name, page)
-	r.gone = without(ids[:len(ids)-len(rest)], idsOf(page))
+	r.gone = unanswered(ids[:len(ids)-len(rest)], idsOf(page))
 	if !s.plan.Filter.IsZero() {
 		// Only an unfiltered read can tell a deleted row from one that has left the filter.
 		missing := r.gone
@@ -34,7 +35,7 @@ func (s *stream) absentOf(ctx context.Context, ids []string) ([]string, error) {
 		present = append(present, idsOf(page)...)
 		return nil
 	})
-	return without(ids, present), err
+	return unanswered(ids, present), err
 }
 
 func idsOf(page *servicenow.Page) []string {
@@ -46,6 +47,15 @@ func idsOf(page *servicenow.Page) []string {
 		ids = append(ids, row.ID)
 	}
 	return ids
+}
+
+// unanswered returns the ids that a read did not find. A row that nobody asked for answers to its id
+// in another case, which most instances ignore.
+func unanswered(asked, found []string) []string {
+	respelt := without(found, asked)
+	return slices.DeleteFunc(without(asked, found), func(id string) bool {
+		return slices.ContainsFunc(respelt, func(other string) bool { return strings.EqualFold(id, other) })
+	})
 }
 
 func without(ids, others []string) []string {
