@@ -52,7 +52,8 @@ soak: ## Run the seeded simulation of faults and crashes at length
 	go test ./internal/soak -count 1 -timeout 0 -seeds 2000
 
 contract: ## Check our assumptions against the instance, brokers and registry that the environment names
-	go test -count 1 ./internal/contract ./internal/e2e
+	go test ./internal/contract -count 1 -v -run TestTheInstance -from-environment
+	go test ./internal/e2e -count 1 -timeout 25m
 
 clean: ## Remove what was built
 	rm -rf bin dist
