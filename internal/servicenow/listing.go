@@ -25,6 +25,7 @@ func (p *Pager) byListing(ctx context.Context, scan Scan, after Position, limit 
 	for i, row := range rows {
 		ids[i] = row.id
 	}
+	// The page must end on a row that has a position, or the rows past it would come again.
 	for len(ids) > 0 && page.Next == nil {
 		part, rest, err := p.ByID(ctx, scan, ids)
 		if err != nil {
@@ -32,12 +33,7 @@ func (p *Pager) byListing(ctx context.Context, scan Scan, after Position, limit 
 			return nil, err
 		}
 		page.absorb(part)
-		for _, row := range rows[:len(rows)-len(rest)] {
-			if row.at != nil {
-				page.Next = row.at
-			}
-		}
-		ids = rest
+		page.Next, ids = rows[len(rows)-len(rest)-1].at, rest
 	}
 	page.End = page.End && len(ids) == 0
 	return page, nil

@@ -108,8 +108,8 @@ func (p *Pager) read(ctx context.Context, r listRequest, after Position) (*Page,
 	if err := r.scan.check(page.Rows, after); err != nil {
 		return nil, err
 	}
-	page.Next = r.scan.lastPosition(page.Rows)
 	p.client.noteLandmark(page)
+	r.scan.setNext(page)
 	return page, nil
 }
 

@@ -251,3 +251,16 @@ func TestIDsThatLookLikeQueries(t *testing.T) {
 		})
 	}
 }
+
+func TestRowsThatGiveNoPositionComeOnce(t *testing.T) {
+	withInstance(t, simulator.Options{}, func(w *world) {
+		ids := w.fill(60)
+		mute := slices.Concat(ids[:2], ids[4:5], ids[9:32], ids[33:38], ids[57:])
+		w.Restrict(simulator.Rule{Table: items, HideField: func(r simulator.Record, column string) bool {
+			return column == itemSource.TimeField && slices.Contains(mute, r.ID())
+		}})
+		for pageSize := 1; pageSize <= 12; pageSize++ {
+			w.expect(w.scan(pageSize, byTime()), ids)
+		}
+	})
+}

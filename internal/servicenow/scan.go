@@ -90,13 +90,16 @@ func (s Scan) position(row Row) Position {
 	return at
 }
 
-func (s Scan) lastPosition(rows []Row) Position {
-	for _, row := range slices.Backward(rows) {
-		if at := s.position(row); at != nil {
-			return at
+// setNext finds the page's last position, if it has one, and leaves the rows past it to the page that follows.
+func (s Scan) setNext(page *Page) {
+	for i, row := range slices.Backward(page.Rows) {
+		if page.Next = s.position(row); page.Next != nil {
+			if !page.End {
+				page.Rows = page.Rows[:i+1]
+			}
+			return
 		}
 	}
-	return nil
 }
 
 const rangeRemedy = "grant the user the query_range and query_match ACLs on %s, for its id, timestamp and filter fields"

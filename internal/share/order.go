@@ -106,20 +106,11 @@ func (t *tables) probeOrder(ctx context.Context, column string, filled query.Que
 	return nil
 }
 
-// orderedRows returns the rows of a page up to its Next. One that cannot be a position, because it hides
-// the column or holds a script there, comes again with the next page if it stands at the end of this one.
-func orderedRows(by string, selection *servicenow.Selection, page *servicenow.Page) ([]servicenow.Row, error) {
-	rows := page.Rows
-	if by == "" || page.End {
-		return rows, nil
-	}
-	if utf8.RuneCountInString(page.Next[0]) > longestOrderedText {
-		return nil, problem.Stopf("order_by: a row has more than %d characters in %s, though the dictionary allows no more", longestOrderedText, by).
+// checkOrderedPage refuses to go on from a text that the instance does not sort in full.
+func checkOrderedPage(by string, page *servicenow.Page) error {
+	if by != "" && !page.End && utf8.RuneCountInString(page.Next[0]) > longestOrderedText {
+		return problem.Stopf("order_by: a row has more than %d characters in %s, though the dictionary allows no more", longestOrderedText, by).
 			Remedyf("order by another column, with --restart")
 	}
-	field := selection.Index(by)
-	for len(rows) > 0 && (!rows[len(rows)-1].Has(field) || !query.Literal(rows[len(rows)-1].Get(by))) {
-		rows = rows[:len(rows)-1]
-	}
-	return rows, nil
+	return nil
 }

@@ -156,17 +156,16 @@ func readOne(ctx context.Context, walk ranges.Walk) ([]ranges.Read, error) {
 func (t *tables) take(ctx context.Context, rd *reader, scan servicenow.Scan, page *servicenow.Page, lists bool) error {
 	t.notePage("scan", page)
 	t.warnOfHidden(scan.Select.Table, page)
-	rows, err := orderedRows(scan.By, scan.Select, page)
-	if err != nil {
+	if err := checkOrderedPage(scan.By, page); err != nil {
 		return err
 	}
 	for _, row := range page.Unreadable {
 		t.giveUp(rd, row)
 	}
 	if lists {
-		return t.queue(ctx, scan.Select.Table, rows)
+		return t.queue(ctx, scan.Select.Table, page.Rows)
 	}
-	for _, row := range rows {
+	for _, row := range page.Rows {
 		if err := t.publish(ctx, rd, row); err != nil {
 			return err
 		}
