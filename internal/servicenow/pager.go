@@ -48,12 +48,16 @@ func (p *Pager) Page(ctx context.Context, scan Scan, after Position) (*Page, err
 
 func (p *Pager) page(ctx context.Context, scan Scan, after Position) (*Page, error) {
 	if scan.Quiet {
-		glance, err := p.read(ctx, listRequest{scan: scan, selection: scan.Select.Versions(scan.By), limit: glanceLimit, batchable: true}, after)
+		selection := scan.Select
+		if !selection.versionsOnly() {
+			selection = selection.Versions(scan.By)
+		}
+		glance, err := p.read(ctx, listRequest{scan: scan, selection: selection, limit: glanceLimit, batchable: true}, after)
 		if err != nil && !errors.Is(err, transport.ErrBadReply) {
 			return nil, err
 		}
 		if err == nil {
-			if glance.End && (len(glance.Rows) == 0 || scan.Select.versionsOnly()) {
+			if glance.End && (len(glance.Rows) == 0 || selection == scan.Select) {
 				return glance, nil
 			}
 			glance.Release()

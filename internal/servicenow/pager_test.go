@@ -252,6 +252,19 @@ func TestIDsThatLookLikeQueries(t *testing.T) {
 	}
 }
 
+func TestAGlanceGivesRowsOfTheScansOwnSelection(t *testing.T) {
+	withInstance(t, simulator.Options{}, func(w *world) {
+		w.fill(1)
+		source := itemSource
+		source.TimeField = source.CreatedField
+		scan := servicenow.Scan{Select: servicenow.Select(source, source.CountField), By: source.TimeField, From: "1990-01-01 00:00:00", Quiet: true}
+		row := plantest.Must(w.client.Pager(10).Page(w.t.Context(), scan, nil)).Rows[0]
+		if count := string(row.Value(scan.Select.Index(source.CountField))); count != "0" || row.Created().IsZero() {
+			w.t.Errorf("count %q, created %s", count, row.Created())
+		}
+	})
+}
+
 func TestRowsThatGiveNoPositionComeOnce(t *testing.T) {
 	withInstance(t, simulator.Options{}, func(w *world) {
 		ids := w.fill(60)
