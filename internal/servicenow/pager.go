@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
@@ -30,6 +31,10 @@ func (c *Client) Pager(pageSize int) *Pager {
 
 // Page reads the rows that follow after. The page is either the scan's End or has a Next beyond after.
 func (p *Pager) Page(ctx context.Context, scan Scan, after Position) (*Page, error) {
+	if after != nil && len(after) != len(scan.order()) {
+		return nil, problem.Stopf("the stored position in %s does not fit the columns %q, by which it is now ordered", scan.Select.Table, scan.order()).
+			Remedyf("if the members of a view were changed, undo that; or start afresh with `nowstream offsets reset`, or with --restart for a share")
+	}
 	page, err := p.page(ctx, scan, after)
 	if err != nil {
 		return nil, err

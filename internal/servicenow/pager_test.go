@@ -252,6 +252,17 @@ func TestIDsThatLookLikeQueries(t *testing.T) {
 	}
 }
 
+func TestAPositionOfAnotherOrderIsRefused(t *testing.T) {
+	withInstance(t, simulator.Options{}, func(w *world) {
+		w.fill(1)
+		for _, after := range []servicenow.Position{{}, {"a", "b"}} {
+			if _, err := w.client.Pager(10).Page(w.t.Context(), byID(), after); !problem.NeedsPerson(err) {
+				w.t.Errorf("after %q: %v", after, err)
+			}
+		}
+	})
+}
+
 func TestAGlanceGivesRowsOfTheScansOwnSelection(t *testing.T) {
 	withInstance(t, simulator.Options{}, func(w *world) {
 		w.fill(1)
