@@ -26,8 +26,7 @@ func (s *stream) followDictionary(ctx context.Context, pages []*servicenow.Page,
 	var strangers []string
 	for _, page := range pages {
 		for _, column := range page.Unlisted {
-			// Every instance sends sys_tags, which is no column.
-			if column != "sys_tags" && !s.unlisted[column] && !s.plan.Knows(column) && !slices.Contains(strangers, column) {
+			if !s.unlisted[column] && !s.plan.Knows(column) && !slices.Contains(strangers, column) {
 				strangers = append(strangers, column)
 			}
 		}

@@ -3,6 +3,7 @@ package connector
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,7 +112,9 @@ func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 		return err
 	}
 	_, err := w.instance.Planner.Plan(ctx, s)
-	return err
+	// Of two streams, the later one gets the blame.
+	others := slices.DeleteFunc(slices.Clone(w.roster.all()), func(other config.Stream) bool { return other.Name == s.Name })
+	return errors.Join(err, topicCollisions(append(others, s), w.config().ServiceNow.InstanceName)[s.Name])
 }
 
 func (w *worker) Refresh(ctx context.Context) error {

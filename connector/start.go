@@ -122,7 +122,7 @@ func (w *worker) expand(ctx context.Context, cfg *config.Config) ([]config.Strea
 }
 
 func (w *worker) listen(cfg *config.Config) (err error) {
-	if w.listener != nil || cfg.Listen == "off" || w.once && !cfg.ListenSet {
+	if w.listener != nil || cfg.Listen == config.Off || w.once && !cfg.ListenSet {
 		return nil
 	}
 	if w.listener, err = net.Listen("tcp", cfg.Listen); err != nil {

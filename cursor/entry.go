@@ -44,7 +44,7 @@ func Key(stream string, generation int, id string) []byte {
 func ParseKey(key []byte) (stream string, generation int, id string, err error) {
 	stream, rest, _ := strings.Cut(string(key), "/")
 	number, id, _ := strings.Cut(rest, "/")
-	if generation, err = strconv.Atoi(number); err != nil || id == "" {
+	if generation, err = strconv.Atoi(number); err != nil || id == "" || strconv.Itoa(generation) != number {
 		return "", 0, "", errors.New("its key is not stream/generation/id")
 	}
 	return stream, generation, id, nil

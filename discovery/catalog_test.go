@@ -287,3 +287,15 @@ func TestUnauditedDeletes(t *testing.T) {
 		}
 	})
 }
+
+func TestSuggestionsAreNoChoice(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		editDictionary(w, "task", "short_description", simulator.Row{"choice": "2"})
+		editDictionary(w, "incident", "cause", simulator.Row{"choice": "0", "internal_type": "choice"})
+		for name, want := range map[string]bool{"short_description": false, "cause": true, "state": true} {
+			if column, ok := table(t, w, "incident").Column(name); !ok || column.Choice != want {
+				t.Errorf("%s: %+v", name, column)
+			}
+		}
+	})
+}

@@ -25,7 +25,8 @@ func parseEntry(row servicenow.Row) (table string, e entry) {
 	e = entry{
 		element: shared("element"), label: shared("column_label"), internalType: shared("internal_type"),
 		reference: shared("reference"), referenceKey: row.Get("reference_key"),
-		choice:  row.Get("choice") != "" && row.Get("choice") != "0",
+		// A choice of 2 only suggests values for free text, as on short_description.
+		choice:  row.Get("choice") == "1" || row.Get("choice") == "3" || row.Get("internal_type") == "choice",
 		display: row.Get("display") == "true", inactive: row.Get("active") == "false",
 	}
 	for attribute := range strings.SplitSeq(row.Get("attributes"), ",") {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -116,9 +117,15 @@ func (c *Catalog) check(ctx context.Context) error {
 	return nil
 }
 
-// watched lists the classes that can make a column of a loaded table secret.
+// watched lists the classes that can make a column of a loaded table secret. It is nil if any class can,
+// as for an audit table, whose rows are about the columns of all others.
 func (c *Catalog) watched() []string {
 	names := slices.Collect(maps.Keys(c.classes))
+	if slices.ContainsFunc(names, func(name string) bool {
+		return subjectsOf(name, nil, "") != nil || strings.HasPrefix(name, archivePrefix)
+	}) {
+		return nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, table := range c.tables {

@@ -206,3 +206,17 @@ func TestRefreshStopsIfTheCheckCannotBeTrusted(t *testing.T) {
 		wantStop(t, w.Catalog.Refresh(t.Context()), "query_range")
 	})
 }
+
+func TestAnAuditTableLearnsAtOnceOfASecretThatAnUpdateSetBrings(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		table(t, w, "sys_audit")
+		w.Instance.Insert("sys_dictionary", simulator.Row{"name": "sys_user", "element": "u_pin", "internal_type": "password2"},
+			simulator.WithTime(w.Instance.Now().Add(-24*time.Hour)))
+		if err := w.Catalog.Refresh(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if !plantest.Must(w.Catalog.IsSecret(t.Context(), "sys_user", "u_pin")) {
+			t.Error("the audit rows of sys_user.u_pin would be published")
+		}
+	})
+}

@@ -16,7 +16,7 @@ import (
 // The headers of every message. The first three are Stream Producer's.
 const (
 	HeaderAction    = "action"
-	HeaderCollected = "collection_timestamp_ms"
+	headerCollected = "collection_timestamp_ms"
 	HeaderTable     = "table_name"
 	HeaderStream    = "nowstream.stream"
 	HeaderID        = "nowstream.sys_id"
@@ -51,7 +51,7 @@ func newEnvelope(s config.Stream, instance, topic string) (envelope, error) {
 		errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
 	}
 	for _, name := range s.Headers {
-		if name == HeaderAction || name == HeaderCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.") {
+		if name == HeaderAction || name == headerCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.") {
 			errs = append(errs, problem.Usagef("headers lists %s, a name that is reserved for a standard header", name).Remedyf("remove it from headers"))
 		}
 	}
@@ -64,7 +64,7 @@ func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
 	var millis [20]byte
 	buf.pending = append(buf.pending[:0],
 		kgo.RecordHeader{Key: HeaderAction, Value: join(buf, "", c.Action)},
-		kgo.RecordHeader{Key: HeaderCollected, Value: buf.keep(strconv.AppendInt(millis[:0], c.At.UnixMilli(), 10))},
+		kgo.RecordHeader{Key: headerCollected, Value: buf.keep(strconv.AppendInt(millis[:0], c.At.UnixMilli(), 10))},
 		kgo.RecordHeader{Key: HeaderTable, Value: e.table},
 		kgo.RecordHeader{Key: HeaderStream, Value: e.stream},
 		kgo.RecordHeader{Key: HeaderID, Value: keptID},

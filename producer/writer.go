@@ -27,13 +27,7 @@ const (
 	partitionByKey = -1
 )
 
-var (
-	errWriterClosed = errors.New("the writer is closed")
-
-	compressionCodecs = map[string]kgo.CompressionCodec{
-		"gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "snappy": kgo.SnappyCompression(), "zstd": kgo.ZstdCompression(),
-	}
-)
+var errWriterClosed = errors.New("the writer is closed")
 
 // Batch is what one Commit writes. Messages are partitioned by key, as the Java client does;
 // the other records go to their own Partition.
@@ -57,7 +51,6 @@ func Open(ctx context.Context, cluster *kafka.Cluster, transactionalID string) (
 	opts := []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(choosePartition)),
-		kgo.ProducerBatchCompression(compressionCodecs[cfg.Compression]), // the zero codec is none
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(cluster.MaxBatchBytes(topic)) }),
 		// A Batch is already in memory: buffer all of it, then send full batches with no linger.
 		kgo.ManualFlushing(),

@@ -271,6 +271,14 @@ func TestWriterProblems(t *testing.T) {
 	})
 }
 
+func TestWriterStopsAtATopicThatIsGone(t *testing.T) {
+	onBothVersions(t, func(r *rig) {
+		batch := step("a")
+		batch.Messages[0].Topic = "gone"
+		r.wantDeath(r.open(r.cluster), batch, "create it and restart the stream")
+	})
+}
+
 func TestWriterAtLeastOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		noTransactions := kversion.V3_8_0()

@@ -96,8 +96,11 @@ func stayOnHost(req *http.Request, via []*http.Request) error {
 // Ping checks that the registry answers and accepts the login.
 func (r *Registry) Ping(ctx context.Context) error {
 	_, err := r.client.Subjects(ctx)
-	if status(err) == http.StatusNotFound {
+	switch status(err) {
+	case http.StatusNotFound:
 		return problem.Stopf("%s is not a schema registry", r.address).Remedyf("correct schema_registry.url")
+	case http.StatusForbidden: // listing all subjects is a right of its own, which streams do not need
+		return nil
 	}
 	return r.explain(err)
 }

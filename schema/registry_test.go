@@ -149,3 +149,13 @@ func TestAddress(t *testing.T) {
 	wantStop(t, err, "not an http or https address")
 	wantStop(t, mustRegistry(t, config.SchemaRegistry{URL: serve(t, http.NotFound)}).Ping(t.Context()), "is not a schema registry")
 }
+
+func TestALoginThatMayNotListSubjects(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	registry := mustRegistry(t, config.SchemaRegistry{URL: url, AutoRegister: true})
+	if err := registry.Ping(t.Context()); err != nil {
+		t.Error(err)
+	}
+	_, err := registry.Register(t.Context(), "incident-value", `"string"`)
+	wantStop(t, err, "denies access")
+}

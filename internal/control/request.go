@@ -98,7 +98,8 @@ func (b *Board) requests(wanted func(stream string) bool) map[string][]Request {
 	waiting := map[string][]Request{}
 	for _, e := range b.entries(KindRequest) {
 		stream, id, _ := strings.Cut(e.name, "/")
-		if !wanted(stream) {
+		// Done could not remove a record whose key has no id.
+		if id == "" || !wanted(stream) {
 			continue
 		}
 		request, err := stored.Unmarshal[Request](e.value)

@@ -22,6 +22,10 @@ import (
 // patience is how long an operation rides out a cluster that makes no progress: enough for a leader election.
 const patience = 30 * time.Second
 
+var compressionCodecs = map[string]kgo.CompressionCodec{
+	"gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "snappy": kgo.SnappyCompression(), "zstd": kgo.ZstdCompression(),
+}
+
 // Options are what a process hands to its Cluster.
 type Options struct {
 	Logger *slog.Logger
@@ -53,7 +57,9 @@ func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, err
 		kgo.ClientID("nowstream"),
 		kgo.WithLogger(debugLogger{c.log}),
 		kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(250 * time.Millisecond), // the default of 5 s stalls writes after each change of leader
+		kgo.UnknownTopicRetries(12),                                      // brokers learn of a new topic one by one, and the default of 4 can be over first
+		kgo.ProducerBatchCompression(compressionCodecs[cfg.Compression]), // the zero codec is none
+		kgo.MetadataMinAge(250 * time.Millisecond),                       // the default of 5 s stalls writes after each change of leader
 	})
 
 	// Version 12 is the last Fetch to address topics by name, and every broker since 2.7 speaks it.

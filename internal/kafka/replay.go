@@ -32,9 +32,12 @@ const (
 	fetchPartitionBytes = 1 << 20
 
 	// Offsets below the stable offset count as compacted away once this many fetches in a row, the later
-	// ones allowed to wait, have returned nothing at all. A busy broker may send one empty answer.
-	gapFetches = 3
-	gapWait    = 150 * time.Millisecond
+	// ones allowed to wait, have returned nothing at all. A busy broker may send one empty answer, and
+	// tiered storage many, so a topic that is not compacted gets far more.
+	gapFetches            = 3
+	uncompactedGapFetches = 20
+	firstGapWait          = 150 * time.Millisecond
+	gapWait               = 2 * time.Second
 
 	// slowTransaction is when waiting for another writer's transaction is worth a log line.
 	slowTransaction = 5 * time.Second
@@ -140,7 +143,7 @@ func (r *replay) fetch(ctx context.Context, partitions []int32) (fetched []kmsg.
 		}
 	}()
 
-	leader := leaders[partitions[0]]
+	leader, blanks := leaders[partitions[0]], 0
 	req := kmsg.NewPtrFetchRequest()
 	req.MaxBytes, req.IsolationLevel = fetchBytes, 1 // read_committed
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: r.topic}}
@@ -152,9 +155,12 @@ func (r *replay) fetch(ctx context.Context, partitions []int32) (fetched []kmsg.
 		want := kmsg.NewFetchRequestTopicPartition()
 		want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, r.next[partition], fetchPartitionBytes
 		req.Topics[0].Partitions = append(req.Topics[0].Partitions, want)
-		if r.blanks[partition] > 0 {
-			req.MinBytes, req.MaxWaitMillis = 1, int32(gapWait.Milliseconds())
-		}
+		blanks = max(blanks, r.blanks[partition])
+	}
+	if blanks == 1 {
+		req.MinBytes, req.MaxWaitMillis = 1, int32(firstGapWait.Milliseconds())
+	} else if blanks > 1 {
+		req.MinBytes, req.MaxWaitMillis = 1, int32(gapWait.Milliseconds())
 	}
 	resp, err := req.RequestWith(ctx, r.cluster.client.Broker(int(leader)))
 	if err != nil {
@@ -205,7 +211,7 @@ func (r *replay) consume(ctx context.Context, p *kmsg.FetchResponseTopicPartitio
 	}
 
 	if empty && after < min(stable, end) {
-		if r.blanks[partition]++; r.blanks[partition] >= gapFetches {
+		if r.blanks[partition]++; r.isGap(ctx, partition) {
 			after = stable
 		}
 	}
@@ -217,6 +223,14 @@ func (r *replay) consume(ctx context.Context, p *kmsg.FetchResponseTopicPartitio
 		delete(r.ends, partition)
 	}
 	return nil
+}
+
+// isGap reports whether the empty fetches so far show that the log holds nothing more below the stable offset.
+func (r *replay) isGap(ctx context.Context, partition int32) bool {
+	if blanks := r.blanks[partition]; blanks != gapFetches {
+		return blanks >= uncompactedGapFetches
+	}
+	return r.cluster.CleanupPolicy(ctx, r.topic) != "delete"
 }
 
 // skipToStart handles an offset that the log does not hold.

@@ -151,6 +151,32 @@ func TestReplayOfOddAnswers(t *testing.T) {
 	})
 }
 
+func TestSlowTieredStorageIsNoGap(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster := w.connect()
+		check(t, cluster.EnsureOrderedTopic(t.Context(), logTopic))
+		check(t, cluster.Put(t.Context(), records("a", "b")...))
+		w.answerFetches(10, 2, nil)
+		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Stable, "a", "b")
+	})
+}
+
+func TestControlRecordsFollowTheCompressionSetting(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		w.cfg.Compression = "none"
+		cluster := w.withLog(1)
+		check(t, cluster.Put(t.Context(), &kgo.Record{Topic: logTopic, Key: []byte("status"), Value: make([]byte, 10000)}))
+		var codecs []uint8
+		check(t, cluster.Replay(t.Context(), logTopic, map[int32]int64{0: 0}, Stable, func(r *kgo.Record) error {
+			codecs = append(codecs, r.Attrs.CompressionType())
+			return nil
+		}))
+		if !slices.Equal(codecs, []uint8{0}) {
+			t.Errorf("written with the codecs %v", codecs)
+		}
+	})
+}
+
 func TestLongReplayFollowsLeaders(t *testing.T) {
 	virtually(t, func(t *testing.T, w *world) {
 		const partitions, each = 7, 15

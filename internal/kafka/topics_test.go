@@ -151,3 +151,12 @@ func TestManyTopicsShareTheirRequests(t *testing.T) {
 		}
 	})
 }
+
+func TestALeaderThatHasNotHeardOfItsNewTopic(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster := w.withLog(1)
+		w.fail(kmsg.Produce, kerr.UnknownTopicOrPartition, 8)
+		check(t, cluster.Put(t.Context(), records("a")...))
+		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Stable, "a")
+	})
+}

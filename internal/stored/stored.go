@@ -33,10 +33,10 @@ func Marshal[T any](value T) []byte {
 
 // Unmarshal decodes what Marshal wrote. The version is judged first, since a newer format may not fit T at all.
 func Unmarshal[T any](data []byte) (value T, err error) {
-	if err := Check(data); err != nil {
-		return value, err
+	if err = Check(data); err == nil {
+		err = json.Unmarshal(data, &value)
 	}
-	return value, json.Unmarshal(data, &value)
+	return value, err
 }
 
 // Check refuses a value of another format.

@@ -18,7 +18,9 @@ var (
 	// Longer operators come first, so that INSTANCEOF is not read as IN.
 	operator = regexp.MustCompile(`^(!=|<=|>=|=|<|>|INSTANCEOF|IN|NOT IN|NOT ?LIKE|LIKE|STARTSWITH|ENDSWITH|ISEMPTY|ISNOTEMPTY|` +
 		`EMPTYSTRING|ANYTHING|BETWEEN|N?SAMEAS|(GT|LT)(_OR_EQUALS)?_FIELD|DYNAMIC|NOTON|ON|RELATIVE(GT|GE|LT|LE|EE)|DATEPART|MORETHAN|LESSTHAN)`)
-	percentEncoded = regexp.MustCompile(`(?i)%(3D|5E|3C|3E)`)
+	percentEncoded = regexp.MustCompile(`(?i)%(3D|5E|3C|3E|2C)`)
+	// An address reaches its parameters before anything that could be an operator.
+	address = regexp.MustCompile(`^([a-z0-9_$./:-]*(\?|%3[Ff])|sysparm_)`)
 )
 
 // Parse reads a filter as users copy it from a list's breadcrumb or its address. It drops sorting,
@@ -27,7 +29,7 @@ func Parse(text string) (Query, error) {
 	if len(text) > 3*MaxFilterBytes {
 		return Query{}, errTooLong
 	}
-	text, err := unwrap(strings.TrimSpace(text))
+	text, err := unwrap(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
 	if err != nil {
 		return Query{}, err
 	}
@@ -73,8 +75,8 @@ var errTooLong = fmt.Errorf("the filter is longer than %d bytes once encoded for
 // unwrap takes the query out of a pasted address, and undoes percent-encoding.
 // Text with a bare = or ^ was not encoded, so a % in it is part of a value.
 func unwrap(text string) (string, error) {
-	if _, parameters, ok := strings.Cut(text, "sysparm_query="); ok && !strings.Contains(parameters, "sysparm_query=") {
-		text, _, _ = strings.Cut(parameters, "&")
+	if parameter, ok := queryParameter(text); ok {
+		text = parameter
 	} else if strings.ContainsAny(text, "=^<>") || !percentEncoded.MatchString(text) {
 		return text, nil
 	}
@@ -86,6 +88,20 @@ func unwrap(text string) (string, error) {
 		return "", errors.New("the filter is percent-encoded twice; use Copy query on the list's breadcrumb")
 	}
 	return strings.TrimSpace(decoded), nil
+}
+
+// queryParameter returns an address's sysparm_query, still encoded.
+func queryParameter(text string) (string, bool) {
+	if !address.MatchString(text) {
+		return "", false
+	}
+	// The navigation frame holds the list's address, encoded once more.
+	if inner, err := url.PathUnescape(text); err == nil && !strings.Contains(text, "sysparm_query=") {
+		text = inner
+	}
+	_, parameters, ok := strings.Cut(text, "sysparm_query=")
+	parameter, _, _ := strings.Cut(parameters, "&")
+	return parameter, ok
 }
 
 // splitTerms cuts at each caret that is not doubled. Terms keep their doubled carets.

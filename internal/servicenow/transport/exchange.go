@@ -27,7 +27,7 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	}
 	// The reply is judged before the release, so that no request slips out after a 401 or a 429.
 	defer c.scheduler.release(seat)
-	settled, err := c.exposure.risk(ctx)
+	ctx, settled, err := c.exposure.risk(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,10 +69,8 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	c.metrics.requests.WithLabelValues(strconv.Itoa(response.StatusCode)).Inc()
-	if call.trial != nil {
-		c.exposure.probeTook.Store(int64(time.Since(sent)))
-	}
 	if response.StatusCode/100 == 2 {
+		c.exposure.observe(time.Since(sent))
 		settled()
 	}
 	if !call.token && fromInstance(response) {
