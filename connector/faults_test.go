@@ -157,6 +157,23 @@ func TestARowThatBreaksEveryReply(t *testing.T) {
 	}
 }
 
+func TestARowThatCanBeReadAgainIsPublishedOnlyIfItChanged(t *testing.T) {
+	withItems(t, 10, func(r *rig.Rig, ids []string) {
+		r.Start(stream())
+		time.Sleep(time.Minute)
+		editAll(r, ids[:2])
+		time.Sleep(time.Minute)
+		poison := r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonID, IDs: ids[:2]})
+		editAll(r, ids[:1])
+		time.Sleep(3 * time.Minute)
+		expectFired(r, poison)
+		poison.Clear()
+		time.Sleep(3 * time.Minute)
+		expectActions(r, ids[0], "insert", "update", "update")
+		expectActions(r, ids[1], "insert", "update")
+	})
+}
+
 func TestARowTooLargeForKafka(t *testing.T) {
 	withItems(t, 20, func(r *rig.Rig, ids []string) {
 		r.Instance.Update(table, ids[3], row{"note": strings.Repeat("x", 2<<20)})

@@ -100,7 +100,8 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 
 // differs is the test for news. Newer is not the test: an undelete or an import takes time and count backwards.
 func (g *gate) differs(old, entry cursor.Entry, row servicenow.Row) bool {
-	if old.Deleted || old.Unreadable || !sameVersion(old, entry.Time, entry.Count) {
+	neverRead := old.Unreadable && old.Time.IsZero() && old.Hash == 0
+	if old.Deleted || neverRead || !sameVersion(old, entry.Time, entry.Count) {
 		return true
 	}
 	changed := g.fingerprints.changed(old.Hash, entry.Hash, row)
@@ -134,24 +135,23 @@ func (g *gate) action(row servicenow.Row, old cursor.Entry, known bool) string {
 	return config.Update
 }
 
-// unreadable makes one dead letter for each version that the instance cannot render.
+// unreadable makes one dead letter for a row, until it can be read again. The entry keeps the version
+// that the topic holds, since the row may turn out not to have changed.
 func (g *gate) unreadable(row servicenow.Unreadable) {
-	old, known := g.entry(row.ID)
-	undated := row.Time.IsZero() && row.ModCount < 0
-	dealtWith := known && !old.Deleted && (sameVersion(old, row.Time, row.ModCount) || old.Unreadable && undated)
-	entry := cursor.Entry{
-		Time: row.Time, Count: row.ModCount, Key: old.Key, Unreadable: true,
-		Unsent: old.Unsent || old.Deleted || !known && (g.read.pass == passBackfill || row.ModCount == 0),
-		Kept:   latest(row.Time, old.Kept, g.clock.Add(time.Second), g.read.audited[row.ID]),
+	entry, known := g.entry(row.ID)
+	resync := g.read.pass == passResync
+	published := known && !entry.Deleted && !row.Time.IsZero() && sameVersion(entry, row.Time, row.ModCount) && !g.plan.Hashed
+	if g.read.pass == passSeed || known && g.read.pass == passBackfill || published && !resync {
+		return
 	}
-	switch {
-	case g.read.pass == passSeed, known && g.read.pass == passBackfill:
-	case dealtWith && g.read.pass != passResync:
-		g.refresh(row.ID, old, cursor.Entry{Hash: old.Hash, Key: old.Key})
-	default:
+	if !known {
+		entry = cursor.Entry{Count: -1, Unsent: g.read.pass == passBackfill || row.ModCount == 0}
+	}
+	if !entry.Unreadable || resync {
 		g.out.DeadLetter(g.settings, row.ID, config.Update, row.Reason)
-		g.entries[row.ID] = entry
 	}
+	entry.Unreadable, entry.Kept = true, latest(entry.Kept, row.Time, g.clock.Add(time.Second), g.read.audited[row.ID])
+	g.entries[row.ID] = entry
 }
 
 // absent publishes a delete, once, and leaves a marker that stops a prefetched or repeated read from undoing it.
@@ -225,7 +225,7 @@ func (g *gate) record(id string, entry cursor.Entry) {
 // refresh keeps the entry of a row that is no news up to date, and alive for as long as an audit row points at it.
 func (g *gate) refresh(id string, old, seen cursor.Entry) {
 	entry := old
-	entry.Hash, entry.Kept = seen.Hash, latest(old.Kept, g.read.audited[id])
+	entry.Hash, entry.Unreadable, entry.Kept = seen.Hash, false, latest(old.Kept, g.read.audited[id])
 	if entry.Key == "" {
 		entry.Key = seen.Key
 	}

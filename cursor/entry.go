@@ -25,7 +25,7 @@ type Entry struct {
 	Deleted bool `json:"deleted,omitzero"`
 	// Unsent marks a row that the topic has never held.
 	Unsent bool `json:"unsent,omitzero"`
-	// Unreadable marks a version that the instance could not render.
+	// Unreadable marks a row that the instance could not render since, and that has had its dead letter.
 	Unreadable bool `json:"unreadable,omitzero"`
 }
 
