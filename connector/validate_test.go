@@ -1,0 +1,45 @@
+package connector_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nowstream/nowstream/connector"
+	"github.com/nowstream/nowstream/internal/plan/plantest"
+	"github.com/nowstream/nowstream/internal/rig"
+	"github.com/nowstream/nowstream/internal/simulator"
+)
+
+func TestADefinitionWhoseTopicCollidesIsRefused(t *testing.T) {
+	withItems(t, 1, func(r *rig.Rig, _ []string) {
+		r.Instance.CreateTable(simulator.NarrowTable("u_a$b"))
+		listener := plantest.Must(r.Network.Listen("127.0.0.1:8083"))
+		c := connector.New(r.Load("first", stream("topic: servicenow.u_a_b")),
+			connector.WithLogger(plantest.Quiet), connector.WithDialer(r.Network.Dial), connector.WithListener(listener))
+		ctx, cancel := context.WithCancel(r.T.Context())
+		ended := make(chan error)
+		go func() { ended <- c.Run(ctx) }()
+		defer func() { cancel(); <-ended }()
+		time.Sleep(10 * time.Second)
+
+		client := http.Client{Transport: &http.Transport{DialContext: r.Network.Dial, DisableKeepAlives: true}}
+		define := func(settings string) (int, string) {
+			reply, err := client.Post("http://127.0.0.1:8083/connectors", "application/json", strings.NewReader(`{"name":"a","config":{`+settings+`}}`))
+			if err != nil {
+				r.T.Fatal(err)
+			}
+			defer func() { _ = reply.Body.Close() }()
+			return reply.StatusCode, string(plantest.Must(io.ReadAll(reply.Body)))
+		}
+		if code, body := define(`"table":"u_a$b"`); code != http.StatusBadRequest || !strings.Contains(body, "both become servicenow.u_a_b") {
+			r.T.Errorf("a collision: %d %s", code, body)
+		}
+		if code, body := define(`"table":"u_a$b","topic":"servicenow.u_a_b"`); code != http.StatusCreated {
+			r.T.Errorf("a topic that is shared on purpose: %d %s", code, body)
+		}
+	})
+}
