@@ -13,9 +13,6 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
-// fewDeletes may always go, or a small table could never lose a row.
-const fewDeletes = 5
-
 // reconcile compares every row with the ledger, to find what no timestamp and no audit row shows.
 type reconcile struct {
 	*stream
@@ -111,7 +108,7 @@ func (c *reconcile) guard(ctx context.Context) (*read, error) {
 			}
 		}
 	}
-	allowed, absent := max(fewDeletes, inTopic*c.settings.ReconcileMaxDeletePercent/100), 0
+	allowed, absent := c.settings.MaxUnauditedDeletes(inTopic), 0
 	for ids := range slices.Chunk(unseen, 1000) {
 		if len(unseen) <= allowed {
 			break

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/verify"
 	"github.com/nowstream/nowstream/internal/wiring"
@@ -31,10 +32,12 @@ const (
 type verdict struct {
 	*verify.Report
 	Repair *receipt `json:"repair,omitempty"`
+	// Refusal says why --repair does nothing without --force.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 func (a *app) verifyCommand() *cobra.Command {
-	var repair bool
+	var repair, force bool
 	cmd := &cobra.Command{
 		Use:   "verify STREAM",
 		Short: "Compare a table with its topic",
@@ -45,16 +48,20 @@ While a worker runs the stream, a difference counts only if it outlasts the stre
 so the command may wait for that.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if force && !repair {
+				return problem.Usagef("--force lifts a limit of --repair").Remedyf("add --repair, or drop --force")
+			}
 			return a.withDeployment(cmd.Context(), func(d *deployment) error {
-				return a.verify(cmd.Context(), d, args[0], repair)
+				return a.verify(cmd.Context(), d, args[0], repair, force)
 			}, config.NeedInstance)
 		},
 	}
 	cmd.Flags().BoolVar(&repair, "repair", false, "request a resync of the rows that differ")
+	cmd.Flags().BoolVar(&force, "force", false, "let --repair delete more than reconcile_max_delete_percent of the rows")
 	return a.requesting(cmd)
 }
 
-func (a *app) verify(ctx context.Context, d *deployment, name string, repair bool) error {
+func (a *app) verify(ctx context.Context, d *deployment, name string, repair, force bool) error {
 	stream, err := a.settings(ctx, d, name)
 	if err != nil {
 		return err
@@ -67,7 +74,12 @@ func (a *app) verify(ctx context.Context, d *deployment, name string, repair boo
 	if err != nil {
 		return err
 	}
-	if repair && v.Differs() {
+	inTopic := v.Rows - v.Missing + v.Extra
+	if !force && v.Extra > stream.MaxUnauditedDeletes(inTopic) {
+		v.Refusal = fmt.Sprintf("A repair would delete %d of about %d rows, and lost access looks the same as deletion. "+
+			"If the rows are really gone, run `nowstream verify %s --repair --force`.", v.Extra, inTopic, stream.Name)
+	}
+	if repair && v.Differs() && v.Refusal == "" {
 		r, err := a.submit(ctx, d, control.Request{Stream: stream.Name, Action: control.Resync, IDs: v.IDs(), Keys: v.Keys})
 		if err != nil {
 			return err
@@ -164,6 +176,8 @@ func (v verdict) write(w io.Writer) error {
 	switch {
 	case v.Repair != nil:
 		conclusion = v.Repair.String()
+	case v.Refusal != "":
+		conclusion = "The topic differs from the table, and nothing was repaired. " + v.Refusal
 	case v.Differs():
 		conclusion = fmt.Sprintf("The topic differs from the table; `nowstream verify %s --repair` publishes those rows again.", v.Stream)
 	case len(v.DeadLetters)+v.Changing > 0:

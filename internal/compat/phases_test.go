@@ -80,16 +80,16 @@ var phases = map[string]phase{
 		},
 	},
 	"rows-never-published": {
-		settings: itemStream(", changed_only: true, skip_if: amount == 3"), marks: []string{`"unsent":true\}`, `"unreadable":true`},
+		settings: itemStream(", changed_only: true, skip_if: amount == 4"), marks: []string{`"unsent":true\}`, `"unreadable":true`},
 		reach: func(r recorder) {
-			r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, IDs: []string{id(5)}})
+			r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, IDs: []string{id(2)}})
 			r.catchUp()
 		},
 		resume: func(w *world) {
-			w.Instance.Update(items, id(3), row{"amount": "30"})
-			w.Instance.Update(items, id(5), row{"amount": "50"})
+			w.Instance.Update(items, id(4), row{"amount": "40"})
+			w.Instance.Update(items, id(2), row{"amount": "20"})
 			w.resumeItems()
-			for _, n := range []int{3, 5} {
+			for _, n := range []int{2, 4} {
 				if actions := w.Actions(itemTopic, id(n)); !slices.Equal(actions, []string{"insert"}) {
 					w.T.Errorf("%s was published as %v, and not as one insert", id(n), actions)
 				}

@@ -154,7 +154,7 @@ type Stream struct {
 	Lookback                  time.Duration `yaml:"lookback" default:"10m" min:"0s" doc:"How late a commit may be and still be found by a sweep."`
 	SweepInterval             time.Duration `yaml:"sweep_interval" default:"1m" min:"1ms" doc:"How often to look for late commits."`
 	ReconcileInterval         time.Duration `yaml:"reconcile_interval" default:"off" min:"1ms" doc:"How often to compare every row, to find what no timestamp or audit row shows."`
-	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a table that one reconcile may delete, since lost access looks like deletion."`
+	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a table that one reconcile or 'verify --repair' may delete, since lost access looks like deletion."`
 	BackfillWindow            Window        `yaml:"backfill_window" doc:"The hours in which heavy reads may run, such as '22:00-06:00 Europe/Berlin'; UTC without a zone. Live changes flow at all hours."`
 	Transforms                `yaml:",inline"`
 }

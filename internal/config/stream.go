@@ -62,6 +62,12 @@ func expandTopic(topic, table, stream, instance string) string {
 // Publishes reports whether the action is among the stream's.
 func (s Stream) Publishes(action string) bool { return slices.Contains(s.Actions, action) }
 
+// MaxUnauditedDeletes is how many of a topic's rows may be deleted at once only because they cannot be read.
+// A few may always go, or a small table could never lose a row.
+func (s Stream) MaxUnauditedDeletes(inTopic int) int {
+	return max(5, inTopic*s.ReconcileMaxDeletePercent/100)
+}
+
 // clone returns a copy whose lists and maps are its own.
 func (s Stream) clone() Stream {
 	for _, list := range []*[]string{&s.Fields, &s.ExcludeFields, &s.Actions, &s.Headers, &s.DisplayValues} {

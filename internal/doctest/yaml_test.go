@@ -2,12 +2,17 @@ package doctest
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan/plantest"
 )
+
+var mountedSecret = regexp.MustCompile(`/run/secrets/\w+`)
 
 // The plans are made in virtual time, on a network that holds nothing but the sandbox.
 func TestConfigurationsLoadAndPlan(t *testing.T) {
@@ -31,6 +36,10 @@ func TestAWrongConfigurationFails(t *testing.T) {
 }
 
 func loadAndPlan(t *testing.T, w *plantest.World, text string) error {
+	// A secret that a container would have mounted is read from a file of the test's.
+	secret := filepath.Join(t.TempDir(), "secret")
+	must(t, os.WriteFile(secret, []byte("mounted"), 0o600))
+	text = mountedSecret.ReplaceAllLiteralString(text, secret)
 	// The block's own addresses and login are loaded as they stand, unless it leaves them to the environment.
 	cfg, err := config.Parse([]byte(text), nil)
 	if err != nil {
@@ -39,6 +48,9 @@ func loadAndPlan(t *testing.T, w *plantest.World, text string) error {
 		}
 	}
 	cfg.SchemaRegistry = w.Config.SchemaRegistry
+	if cfg.ServiceNow.URL == "" {
+		cfg.ServiceNow.InstanceName = w.Config.ServiceNow.InstanceName
+	}
 	streams := cfg.Streams
 	for _, share := range cfg.Shares {
 		if err := cfg.CheckShare(&share); err != nil {

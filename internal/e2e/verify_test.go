@@ -49,6 +49,22 @@ func TestVerifyFindsAndRepairsDrift(t *testing.T) {
 	}
 }
 
+func TestRepairDeletesMuchOfATableOnlyByForce(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident")
+	s.Run("run", "--once")
+	for _, id := range s.Instance.IDs("incident")[:11] {
+		s.Instance.Delete("incident", id, simulator.WithoutAudit())
+	}
+	s.Start("verify", "incident", "--repair").Exits(3).Says("nothing was repaired", "11 of about 50", "--repair --force")
+	equal(t, "requests", len(offsets(s)[0].Requests), 0)
+	refused(t, s.Start("verify", "incident", "--force"), 2, "add --repair")
+
+	s.Start("verify", "incident", "--repair", "--force").Exits(3).Says("waits in Kafka")
+	s.Run("run", "--once")
+	s.Run("verify", "incident").Says("39 rows with 61 messages")
+}
+
 func TestVerifyWaitsForARunningWorker(t *testing.T) {
 	t.Parallel()
 	s := e2e.Seeded(t, "incident").With(brisk...)
