@@ -80,8 +80,8 @@ func (f *fingerprints) changed(old, now uint64, row servicenow.Row) bool {
 		return false
 	}
 	shape := uint8(old >> shapeShift)
-	_, comparable := f.fields[shape]
-	return shape == f.current || comparable && f.under(shape, row) != old
+	_, known := f.fields[shape]
+	return shape == f.current || known && f.under(shape, row) != old
 }
 
 func (f *fingerprints) lacksColumn(row servicenow.Row) bool {

@@ -23,7 +23,7 @@ func TestALoadThatGoesOnToFollowChangesRepeatsNothing(t *testing.T) {
 
 func TestFractionsOfASecondRepeatNothing(t *testing.T) {
 	t.Run("in a time that is set", func(t *testing.T) {
-		withItems(t, 1, func(r *rig.Rig, ids []string) {
+		withItems(t, 1, func(r *rig.Rig, _ []string) {
 			r.Instance.Update(table, ids[0], row{"name": "in that second"})
 			r.Request(control.Request{Stream: table, Action: control.Set, Time: r.Instance.Now()})
 			r.Start(stream())

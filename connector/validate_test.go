@@ -23,7 +23,12 @@ func TestADefinitionWhoseTopicCollidesIsRefused(t *testing.T) {
 		ctx, cancel := context.WithCancel(r.T.Context())
 		ended := make(chan error)
 		go func() { ended <- c.Run(ctx) }()
-		defer func() { cancel(); <-ended }()
+		defer func() {
+			cancel()
+			if err := <-ended; err != nil {
+				r.T.Error(err)
+			}
+		}()
 		time.Sleep(10 * time.Second)
 
 		client := http.Client{Transport: &http.Transport{DialContext: r.Network.Dial, DisableKeepAlives: true}}

@@ -53,7 +53,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	for text, valid := range map[string]bool{
 		"": true, "listen: off": true, "defaults: {format: , reconcile_interval: off, lookback: 1h30m, fields: 'a,b'}": true,
 		"servicenow: {max_requests_per_hour: off, password_file: p}": true, "kafka: {topic_config: {retention.ms: 1000}}": true,
-		"nmae: a": false, "defaults: {table: a}": false, "defaults: {format: xml}": false, "defaults: {lookback: 5}": false,
+		"title: a": false, "defaults: {table: a}": false, "defaults: {format: xml}": false, "defaults: {lookback: 5}": false,
 		"streams: [{name: a}]": false, "streams: [{table: a, page_size: 10001}]": false, "shares: [{table: a, with: [notes]}]": false,
 		"defaults: {mask: {a: md5}}": false, "profiles: {a: {url: b}}": false,
 	} {

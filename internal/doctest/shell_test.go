@@ -39,9 +39,10 @@ func TestCommandsRun(t *testing.T) {
 	eachPage(t, "sh", func(t *testing.T, p page) {
 		s := newShell(t)
 		for _, b := range p.blocks {
-			if b.language == "yaml" {
+			switch b.language {
+			case "yaml":
 				must(t, os.WriteFile(filepath.Join(s.dir, "nowstream.yaml"), []byte(b.text), 0o600))
-			} else if b.language == "sh" {
+			case "sh":
 				if err := s.run(b); err != nil {
 					t.Fatalf("%s:%v", p.path, err)
 				}
@@ -152,7 +153,7 @@ func (s *shell) runStatement(statement *syntax.Stmt, source string) error {
 		}
 	}
 	if got != want {
-		return fmt.Errorf("exit status %d, not %d", got, want)
+		return fmt.Errorf("exit status %d, not %d", int(got), int(want))
 	}
 	if slices.ContainsFunc(calls, func(at syntax.Pos) bool { return !s.ran[at] }) {
 		return errors.New("a command in it never ran")

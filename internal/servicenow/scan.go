@@ -124,7 +124,7 @@ func (s Scan) check(rows []Row, after Position) error {
 			field = row.sheet.selection.Index(first)
 		}
 		value := row.Value(field)
-		if comparable := timed && len(value) > 0 || s.By == "" && lowerHex(value); !comparable || s.Descending {
+		if ordered := timed && len(value) > 0 || s.By == "" && lowerHex(value); !ordered || s.Descending {
 			continue
 		}
 		if (timed || lowerHex(floor)) && string(value) < floor || s.Until != "" && string(value) >= s.Until {

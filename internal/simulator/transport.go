@@ -3,6 +3,7 @@ package simulator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -27,7 +28,8 @@ func (in *Instance) RoundTrip(r *http.Request) (*http.Response, error) {
 		defer context.AfterFunc(in.closed, hangUp)()
 		defer func() {
 			_ = served.Body.Close()
-			if cause := recover(); cause == http.ErrAbortHandler {
+			cause := recover()
+			if err, _ := cause.(error); errors.Is(err, http.ErrAbortHandler) {
 				hangUp()
 			} else if cause != nil {
 				panic(cause)
