@@ -23,7 +23,7 @@ func TestALoadThatGoesOnToFollowChangesRepeatsNothing(t *testing.T) {
 
 func TestFractionsOfASecondRepeatNothing(t *testing.T) {
 	t.Run("in a time that is set", func(t *testing.T) {
-		withItems(t, 1, func(r *rig.Rig, _ []string) {
+		withItems(t, 1, func(r *rig.Rig, ids []string) {
 			r.Instance.Update(table, ids[0], row{"name": "in that second"})
 			r.Request(control.Request{Stream: table, Action: control.Set, Time: r.Instance.Now()})
 			r.Start(stream())
@@ -32,7 +32,7 @@ func TestFractionsOfASecondRepeatNothing(t *testing.T) {
 		})
 	})
 	t.Run("in lookback", func(t *testing.T) {
-		withItems(t, 1, func(r *rig.Rig, ids []string) {
+		withItems(t, 1, func(r *rig.Rig, _ []string) {
 			r.Start(stream("lookback: 2500ms", "sweep_interval: 10s", "poll_interval: 1s"))
 			for range 30 {
 				time.Sleep(time.Second)
