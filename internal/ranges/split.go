@@ -14,8 +14,9 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
-// widestCut bounds a new range, in pages: rows are seldom as dense far ahead as they are here.
-const widestCut = 16
+// These bound a new range, in pages. A narrower one is not worth its request, and rows are seldom as dense
+// far ahead as they are here.
+const narrowestCut, widestCut = 0.3, 16
 
 // OfIDs divides all ids into count ranges. The bounds are lower-case hex digits, which every collation
 // orders alike, so each id, however odd, falls into exactly one range.
@@ -55,15 +56,24 @@ func divide(a axis, r cursor.Range, origin, width uint64, cuts int) []cursor.Ran
 	return append(parts, r)
 }
 
-// split cuts up to spare new ranges from what is left of r, judging its size by the page just read.
-// It also returns the pages that the last part is thought to hold; the others hold at most widestCut.
-func split(scan servicenow.Scan, r cursor.Range, page *servicenow.Page, spare int) (parts []cursor.Range, lastPages float64) {
+// remainder is the unread part of a range. Its pages are a guess, and zero if none can be made.
+type remainder struct {
+	cursor.Range
+	pages float64
+
+	axis      axis
+	here      uint64
+	pageWidth float64
+}
+
+// remainderOf judges the size of what is left of r by the page just read.
+func remainderOf(scan servicenow.Scan, r cursor.Range, page *servicenow.Page) remainder {
 	var a axis = idAxis{}
 	if scan.By != "" {
 		a = timeAxis{}
 	}
-	if spare < 1 || len(page.Rows) < 2 || scan.Descending || scan.By != "" && scan.By != scan.Select.TimeField {
-		return []cursor.Range{r}, 0
+	if len(page.Rows) < 2 || scan.Descending || scan.By != "" && scan.By != scan.Select.TimeField {
+		return remainder{Range: r}
 	}
 	first, firstOK := a.coordinate(firstOf(scan, page.Rows[0]))
 	here, hereOK := a.coordinate(r.After[0])
@@ -72,15 +82,24 @@ func split(scan servicenow.Scan, r cursor.Range, page *servicenow.Page, spare in
 		end, endOK = math.MaxUint64, true
 	}
 	if !firstOK || !hereOK || !endOK || here <= first || end <= here {
-		return []cursor.Range{r}, 0
+		return remainder{Range: r}
 	}
-	pageWidth, left := float64(here-first), float64(end-here)
-	cuts := int(min(float64(spare), left/pageWidth-0.25))
-	width := uint64(min(left/float64(cuts+1), widestCut*pageWidth))
-	if cuts < 1 || width < 1 {
-		return []cursor.Range{r}, 0
+	pageWidth := float64(here - first)
+	return remainder{Range: r, pages: float64(end-here) / pageWidth, axis: a, here: here, pageWidth: pageWidth}
+}
+
+// split makes at most so many cuts. Every part but the last holds pagesEach, which is at most widestCut.
+func (r remainder) split(cuts int) (parts []cursor.Range, pagesEach float64) {
+	cuts = int(min(float64(cuts), r.pages/narrowestCut-1))
+	if cuts < 1 {
+		return []cursor.Range{r.Range}, 0
 	}
-	return divide(a, r, here, width, cuts), (left - float64(cuts)*float64(width)) / pageWidth
+	pagesEach = min(r.pages/float64(cuts+1), widestCut)
+	width := uint64(pagesEach * r.pageWidth)
+	if width < 1 {
+		return []cursor.Range{r.Range}, 0
+	}
+	return divide(r.axis, r.Range, r.here, width, cuts), pagesEach
 }
 
 func firstOf(scan servicenow.Scan, row servicenow.Row) string {

@@ -53,11 +53,13 @@ type Walker struct {
 	room    *sync.Cond
 	queue   []cursor.Range
 	running int
-	reads   []Read
-	load    load
-	overdue bool
-	timer   *time.Timer
-	err     error
+	// pagesLeft holds the guessed size of each range that has one, by its From.
+	pagesLeft map[string]float64
+	reads     []Read
+	load      load
+	overdue   bool
+	timer     *time.Timer
+	err       error
 }
 
 // load is how much some pages hold.
@@ -74,7 +76,7 @@ func (walk Walk) fills(l load, batches int) bool {
 
 // Start begins to read, until Stop is called or ctx ends.
 func (walk Walk) Start(ctx context.Context) *Walker {
-	w := &Walker{Walk: walk, queue: slices.Clone(walk.Ranges)}
+	w := &Walker{Walk: walk, queue: slices.Clone(walk.Ranges), pagesLeft: map[string]float64{}}
 	w.room = sync.NewCond(&w.mu)
 	ctx, w.cancel = context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
@@ -163,24 +165,18 @@ func (w *Walker) mayRead(ctx context.Context) bool {
 	return w.err == nil
 }
 
-// deliver buffers a page and returns what its job reads next. It keeps spare ranges in the queue,
-// so that a job that finishes never idles while another still has far to go.
+// deliver buffers a page and returns what its job reads next.
 func (w *Walker) deliver(ctx context.Context, r cursor.Range, page *servicenow.Page) (next cursor.Range, more bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	read := Read{Page: page, Range: r}
 	if page.End {
 		w.running--
+		delete(w.pagesLeft, r.From)
 	} else {
 		r.After = page.Next
-		spare := 0
-		if w.Jobs > 1 {
-			spare = 2*w.Jobs - w.running - len(w.queue)
-		}
-		var lastPages float64
-		read.Rest, lastPages = split(w.Scan, r, page, spare)
+		read.Rest = w.shareOut(remainderOf(w.Scan, r, page))
 		next, more = read.Rest[0], true
-		w.enqueue(read.Rest[1:], lastPages)
 	}
 	if len(w.reads) == 0 {
 		w.restartTimer()
@@ -192,14 +188,6 @@ func (w *Walker) deliver(ctx context.Context, r cursor.Range, page *servicenow.P
 		w.Wake()
 	}
 	return next, more
-}
-
-// enqueue puts a last part that is larger than its siblings first, so that it is split again early.
-func (w *Walker) enqueue(parts []cursor.Range, lastPages float64) {
-	if last := len(parts) - 1; last >= 0 && lastPages > widestCut {
-		w.queue, parts = slices.Insert(w.queue, 0, parts[last]), parts[:last]
-	}
-	w.queue = append(w.queue, parts...)
 }
 
 func (w *Walker) restartTimer() {

@@ -2,6 +2,7 @@ package ranges_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -136,6 +137,21 @@ func TestSkewedIDsLeaveNoJobIdle(t *testing.T) {
 		if took, least := time.Since(began), pages*latency/jobs; took > least*5/4 {
 			r.t.Errorf("the walk took %s of virtual time, where %s is the least", took, least)
 		}
+	})
+}
+
+func TestRangesOfOneSizeAreSplitOnlyNearTheirEnd(t *testing.T) {
+	const pages, jobs = 100, 4
+	run(t, simulator.Options{}, simulator.Bulk{}, func(r *reader) {
+		const step = math.MaxUint64 / (pages * pageSize)
+		for i := range uint64(pages * pageSize) {
+			r.Instance.Insert(table, nil, simulator.WithID(fmt.Sprintf("%016x%016x", i*step+step/2, i)))
+		}
+		r.left = ranges.OfIDs(jobs)
+		if err := r.walk(jobs, pages*3/4); err != nil || r.split {
+			r.t.Errorf("split: %t, error: %v", r.split, err)
+		}
+		r.finish(jobs, never)
 	})
 }
 
