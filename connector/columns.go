@@ -57,7 +57,7 @@ func (s *stream) followDictionary(ctx context.Context, pages []*servicenow.Page,
 func (s *stream) adopt(ctx context.Context, p *plan.Plan) error {
 	previous := s.plan
 	s.plan = p
-	if err := s.checkSource(); err != nil {
+	if err := s.plan.CheckSource(s.cursor.Source, s.worker.config().ServiceNow); err != nil {
 		return err
 	}
 	if err := s.storeShape(ctx); err != nil {

@@ -123,7 +123,13 @@ func (g *gate) action(row servicenow.Row, old cursor.Entry, known bool) string {
 	case known:
 		first = old.Deleted || old.Unsent
 	case g.ledgerIsWhole():
-		first = undeleted || !row.Created().Before(earliest(g.cursor.Began, g.cursor.Settled))
+		// A view's row can be newer than the member that dates it. Only a seed may leave an old row to the tail.
+		undated := row.Created().IsZero() || g.plan.Table.IsView()
+		first = undeleted || !row.Created().Before(earliest(g.cursor.Began, g.cursor.Settled)) ||
+			undated && (g.settings.Publishes(config.Insert) || g.plan.Rows.TimeField == "")
+	case row.Created().IsZero():
+		// Where nothing tells a new row from an edited one, it takes the action that gets it published.
+		first = undeleted || row.ModCount() == 0 || row.ModCount() < 0 && !g.settings.Publishes(config.Update)
 	default:
 		// A row created before settled has been published, though its entry has expired.
 		first = undeleted || !row.Created().Before(g.cursor.Settled)

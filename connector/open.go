@@ -2,12 +2,10 @@ package connector
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -36,7 +34,7 @@ func (s *stream) open(ctx context.Context) (err error) {
 	if s.plan, err = s.worker.instance.Planner.Plan(ctx, s.settings); err != nil {
 		return err
 	}
-	if err := s.checkSource(); err != nil {
+	if err := s.plan.CheckSource(s.cursor.Source, s.worker.config().ServiceNow); err != nil {
 		return err
 	}
 	if err := s.client.Probe(ctx, s.plan.Rows.Source); err != nil {
@@ -64,47 +62,11 @@ func (s *stream) open(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *stream) source() cursor.Source {
-	instance := s.worker.config().ServiceNow.InstanceName
-	return cursor.Source{
-		Instance: s.worker.instanceID(), Table: s.settings.Table, Filter: s.plan.Filter.String(),
-		Key: keyPattern(s.settings, instance), TimestampField: s.plan.Rows.TimeField,
-	}
-}
-
-// checkSource refuses a cursor that was stored for other rows or other keys.
-func (s *stream) checkSource() error {
-	was, is := s.cursor.Source, s.source()
-	if was == (cursor.Source{}) {
-		return nil
-	}
-	for _, part := range []struct{ name, was, is string }{
-		{"instance", was.Instance, is.Instance}, {"table", was.Table, is.Table}, {"filter", was.Filter, is.Filter},
-		{"key", was.Key, is.Key}, {"timestamp_field", was.TimestampField, is.TimestampField},
-	} {
-		if part.was != part.is {
-			return problem.Stopf("the cursor was stored for the %s %q, and the stream now has %q", part.name, part.was, part.is).
-				Remedyf("change it back, start afresh with `nowstream offsets reset %[1]s`, "+
-					"or go on without a backfill with `nowstream offsets set %[1]s --time TIME`", s.settings.Name)
-		}
-	}
-	return nil
-}
-
-// keyPattern describes a stream's keys, so that a change to them can be noticed.
-func keyPattern(s config.Stream, instance string) string {
-	pattern := s.KeyLead(instance) + "{" + s.KeyField + "}"
-	if mask, masked := s.Mask[s.KeyField]; masked {
-		pattern += fmt.Sprintf(" (%s)", mask)
-	}
-	return pattern
-}
-
 // begin stores the first cursor of a generation.
 func (s *stream) begin(ctx context.Context) (err error) {
 	now, setTo := s.now(), s.cursor.Began.Truncate(time.Second)
 	start := s.settings.Start.UTC().Truncate(time.Second)
-	c := cursor.Cursor{Generation: s.cursor.Generation, Source: s.source(), Began: now, Reconciled: now, FullLedger: s.needsFullLedger()}
+	c := cursor.Cursor{Generation: s.cursor.Generation, Source: s.plan.Source(s.worker.config().ServiceNow), Began: now, Reconciled: now, FullLedger: s.needsFullLedger()}
 	backfills := s.settings.Mode != config.Incremental && s.settings.Publishes(config.Insert) && setTo.IsZero()
 	switch {
 	case backfills:

@@ -117,14 +117,24 @@ func TestSweepWaitsForTheTail(t *testing.T) {
 			time.Sleep(time.Minute)
 			r.Instance.Update(table, id, row{"name": "edited while no worker ran"})
 		}
-		w := r.Start(stream("page_size: 5"))
+		// The tail is slow enough to be still behind when the first sweep falls due.
+		r.Instance.Configure(func(b *simulator.Behavior) { b.RowLatency = time.Second })
+		r.Start(stream("page_size: 5", "sweep_interval: 10s"))
 		time.Sleep(10 * time.Minute)
 		r.InStep(table)
-		// A sweep that overtook the tail would have listed these rows and fetched them by id.
+		var swept bool
 		for _, request := range r.Instance.Requests() {
-			if request.Table == table && strings.HasPrefix(request.Params.Get("sysparm_query"), "sys_idIN") && strings.Contains(request.Params.Get("sysparm_fields"), "name") {
-				r.T.Fatalf("a sweep fetched rows ahead of the tail: %s (%+v)", request.URL, w.Status(table).Counts)
+			if request.Table != table || request.Rows == 0 || !strings.HasPrefix(request.Params.Get("sysparm_query"), "sys_updated_on>") {
+				continue
 			}
+			if isTail := strings.Contains(request.Params.Get("sysparm_fields"), "name"); !isTail {
+				swept = true
+			} else if swept {
+				r.T.Fatalf("a sweep began while the tail had yet to read %s", request.URL)
+			}
+		}
+		if !swept {
+			r.T.Fatal("no sweep followed")
 		}
 	})
 }

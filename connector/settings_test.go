@@ -1,6 +1,8 @@
 package connector_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,5 +125,82 @@ func TestRunOnceComparesTheRowsThatAnEarlierRunBackfilled(t *testing.T) {
 		r.Instance.Update(table, ids[0], row{"name": "between the runs"})
 		r.CatchUp(settings)
 		expectActions(r, ids[0], "insert", "update")
+	})
+}
+
+func TestANewRowWithNoCreationTimeOfItsOwnIsAnInsert(t *testing.T) {
+	for _, settings := range []string{
+		"table: u_both",
+		"table: u_both, actions: [insert]",
+		"table: u_both, timestamp_field: pa_sys_updated_on",
+		"table: u_both, timestamp_field: it_sys_updated_on",
+		"table: u_both, timestamp_field: pa_sys_updated_on, actions: [insert]",
+		"table: u_both, timestamp_field: pa_sys_updated_on, actions: [insert, update]",
+	} {
+		t.Run(settings, func(t *testing.T) {
+			withItems(t, 1, func(r *rig.Rig, ids []string) {
+				r.Instance.CreateTable(simulator.Table{Name: "u_part", Columns: []simulator.Column{{Name: "item", Reference: table}, {Name: "name"}}})
+				r.Instance.CreateView(simulator.View{Name: "u_both", Members: []simulator.ViewMember{
+					{Table: table, Prefix: "it"}, {Table: "u_part", Prefix: "pa", Where: "pa_item = it_sys_id"},
+				}})
+				old := r.Instance.Insert("u_part", row{"item": ids[0]}, ago(r, time.Hour))
+				r.CatchUp("streams: [{" + settings + "}]")
+				added := r.Instance.Insert("u_part", row{"item": ids[0]})
+				r.Instance.Update("u_part", old, row{"name": "edited"})
+				r.CatchUp("streams: [{" + settings + "}]")
+
+				want := map[string]string{added: "[insert]", old: "[insert update]"}
+				if strings.Contains(settings, "[insert]") {
+					want[old] = "[insert]"
+				}
+				for part, actions := range want {
+					if got := fmt.Sprint(r.Actions("servicenow.u_both", ids[0]+":"+part)); got != actions {
+						r.T.Errorf("got %s, want %s", got, actions)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestANewRowThatHidesItsCreationTimeIsAnInsert(t *testing.T) {
+	withItems(t, 1, func(r *rig.Rig, ids []string) {
+		r.Instance.HideColumns(table, "sys_created_on")
+		r.CatchUp(stream())
+		added := r.Instance.Insert(table, row{"name": "new"})
+		r.Instance.Update(table, ids[0], row{"name": "edited"})
+		r.CatchUp(stream())
+		expectActions(r, added, "insert")
+		expectActions(r, ids[0], "insert", "update")
+	})
+}
+
+func TestOnlyTheBackfillReadsAStaleReplica(t *testing.T) {
+	withItems(t, 5, func(r *rig.Rig, ids []string) {
+		defer r.Instance.FreezeReplica()()
+		r.Instance.Update(table, ids[0], row{"name": "newer than the replica"})
+		r.Start(stream() + "\nservicenow: {query_category: reporting}")
+		time.Sleep(time.Minute)
+		r.Instance.Insert(table, row{"name": "late"}, simulator.CommitAfter(3*time.Minute))
+		r.Instance.Update(table, ids[1], row{"name": "edited"})
+		r.Instance.Delete(table, ids[2])
+		time.Sleep(10 * time.Minute)
+		r.InStep(table)
+		for _, request := range r.Instance.Requests() {
+			if request.Params.Has("sysparm_query_category") != isBackfill(request) {
+				r.T.Errorf("the wrong database was asked for %s", request.URL)
+			}
+		}
+	})
+}
+
+func TestARotatedTableIsStreamedWhenNamed(t *testing.T) {
+	withItems(t, 0, func(r *rig.Rig, _ []string) {
+		r.Instance.CreateTable(simulator.Table{Name: "u_log", Rotated: true, CreatedOnly: true, Columns: []simulator.Column{{Name: "message"}}})
+		r.Instance.Insert("u_log", row{"message": "old"}, ago(r, time.Hour))
+		r.CatchUp("streams: [u_log]")
+		r.Instance.Insert("u_log", row{"message": "new"})
+		r.CatchUp("streams: [u_log]")
+		r.InStep("u_log")
 	})
 }

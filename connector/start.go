@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -142,23 +141,4 @@ func defaultWorkerID(listener net.Listener) string {
 		}
 	}
 	return fmt.Sprintf("%s-%s", host, strings.ToLower(rand.Text()[:8]))
-}
-
-// instanceID names the instance in cursors. It stays the same when a gateway is put in front
-// and instance_name says what lies behind.
-func (w *worker) instanceID() string {
-	settings := w.config().ServiceNow
-	address, err := url.Parse(settings.URL)
-	if err != nil {
-		return settings.URL
-	}
-	label, domain, _ := strings.Cut(address.Hostname(), ".")
-	switch {
-	case domain == "service-now.com":
-		return label
-	case settings.InstanceName != "" && settings.InstanceName != label:
-		return settings.InstanceName
-	default:
-		return address.Host
-	}
 }

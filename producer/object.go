@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,6 +20,7 @@ type ObjectFormat struct {
 	keyField   string
 	headers    []string
 	transforms *transform.Objects // nil without any
+	lackedKey  atomic.Bool
 }
 
 // NewObjectFormat takes the stream's name, table, key settings, headers and transforms, in which a dotted name is a path
@@ -61,6 +63,8 @@ func (f *ObjectFormat) Message(buf *Buffer, id string, object []byte, c Change) 
 	}
 	if text := memberText(members, f.keyField); len(text) > 0 {
 		key = text
+	} else if f.keyField != "" {
+		f.lackedKey.Store(true)
 	}
 	for _, name := range f.headers {
 		buf.addHeader(name, buf.keep(memberText(members, name)))
@@ -73,6 +77,9 @@ func (f *ObjectFormat) Message(buf *Buffer, id string, object []byte, c Change) 
 	}
 	return buf.record(f.topic, join(buf, f.keyPrefix, key), buf.keep(value)), nil
 }
+
+// LackedKey reports whether an object so far had nothing in the key field.
+func (f *ObjectFormat) LackedKey() bool { return f.lackedKey.Load() }
 
 var errNoObject = errors.New("the item is not a JSON object")
 

@@ -68,7 +68,7 @@ func follow(ctx context.Context, s settings) error {
 	starts, startErr := admin.ListStartOffsets(ctx, s.topic)
 	ends, endErr := admin.ListCommittedOffsets(ctx, s.topic)
 	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
-		return fmt.Errorf("find topic %s: %w", s.topic, err)
+		return fmt.Errorf("find topic %s, which its stream creates when it first runs: %w", s.topic, err)
 	}
 	resume := map[int32]kgo.Offset{}
 	for partition, start := range starts[s.topic] {

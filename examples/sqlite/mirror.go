@@ -92,7 +92,7 @@ func (m *mirror) upsert(script *strings.Builder, row map[string]any) {
 func (m *mirror) decode(ctx context.Context, value []byte) (row map[string]any, err error) {
 	id, body, err := new(sr.ConfluentHeader).DecodeID(value)
 	if err != nil {
-		return nil, fmt.Errorf("the value is not Avro; set the stream's format to avro: %w", err)
+		return nil, fmt.Errorf("the value is not Avro; use a topic that only a stream with format: avro has written to: %w", err)
 	}
 	written, ok := m.schemas[id]
 	if !ok {

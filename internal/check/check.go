@@ -22,6 +22,8 @@ import (
 // Options are a check's surroundings.
 type Options struct {
 	Logger *slog.Logger
+	// Environ is searched for misspelt variables.
+	Environ []string
 	// Dial opens every connection; nil is the default dialer.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
@@ -60,6 +62,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 	if len(cfg.Streams) > 0 || len(cfg.Shares) == 0 {
 		c.fail("configuration", cfg.Require(config.NeedStreams))
 	}
+	c.warn("configuration", config.Misspelt(c.Environ))
 	registry, err := schema.NewRegistry(cfg.SchemaRegistry, c.Dial)
 	c.fail("registry", err)
 

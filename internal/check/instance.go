@@ -158,15 +158,15 @@ func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
 	if err == nil {
 		_, err = in.timeCursor(ctx, "deletes", selection, query.Query{}, following[0].Lookback)
 	}
-	level := Warning // a reconcile finds the deletes, though later
+	level, ways := Warning, "" // a reconcile finds the deletes, though later
 	if slices.ContainsFunc(following, func(s *stream) bool {
 		return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0)
 	}) {
-		level = Problem
+		level, ways = Problem, "; or leave delete out of actions; or set reconcile_interval"
 	}
 	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		cause, remedy := problem.Split(p)
-		in.add(level, "deletes", cause, remedy+"; or leave delete out of actions; or set reconcile_interval")
+		in.add(level, "deletes", cause, remedy+ways)
 	} else {
 		in.report(level, "deletes", err)
 	}

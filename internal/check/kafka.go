@@ -46,8 +46,9 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 		}
 	}
 	if err == nil { // the stored layout tells whether partitions have been added
-		_, err := control.Inspect(ctx, cluster, c.cfg.Name)
-		c.fail("kafka", err)
+		if board, err := control.Inspect(ctx, cluster, c.cfg.Name); !c.fail("kafka", err) {
+			c.checkCursors(board, streams)
+		}
 	}
 	if state.PolicyUnread {
 		c.add(Warning, "kafka", "it cannot be seen whether the state topics are compacted", "grant this principal DescribeConfigs on "+state.Offsets+" and "+state.Ledger)
@@ -64,6 +65,15 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	c.fail("kafka", b.checkGroup(ctx))
 	if c.cfg.Kafka.Delivery == config.ExactlyOnce {
 		c.fail("kafka", b.checkTransactions(ctx, max(int(state.Partitions), c.cfg.Kafka.StatePartitions, 1)))
+	}
+}
+
+// checkCursors finds the streams that would refuse their stored cursor.
+func (c *checker) checkCursors(board *control.Board, streams []*stream) {
+	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil && !board.Moving(s.Name) }) {
+		if stored, err := board.Cursor(s.Name); !c.fail(s.subject(), err) {
+			c.fail(s.subject(), s.plan.CheckSource(stored.Source, c.cfg.ServiceNow))
+		}
 	}
 }
 

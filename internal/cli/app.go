@@ -25,13 +25,21 @@ type app struct {
 
 func newApp() *app {
 	a := &app{stdout: os.Stdout, stderr: newConsole(os.Stderr), logLevel: new(slog.LevelVar)}
-	options := &slog.HandlerOptions{Level: a.logLevel}
+	options := &slog.HandlerOptions{Level: a.logLevel, ReplaceAttr: spellDuration}
 	if a.stderr.terminal {
 		a.log = slog.New(slog.NewTextHandler(a.stderr, options))
 	} else {
 		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
 	}
 	return a
+}
+
+// spellDuration keeps a duration from becoming bare nanoseconds in JSON.
+func spellDuration(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Value.Kind() == slog.KindDuration {
+		return slog.String(attr.Key, attr.Value.Duration().String())
+	}
+	return attr
 }
 
 // load reads the settings, makes sure that they hold what the command needs, and applies their log level.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,7 @@ It changes nothing. The exit status is 1 if there is a problem; warnings and not
 			if err != nil {
 				return err
 			}
-			report, err := check.Run(cmd.Context(), cfg, check.Options{Logger: a.log})
+			report, err := check.Run(cmd.Context(), cfg, check.Options{Logger: a.log, Environ: os.Environ()})
 			if err != nil {
 				return err
 			}

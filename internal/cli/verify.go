@@ -45,7 +45,7 @@ func (a *app) verifyCommand() *cobra.Command {
 missing, stale or extra. The exit status is 3 if there are any, even with --repair.
 
 While a worker runs the stream, a difference counts only if it outlasts the stream's next sweep,
-so the command may wait for that.`,
+so the command may wait for that, up to three times.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if force && !repair {
@@ -110,6 +110,10 @@ func (a *app) compare(ctx context.Context, d *deployment, instance *wiring.Insta
 	if err != nil {
 		return nil, err
 	}
+	if err := p.CheckSource(c.Source, d.cfg.ServiceNow); err != nil && !d.board.Moving(stream.Name) {
+		cause, _ := problem.Split(err)
+		return nil, problem.Usagef("%s", cause).Remedyf("give verify the same --config and variables as the workers")
+	}
 	if c.Backfill != nil && !c.Backfill.Seed {
 		a.notef("note: the backfill of %s is not over, so the rows that it has not reached count as missing", stream.Name)
 	}
@@ -122,7 +126,7 @@ func (a *app) compare(ctx context.Context, d *deployment, instance *wiring.Insta
 	if stream.Mode != config.Initial {
 		deadline := sync.OnceValue(func() time.Time { return time.Now().Add(sweepWait) })
 		o.CatchUp = func(ctx context.Context) error {
-			return a.awaitSweep(ctx, d, stream.Name, instance.Client.Now(), deadline())
+			return a.awaitSweep(ctx, d, stream, instance.Client.Now(), deadline())
 		}
 	}
 	return verify.Run(ctx, o)
@@ -130,7 +134,8 @@ func (a *app) compare(ctx context.Context, d *deployment, instance *wiring.Insta
 
 // awaitSweep returns once a stream has published all that was visible at a moment on the instance's clock,
 // or will not do so before the deadline.
-func (a *app) awaitSweep(ctx context.Context, d *deployment, name string, moment, deadline time.Time) error {
+func (a *app) awaitSweep(ctx context.Context, d *deployment, stream config.Stream, moment, deadline time.Time) error {
+	name := stream.Name
 	runs := func(s status.Stream) bool { return s.Name == name && s.State == status.Running }
 	for told := false; ; told = true {
 		if err := d.board.Sync(ctx); err != nil {
@@ -146,10 +151,10 @@ func (a *app) awaitSweep(ctx context.Context, d *deployment, name string, moment
 			return nil
 		}
 		if !told {
-			a.notef("Some rows differ or have just changed; waiting for the next sweep of %s.", name)
+			a.notef("Some rows differ or have just changed; waiting for the next sweep of %s, which comes every %s.", name, stream.SweepInterval)
 		}
 		if !pause(ctx, 250*time.Millisecond) {
-			return ctx.Err()
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (s *ServiceNow) checkAddress(r report) {
 
 // withScheme completes an instance's bare name or host.
 func withScheme(address string) string {
-	if strings.Contains(address, "://") {
+	if strings.Contains(address, ":/") { // with one slash, checkURL refuses it
 		return address
 	}
 	if parsed, err := url.Parse("//" + address); err == nil && isLoopback(parsed.Hostname()) {

@@ -79,6 +79,9 @@ func (s *idSet) add(id string) error {
 	return nil
 }
 
+// lineEnd also takes a lone CR, as in Excel's "CSV (Macintosh)".
+var lineEnd = regexp.MustCompile(`\r\n?`)
+
 func (s *idSet) addFile(path string) error {
 	text, err := readText(path, maxIDFileBytes)
 	if err != nil {
@@ -87,9 +90,7 @@ func (s *idSet) addFile(path string) error {
 	if bytes.HasPrefix(text, []byte("PK\x03\x04")) {
 		return problem.Usagef("%s is a workbook or an archive", path).Remedyf("save it as CSV")
 	}
-	if !bytes.Contains(text, []byte("\n")) { // Excel's "CSV (Macintosh)"
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
+	text = lineEnd.ReplaceAll(text, []byte("\n"))
 	rows, header := findHeader(text)
 	column := slices.IndexFunc(header, isIDHeader)
 	for {

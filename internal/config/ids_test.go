@@ -12,6 +12,7 @@ func TestReadIDsFromFiles(t *testing.T) {
 		"one a line":        "aB1\n1234e567\n\n Default view \naB1",
 		"CRLF and BOM":      "\ufeffsys_id\r\naB1\r\n1234e567\r\nDefault view\r\n\r\n",
 		"bare CR":           "aB1\r1234e567\rDefault view\r",
+		"CR, LF in a cell":  "text,sys_id\r\"a\nb\",aB1\r,1234e567\r,Default view\r",
 		"empty cells":       "aB1;;\n;;\n1234e567;;\nDefault view;;\n",
 		"quotes":            "\"number\",\"text\",\"sys_id\"\n1,\"a, \"\"b\"\"\nc\",\"aB1\"\n2,,1234e567\n3,,\"Default view\"\n",
 		"semicolons, title": "sep=;\nIncidents, open\n\nText;Sys ID\na, b;aB1\nc;1234e567\n;\nText;Sys ID\nd;Default view\n",

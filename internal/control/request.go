@@ -129,3 +129,9 @@ func (b *Board) Cursor(stream string) (cursor.Cursor, error) {
 	}
 	return c, nil
 }
+
+// Moving reports whether a request waits that will replace a stream's cursor.
+func (b *Board) Moving(stream string) bool {
+	waiting := b.requests(func(name string) bool { return name == stream })[stream]
+	return slices.ContainsFunc(waiting, func(r Request) bool { return r.Action == Set || r.Action == Reset })
+}

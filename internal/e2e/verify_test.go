@@ -91,3 +91,15 @@ func TestVerifyKnowsWhatTheModeLeavesOut(t *testing.T) {
 	s.Instance.Insert("incident", simulator.Row{"short_description": "Not published yet"})
 	equal(t, "differences", e2e.Decode[differences](s.Start("verify", "incident", "--json").Exits(3)), differences{Missing: 1})
 }
+
+func TestVerifyAndCheckRefuseSettingsThatTheCursorWasNotStoredFor(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident")
+	s.Run("run", "--once")
+	other := s.With("NOWSTREAM_KEY_PREFIX=instance", "NOWSTREAM_FROMAT=avro")
+	refused(t, other.Start("verify", "incident", "--repair"), 2, "stored for the key.*same --config")
+	equal(t, "requests", len(offsets(s)[0].Requests), 0)
+	other.Start("check").Exits(1).Says("stored for the key", "offsets reset incident", "did you mean NOWSTREAM_FORMAT?")
+	s.Run("offsets", "reset", "incident")
+	other.Run("check")
+}

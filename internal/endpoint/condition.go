@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nowstream/nowstream/internal/config"
 )
@@ -11,6 +12,8 @@ import (
 type condition struct {
 	config.EndpointError
 	field int
+	// withoutItems limits the condition to replies that hold no item.
+	withoutItems bool
 }
 
 func (c *compiler) conditions(declared []config.EndpointError, instance bool) []condition {
@@ -24,6 +27,13 @@ func (c *compiler) conditions(declared []config.EndpointError, instance bool) []
 			all[i].field = c.field(fmt.Sprintf("errors.%d.field", i), d.Field)
 		}
 	}
+	// Many APIs leave the list out of their last page, so only an error beside that gap shows a failure.
+	if !c.splitter.xml && !strings.Contains(c.splitter.source, "error") {
+		for _, field := range []string{"$.error", "$.errors"} {
+			failure := config.EndpointError{Status: []string{"2xx"}, Field: field, Action: config.OnErrorFail}
+			all = append(all, condition{failure, c.field("items", field), true})
+		}
+	}
 	return all
 }
 
@@ -31,6 +41,9 @@ func (c *compiler) conditions(declared []config.EndpointError, instance bool) []
 func (c condition) match(r *reading) string {
 	status := strconv.Itoa(r.status)
 	if len(c.Status) > 0 && !slices.Contains(c.Status, status) && !slices.Contains(c.Status, status[:1]+"xx") {
+		return ""
+	}
+	if c.withoutItems && r.count > 0 {
 		return ""
 	}
 	if c.Field == "" {

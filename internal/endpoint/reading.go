@@ -55,7 +55,7 @@ func (r *reading) read(body io.Reader) error {
 	action, found := r.verdict()
 	switch status := fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)); {
 	case action == config.OnErrorFail:
-		return problem.Stopf("the reply meets an error condition: %s", found).Remedyf("mend the cause, or let the condition retry or skip")
+		return problem.Stopf("the reply meets an error condition: %s", found).Remedyf("mend the cause, or name it under endpoint.errors with the action retry, skip or end")
 	case action == config.OnErrorRetry:
 		return fmt.Errorf("%w: %s", transport.ErrBadReply, found)
 	case action == config.OnErrorEnd:

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -102,6 +102,10 @@ func (r *resolver) source(ctx context.Context) servicenow.Source {
 	source := servicenow.Source{Table: r.Table.Name, CountField: present(modCount), CreatedField: present(createdOn)}
 	for _, member := range r.Table.Members {
 		source.IDFields = append(source.IDFields, member.Prefix+"_"+sysID)
+		// A view's rows are as old as those of the member that it is tailed by.
+		if strings.HasPrefix(r.Stream.TimestampField, member.Prefix+"_") {
+			source.CreatedField = cmp.Or(present(member.Prefix+"_"+createdOn), source.CreatedField)
+		}
 	}
 	switch name := r.Stream.TimestampField; {
 	case name != "":
@@ -127,24 +131,4 @@ func (p *Plan) exampleTimestamp() string {
 		return p.Table.Members[0].Prefix + "_" + updatedOn
 	}
 	return updatedOn
-}
-
-// filter checks every field, since the instance drops a condition on an unknown one and returns the whole table.
-func (r *resolver) filter(ctx context.Context) query.Query {
-	filter, err := query.Parse(r.Stream.Filter)
-	if err != nil {
-		r.fail("filter", problem.Usagef("%w", err).Remedyf("copy the query from a list's breadcrumb"))
-	}
-	for _, name := range filter.Fields() {
-		if _, ok := r.require(ctx, "filter", name); !ok {
-			continue
-		}
-		if name == sysID && r.Table.IsView() {
-			r.fail("filter", problem.Usagef("the sys_id of a view cannot be queried").Remedyf("use %s_sys_id", r.Table.Members[0].Prefix))
-		}
-		if strings.Contains(name, ".") && r.Stream.ReconcileInterval == 0 && r.Stream.Mode != config.Initial {
-			r.warnf("filter: %s lies in another row, whose changes do not make this row news; set reconcile_interval to follow them", name)
-		}
-	}
-	return filter
 }

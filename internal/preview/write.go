@@ -53,7 +53,11 @@ func (r *Report) Write(w io.Writer) error {
 	}
 	heading(title, len(r.Related) > 0)
 	for _, related := range r.Related {
-		linef("  %-*s  %s", barWidth+9, related.Kind+" ("+related.Table+")", humanize.Comma(related.Estimate))
+		count := humanize.Comma(related.Estimate)
+		if related.Estimate == 0 && int64(r.Sampled) < r.Rows {
+			count = "none in the sample"
+		}
+		linef("  %-*s  %s", barWidth+9, related.Kind+" ("+related.Table+")", count)
 	}
 
 	heading("Notes", len(r.Notes) > 0)

@@ -3,6 +3,7 @@ package share
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/nowstream/nowstream/internal/config"
@@ -64,6 +65,9 @@ func (e *items) export(ctx context.Context) error {
 			return e.awaitWindow(ctx)
 		},
 	})
+	if e.format.LackedKey() {
+		e.Status.Warn(fmt.Sprintf("items with nothing in %q were keyed by their position; check key_field", e.stream.KeyField))
+	}
 	if errors.Is(err, errLimitReached) {
 		return nil
 	}

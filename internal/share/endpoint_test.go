@@ -37,5 +37,9 @@ func TestEndpointResumesAndTransforms(t *testing.T) {
 		}
 		w.share("topic: few, limit: 15, " + settings)
 		equal(t, "limited", len(w.ids("few")), 15)
+
+		equal(t, "warnings", len(summary.Warnings), 0)
+		misspelt := w.share("topic: keyless, " + strings.Replace(settings, "key_field: n", "key_field: nn", 1))
+		equal(t, "a missing key is warned of", strings.Contains(fmt.Sprint(misspelt.Warnings), `nothing in "nn"`), true)
 	})
 }

@@ -45,7 +45,7 @@ func (c *call) evaluate(target *column, literal string) (string, bool) {
 
 var (
 	scriptCall = regexp.MustCompile(`^\s*gs\.(\w+)\((.*)\);?\s*$`)
-	agoCall    = regexp.MustCompile(`^(minutes|hours|days|months)Ago(Start|End|)$`)
+	agoCall    = regexp.MustCompile(`^(minutes|hours|days|months|quarters)Ago(Start|End|)$`)
 	unquote    = strings.NewReplacer("'", "", `"`, "", " ", "")
 )
 
@@ -74,6 +74,14 @@ func (c *call) runScript(script string) (string, bool) {
 		function, argument = "daysAgoStart", "1"
 	case "beginningOfThisMonth":
 		function, argument = "monthsAgoStart", "0"
+	case "beginningOfThisQuarter":
+		function, argument = "quartersAgoStart", "0"
+	case "endOfThisQuarter":
+		function, argument = "quartersAgoEnd", "0"
+	case "beginningOfLastQuarter":
+		function, argument = "quartersAgoStart", "1"
+	case "endOfLastQuarter":
+		function, argument = "quartersAgoEnd", "1"
 	}
 	n, err := strconv.Atoi(argument)
 	if match = agoCall.FindStringSubmatch(function); match == nil || err != nil {
@@ -85,6 +93,10 @@ func (c *call) runScript(script string) (string, bool) {
 // ago goes back n units, and then to that unit's Start or End if edge says so.
 func ago(now time.Time, n int, unit, edge string) time.Time {
 	year, month, day := now.Date()
+	if unit == "quarters" {
+		intoQuarter := int(month-1) % 3
+		return ago(now, 3*n+map[string]int{"Start": intoQuarter, "End": intoQuarter - 2}[edge], "months", edge)
+	}
 	parts := []int{int(month), day, now.Hour(), now.Minute(), now.Second()}
 	changed := map[string]int{"months": 0, "days": 1, "hours": 2, "minutes": 3}[unit]
 	parts[changed] -= n

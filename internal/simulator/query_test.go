@@ -96,3 +96,16 @@ func TestRelativeTimes(t *testing.T) {
 		equal(t, r.ids("item", "query=sys_updated_on<javascript:gs.hoursAgo(37)"), "")
 	})
 }
+
+func TestQuarters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withItems(t, simulator.Options{})
+		for _, step := range []struct{ id, at string }{{"b", "2000-03-31 23:59:59"}, {"c", "2000-04-01 00:00:00"}, {"d", "2000-06-30 23:59:59"}, {"e", "2000-08-15 00:00:00"}} {
+			at, _ := time.Parse(time.DateTime, step.at)
+			time.Sleep(time.Until(at))
+			r.Update("item", step.id, nil)
+		}
+		equal(t, r.ids("item", "query=sys_updated_onONLast quarter@javascript:gs.beginningOfLastQuarter()@javascript:gs.endOfLastQuarter()"), "c d")
+		equal(t, r.ids("item", "query=sys_updated_on>=javascript:gs.beginningOfThisQuarter()"), "e")
+	})
+}

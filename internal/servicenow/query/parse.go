@@ -58,7 +58,7 @@ func Parse(text string) (Query, error) {
 		if err != nil {
 			return Query{}, err
 		}
-		q.fields = append(q.fields, fields...)
+		q.fields, q.operands = append(q.fields, fields...), append(q.operands, operandsOf(fields[0], condition)...)
 		branch = append(branch, term)
 	}
 	closeBranch()
@@ -143,4 +143,24 @@ func fieldsOf(condition string) ([]string, error) {
 		return []string{field, other}, nil
 	}
 	return []string{field}, nil
+}
+
+func operandsOf(field, condition string) (operands []Operand) {
+	op := operator.FindString(condition[len(field):])
+	text := condition[len(field)+len(op):]
+	var values []string
+	switch op {
+	case "=", "!=", "<", "<=", ">", ">=":
+		values = []string{text}
+	case "IN", "NOT IN":
+		values = strings.Split(text, ",")
+	case "BETWEEN":
+		values = strings.Split(text, "@")
+	}
+	for _, value := range values {
+		if value = strings.TrimSpace(value); value != "" && value != "NULL" && !strings.Contains(text, "javascript:") {
+			operands = append(operands, Operand{field, value})
+		}
+	}
+	return operands
 }

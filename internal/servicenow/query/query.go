@@ -17,6 +17,7 @@ const TimeLayout = time.DateTime
 type Query struct {
 	branches []string
 	fields   []string
+	operands []Operand
 }
 
 // String returns the encoded query.
@@ -27,6 +28,12 @@ func (q Query) IsZero() bool { return len(q.branches) == 0 }
 
 // Fields lists the fields that a parsed filter names, since the instance ignores the ones it does not know.
 func (q Query) Fields() []string { return q.fields }
+
+// Operand is a value that a field is compared with.
+type Operand struct{ Field, Value string }
+
+// Operands lists the plain values in a parsed filter, since the instance misreads one of the wrong type in silence.
+func (q Query) Operands() []Operand { return q.operands }
 
 // Where compares a field with a value, which must be a Literal. The operator is one of = != < <= > >=,
 // or a word such as STARTSWITH.

@@ -1,7 +1,10 @@
 // Package encoded parses ServiceNow's encoded queries. It knows the grammar and nothing of tables.
 package encoded
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // Query is a union of branches (^NQ) with one sort order.
 type Query struct {
@@ -140,7 +143,13 @@ func split(text string) []string {
 	return append(parts, string(part))
 }
 
+// period is a list's way to write "on a day" or "in last quarter": a label and both ends.
+var period = regexp.MustCompile(`^([a-z0-9_.]+)ON[^@]*@(.*)$`)
+
 func parseTerm(text string) Term {
+	if match := period.FindStringSubmatch(text); match != nil {
+		return Term{match[1], Between, match[2]}
+	}
 	for i := range len(text) {
 		for _, operator := range operators {
 			if value, ok := strings.CutPrefix(text[i:], string(operator)); ok {

@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// Source says which rows and keys the plan's cursor stands for.
+func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
+	return cursor.Source{
+		Instance: instanceID(instance), Table: p.Stream.Table, Filter: p.Filter.String(),
+		Key: keyPattern(p.Stream, instance.InstanceName), TimestampField: p.Rows.TimeField,
+	}
+}
+
+// CheckSource refuses a cursor that was stored for other rows or other keys.
+func (p *Plan) CheckSource(was cursor.Source, instance config.ServiceNow) error {
+	if was == (cursor.Source{}) {
+		return nil
+	}
+	is := p.Source(instance)
+	for _, part := range []struct{ name, was, is string }{
+		{"instance", was.Instance, is.Instance}, {"table", was.Table, is.Table}, {"filter", was.Filter, is.Filter},
+		{"key", was.Key, is.Key}, {"timestamp_field", was.TimestampField, is.TimestampField},
+	} {
+		if part.was != part.is {
+			return problem.Stopf("the cursor was stored for the %s %q, and the stream now has %q", part.name, part.was, part.is).
+				Remedyf("change it back, start afresh with `nowstream offsets reset %[1]s`, "+
+					"or go on without a backfill with `nowstream offsets set %[1]s --time TIME`", p.Stream.Name)
+		}
+	}
+	return nil
+}
+
+// keyPattern describes a stream's keys, so that a change to them can be noticed.
+func keyPattern(s config.Stream, instance string) string {
+	pattern := s.KeyLead(instance) + "{" + s.KeyField + "}"
+	if mask, masked := s.Mask[s.KeyField]; masked {
+		pattern += fmt.Sprintf(" (%s)", mask)
+	}
+	return pattern
+}
+
+// instanceID names the instance in cursors. It stays the same when a gateway is put in front
+// and instance_name says what lies behind.
+func instanceID(settings config.ServiceNow) string {
+	address, err := url.Parse(settings.URL)
+	if err != nil {
+		return settings.URL
+	}
+	label, domain, _ := strings.Cut(address.Hostname(), ".")
+	switch {
+	case domain == "service-now.com":
+		return label
+	case settings.InstanceName != "" && settings.InstanceName != label:
+		return settings.InstanceName
+	default:
+		return address.Host
+	}
+}
