@@ -26,6 +26,7 @@ type load struct {
 	connections int
 	ids         string // even, or skewed: 80% share their first digit
 	commitDelay time.Duration
+	gzip        bool
 }
 
 // BenchmarkSaturation compares a backfill's time with the least that the instance's delays allow.
@@ -33,10 +34,11 @@ func BenchmarkSaturation(b *testing.B) {
 	for _, connections := range []int{4, 16} {
 		for _, ids := range []string{"even", "skewed"} {
 			for _, delay := range []time.Duration{0, 25 * time.Millisecond} {
-				b.Run(fmt.Sprintf("%d-%s-%s", connections, ids, delay), load{connections, ids, delay}.benchmark)
+				b.Run(fmt.Sprintf("%d-%s-%s", connections, ids, delay), load{connections, ids, delay, false}.benchmark)
 			}
 		}
 	}
+	b.Run("16-skewed-gzip", load{16, "skewed", 0, true}.benchmark)
 }
 
 func (l load) benchmark(b *testing.B) {
@@ -68,6 +70,9 @@ func (l load) benchmark(b *testing.B) {
 	if l.commitDelay > 0 {
 		f.Name, f.AtLeast = f.Name+", slow commits", 85
 	}
+	if l.gzip { // the time that the simulator takes to compress is no part of the limit
+		f.Name, f.AtLeast = f.Name+", gzip", 0
+	}
 	report(b, f)
 }
 
@@ -81,7 +86,7 @@ func (l load) site(b *testing.B) *e2e.Site {
 			return nil, nil, false
 		})
 	}
-	return s.With("SERVICENOW_MAX_CONNECTIONS=" + strconv.Itoa(l.connections))
+	return s.With("SERVICENOW_MAX_CONNECTIONS="+strconv.Itoa(l.connections), "SERVICENOW_GZIP="+strconv.FormatBool(l.gzip))
 }
 
 // share times a run from the request for its first page to its last commit, as a percentage of the limit.
