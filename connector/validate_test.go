@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -47,4 +49,15 @@ func TestADefinitionWhoseTopicCollidesIsRefused(t *testing.T) {
 			r.T.Errorf("a topic that is shared on purpose: %d %s", code, body)
 		}
 	})
+}
+
+func TestLoadConfigLetsTheEnvironmentOverrideTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "nowstream.yaml")
+	if err := os.WriteFile(path, []byte("name: filed\ndefaults: {page_size: 7}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("NOWSTREAM_NAME", "varied")
+	if cfg, err := connector.LoadConfig(path); err != nil || cfg.Name != "varied" || cfg.Defaults.PageSize != 7 {
+		t.Errorf("%+v, %v", cfg, err)
+	}
 }
