@@ -57,9 +57,8 @@ func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, err
 		kgo.ClientID("nowstream"),
 		kgo.WithLogger(debugLogger{c.log}),
 		kgo.DisableClientMetrics(),
-		kgo.UnknownTopicRetries(12),                                      // brokers learn of a new topic one by one, and the default of 4 can be over first
-		kgo.ProducerBatchCompression(compressionCodecs[cfg.Compression]), // the zero codec is none
-		kgo.MetadataMinAge(250 * time.Millisecond),                       // the default of 5 s stalls writes after each change of leader
+		kgo.UnknownTopicRetries(12),                // brokers learn of a new topic one by one, and the default of 4 can be over first
+		kgo.MetadataMinAge(250 * time.Millisecond), // the default of 5 s stalls writes after each change of leader
 	})
 
 	// Version 12 is the last Fetch to address topics by name, and every broker since 2.7 speaks it.
@@ -90,7 +89,9 @@ func (c *Cluster) Config() config.Kafka { return c.cfg }
 
 // NewClient returns another client with the same brokers and login.
 func (c *Cluster) NewClient(extra ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(c.common, extra)...)
+	// Made anew for each client, which rewrites the option's list of codecs in place. The zero codec is none.
+	compression := kgo.ProducerBatchCompression(compressionCodecs[c.cfg.Compression])
+	return kgo.NewClient(slices.Concat(c.common, []kgo.Opt{compression}, extra)...)
 }
 
 // Admin returns the shared admin client, which the caller must not close.
