@@ -3,7 +3,6 @@ package compat
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/hex"
 	"encoding/json"
 	"os"
@@ -105,20 +104,11 @@ func (w *world) registry() *sr.Client {
 
 // read returns a topic's committed records by partition. A state topic is compacted, but keeps its tombstones.
 func (w *world) read(topic string) (records []record) {
-	client := w.kafka(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
-	defer client.Close()
-	for more := true; more; {
-		// Virtual time passes only when all else is at rest, so a timeout means that nothing more is there.
-		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)
-		fetched := client.PollFetches(ctx).Records()
-		cancel()
-		for _, r := range fetched {
-			if isState(topic) {
-				records = slices.DeleteFunc(records, func(old record) bool { return old.Key == string(r.Key) })
-			}
-			records = append(records, recordOf(r))
+	for _, r := range w.Consume(topic).Drain() {
+		if isState(topic) {
+			records = slices.DeleteFunc(records, func(old record) bool { return old.Key == string(r.Key) })
 		}
-		more = len(fetched) > 0
+		records = append(records, recordOf(r))
 	}
 	slices.SortStableFunc(records, func(a, b record) int { return cmp.Compare(a.Partition, b.Partition) })
 	return records

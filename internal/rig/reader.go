@@ -48,8 +48,43 @@ func (m Message) Fields() map[string]string {
 	return fields
 }
 
+// fetchWait is short because a consumer's first fetch may leave out partitions, which then wait for the second.
+const fetchWait = 10 * time.Millisecond
+
+// Consumer is an ordinary read_committed consumer of one topic.
+type Consumer struct {
+	client *kgo.Client
+	topic  string
+}
+
+// Consume returns a consumer at the start of a topic, which is closed when the test ends.
+func (r *Rig) Consume(topic string) Consumer {
+	r.T.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Addr()), kgo.Dialer(r.Network.Dial), kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(fetchWait))
+	r.must(err)
+	r.T.Cleanup(client.Close)
+	return Consumer{client, topic}
+}
+
+// Drain returns what has been committed since the last call. It takes a little virtual time.
+func (c Consumer) Drain() (records []*kgo.Record) {
+	c.client.ResumeFetchTopics(c.topic)
+	defer c.client.PauseFetchTopics(c.topic) // or it would fetch a hundred times in each virtual second
+	for {
+		// Virtual time passes only when all else is at rest, so a timeout that outlasts a fetch means that nothing more is there.
+		ctx, cancel := context.WithTimeout(context.Background(), 2*fetchWait)
+		fetched := c.client.PollFetches(ctx).Records()
+		cancel()
+		if len(fetched) == 0 {
+			return records
+		}
+		records = append(records, fetched...)
+	}
+}
+
 type reader struct {
-	client   *kgo.Client
+	Consumer
 	messages []Message
 }
 
@@ -61,25 +96,13 @@ func (r *Rig) Messages(topic string) []Message {
 	}
 	rd := r.readers[topic]
 	if rd == nil {
-		client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Addr()), kgo.Dialer(r.Network.Dial), kgo.ConsumeTopics(topic),
-			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Minute))
-		r.must(err)
-		r.T.Cleanup(client.Close)
-		rd = &reader{client: client}
+		rd = &reader{Consumer: r.Consume(topic)}
 		r.readers[topic] = rd
 	}
-	for {
-		// Virtual time passes only when all else is at rest, so a timeout means that nothing more is there.
-		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)
-		records := rd.client.PollFetches(ctx).Records()
-		cancel()
-		if len(records) == 0 {
-			return rd.messages
-		}
-		for _, record := range records {
-			rd.messages = append(rd.messages, MessageOf(record))
-		}
+	for _, record := range rd.Drain() {
+		rd.messages = append(rd.messages, MessageOf(record))
 	}
+	return rd.messages
 }
 
 // Forget has the next Messages read a topic from its start with a new consumer, as after compaction.
