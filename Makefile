@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 RELEASE   := nowstream_$(or $(VERSION),dev)
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build demo test lint dist bench bench-chart soak contract clean help
+.PHONY: build demo test race lint dist bench bench-chart soak contract clean help
 
 build: ## Build bin/nowstream
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/nowstream
@@ -18,6 +18,11 @@ demo: build ## Watch a backfill and live changes arrive in Kafka, with no set-up
 
 test: ## Run the tests; those that need an outside program skip without it
 	go test ./...
+
+PACKAGES ?= ./...
+
+race: ## Run the tests, and the programs that they build, under the race detector; PACKAGES picks some
+	GOFLAGS="$$(go env GOFLAGS) -race" go test -timeout 30m $(PACKAGES)
 
 lint: ## Run go vet and golangci-lint
 	go vet ./...
