@@ -16,7 +16,8 @@ const (
 	// maxIDs is more ids than a URL holds, and bounds the search for how many do fit.
 	maxIDs = 512
 	// strikes is how often a row must fail, each time beside a neighbour that loads, to be called unreadable.
-	strikes = 5
+	// Where neighbours fail now and then too, chance alone makes such runs, so it takes unsteadyStrikes.
+	strikes, unsteadyStrikes = 8, 32
 )
 
 // ByID reads as many of the ids as fit one request, in their order, and returns the rest. Of the scan it
@@ -113,21 +114,27 @@ func (p *Pager) readIDs(ctx context.Context, scan Scan, ids []string) (*Page, er
 
 // readSuspect tells a row that the instance cannot render from an instance that is failing as a whole.
 func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, error) {
+	// Neighbours that are broken themselves fail every time, so on a steady instance this number does not change.
+	usualFailures, err := p.readNeighbour(ctx, scan, id)
+	if err != nil {
+		return nil, err
+	}
 	var cause error
-	for strike := range strikes {
-		if err := p.readNeighbour(ctx, scan, id); err != nil {
-			return nil, err
-		}
-		if err := sleep(ctx, 50*time.Millisecond<<strike); err != nil {
+	for strike, needed := 0, strikes; strike < needed; strike++ {
+		if err := sleep(ctx, 50*time.Millisecond<<min(strike, 3)); err != nil {
 			return nil, err
 		}
 		var page *Page
 		if page, cause = p.readIDs(ctx, scan, []string{id}); !errors.Is(cause, transport.ErrBadReply) {
 			return page, cause
 		}
-	}
-	if err := p.readNeighbour(ctx, scan, id); err != nil {
-		return nil, err
+		failures, err := p.readNeighbour(ctx, scan, id)
+		if err != nil {
+			return nil, err
+		}
+		if failures != usualFailures {
+			needed = unsteadyStrikes
+		}
 	}
 	row := Unreadable{ID: id, ModCount: -1, Reason: "the instance cannot render this row: " + cause.Error()}
 	scan.Select = scan.Select.Versions()
@@ -141,11 +148,12 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 	return &Page{Unreadable: []Unreadable{row}}, nil
 }
 
-// readNeighbour succeeds if some other row loads with the same columns. It tries a few, as they may be broken too.
-func (p *Pager) readNeighbour(ctx context.Context, scan Scan, id string) (err error) {
+// readNeighbour succeeds if some other row loads with the same columns. It tries a few, as they may be broken too,
+// and each twice, so that chance seldom cuts a run of strikes short. It returns how many reads failed first.
+func (p *Pager) readNeighbour(ctx context.Context, scan Scan, id string) (failures int, err error) {
 	fields := scan.Select.idFields()
 	others := query.Where(fields[0], "!=", splitID(id, len(fields))[0])
-	for _, offset := range []int{0, 1, 7} {
+	for _, offset := range []int{0, 1, 7, 0, 1, 7} {
 		var page *Page
 		page, _, err = p.client.list(ctx, listRequest{scan: scan, selection: scan.Select, query: others.String(), limit: 1, offset: offset, shrinkable: true})
 		if err == nil {
@@ -154,6 +162,7 @@ func (p *Pager) readNeighbour(ctx context.Context, scan Scan, id string) (err er
 		if !errors.Is(err, transport.ErrBadReply) {
 			break
 		}
+		failures++
 	}
-	return err
+	return failures, err
 }
