@@ -102,9 +102,6 @@ func (s *stream) unaudited(ctx context.Context, gone []string) ([]string, error)
 	if len(gone) == 0 || !s.deletes.followed() || s.plan.Table.Unaudited != "" {
 		return nil, nil
 	}
-	var audited []string
-	err := s.lists.EachRow(ctx, servicenow.Scan{Select: auditColumns, Where: query.In("documentkey", gone...)}, func(row servicenow.Row) {
-		audited = append(audited, row.Get("documentkey"))
-	})
+	audited, err := s.worker.audit.Audited(ctx, gone, s.lookBack(s.cursor.Witnesses[0].Time))
 	return without(gone, audited), err
 }

@@ -27,19 +27,19 @@ func (d *deletes) open(ctx context.Context) error {
 	if !d.followed() {
 		return nil
 	}
-	return d.excuse(d.worker.audit.check(ctx, d.plan.Classes))
+	return d.excuse(d.worker.audit.Check(ctx, d.plan.Classes))
 }
 
 func (d *deletes) probe(ctx context.Context) error {
 	if !d.followed() {
 		return nil
 	}
-	return d.excuse(d.worker.audit.probe(ctx))
+	return d.excuse(d.worker.audit.Probe(ctx))
 }
 
 // excuse lets reconcile stand in for an audit table that cannot be used. Without it, the stream must stop.
 func (d *deletes) excuse(err error) error {
-	if !problem.NeedsPerson(err) || !errors.Is(err, errAuditUnusable) {
+	if !problem.NeedsPerson(err) || !errors.Is(err, servicenow.ErrAuditUnusable) {
 		return err
 	}
 	cause, grant := problem.Split(err)
@@ -60,7 +60,7 @@ func (d *deletes) step(ctx context.Context) (*read, error) {
 	}
 	if d.poll == nil {
 		d.due = nextTick(time.Now(), d.settings.PollInterval)
-		d.poll = &auditWalk{stream: d.stream, pass: passDeletes, from: latest(d.from, d.cursor.Settled)}
+		d.poll = d.walk(passDeletes, latest(d.from, d.cursor.Settled))
 	}
 	return d.poll.step(ctx)
 }
@@ -92,19 +92,25 @@ func (d *deletes) finishPoll(ctx context.Context) error {
 type auditWalk struct {
 	*stream
 	pass passName
-	from time.Time
 	// thorough also rechecks the deletes that are published, to find the rows that came back with an old timestamp.
 	thorough bool
 
-	after   servicenow.Position
-	listed  bool
+	queries []servicenow.AuditQuery
 	ids     []string
 	audited map[string]time.Time
 	// reached is the open second in which the walk began.
 	reached time.Time
 }
 
-func (a *auditWalk) done() bool { return a.listed && len(a.ids) == 0 }
+func (d *deletes) walk(name passName, from time.Time) *auditWalk {
+	a := &auditWalk{stream: d.stream, pass: name, thorough: name == passSweep}
+	if d.followed() {
+		a.queries = servicenow.AuditQueries(d.plan.Classes, from)
+	}
+	return a
+}
+
+func (a *auditWalk) done() bool { return len(a.queries)+len(a.ids) == 0 }
 
 func (a *auditWalk) step(ctx context.Context) (*read, error) {
 	if len(a.ids) > 0 {
@@ -115,27 +121,24 @@ func (a *auditWalk) step(ctx context.Context) (*read, error) {
 		r.audited, r.then = a.audited, func() { a.ids = rest }
 		return r, nil
 	}
-	page, err := a.worker.audit.read(ctx, auditQuestion{a.plan.Classes, a.from, a.after, a.status.Wait}, a.worker.crowded())
-	if err != nil {
-		if err = a.deletes.excuse(err); err != nil {
-			return nil, err
-		}
-		page.end = true
+	page, err := a.worker.audit.Read(ctx, a.queries, a.worker.crowded())
+	if err := a.deletes.excuse(err); err != nil {
+		return nil, err
 	}
-	if a.after == nil {
-		a.reached = page.began
+	if a.reached.IsZero() {
+		a.reached = page.Began
 	}
-	a.after, a.listed, a.audited = page.next, page.end, map[string]time.Time{}
-	for _, hint := range page.hints {
-		entry, known := a.ledger.Get(hint.id)
+	a.queries, a.audited = page.Rest, map[string]time.Time{}
+	for _, hint := range page.Deletes {
+		entry, known := a.ledger.Get(hint.ID)
 		// An entry may have expired for a hint from before settled, which must therefore not be heard again.
-		if hint.at.Before(a.cursor.Settled) || !a.thorough && known && entry.Deleted && !entry.Kept.Before(hint.at) {
+		if hint.At.Before(a.cursor.Settled) || !a.thorough && known && entry.Deleted && !entry.Kept.Before(hint.At) {
 			continue
 		}
-		if _, twice := a.audited[hint.id]; !twice {
-			a.ids = append(a.ids, hint.id)
+		if _, twice := a.audited[hint.ID]; !twice {
+			a.ids = append(a.ids, hint.ID)
 		}
-		a.audited[hint.id] = hint.at
+		a.audited[hint.ID] = latest(hint.At, a.audited[hint.ID])
 	}
 	if len(a.ids) > 0 {
 		return a.step(ctx)

@@ -33,7 +33,7 @@ func (w *worker) outcome() (over bool, err error) {
 			elsewhere = append(elsewhere, settings)
 		case s != nil && s.failed():
 			// Start-up is past, so this is a failure and not a mistake in the usage, whatever its cause.
-			failures = append(failures, errors.New((*s.failure.Load()).Error()))
+			failures = append(failures, errors.New(s.failure.Load().err.Error()))
 		case s == nil || !s.caughtUp.Load():
 			return false, nil
 		}

@@ -13,7 +13,8 @@ func newStream(t *tenure, slot *slot) *stream {
 	client := t.worker.instance.Client
 	s := &stream{
 		memory: t.memoryOf(slot.settings.Name), worker: t.worker, tenure: t, slot: slot, settings: slot.settings,
-		log: slot.log, status: slot.status, client: client, unlisted: map[string]bool{}, suspectClone: true, restarted: slot.restarted,
+		log: slot.log, status: slot.status, client: client, unlisted: map[string]bool{}, retries: map[pass]retry{},
+		suspectClone: true, restarted: slot.restarted,
 		rows: client.Pager(slot.settings.PageSize), lists: client.Pager(slot.settings.PageSize),
 	}
 	s.backfill.stream, s.tail.stream, s.deletes.stream, s.exits.stream = s, s, s, s

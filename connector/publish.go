@@ -9,6 +9,7 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/outbox"
+	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -24,6 +25,11 @@ func (s *stream) publish(ctx context.Context, r *read) error {
 	if r.plan != s.plan {
 		return nil
 	}
+	if slices.ContainsFunc(r.pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
+		if err := s.followDictionary(ctx, r.pages, false); err != nil || r.plan != s.plan {
+			return err
+		}
+	}
 	if len(r.pages) > 0 {
 		if err := s.plan.Register(ctx); err != nil {
 			return err
@@ -33,8 +39,8 @@ func (s *stream) publish(ctx context.Context, r *read) error {
 	if err := g.judge(ctx); err != nil {
 		return err
 	}
-	if len(r.pages) > 0 && len(g.out.Messages)+len(g.entries) > 0 {
-		if err := s.followDictionary(ctx, r.pages, g.columnVanished); err != nil || r.plan != s.plan {
+	if g.columnVanished {
+		if err := s.followDictionary(ctx, r.pages, true); err != nil || r.plan != s.plan {
 			return err
 		}
 	}
@@ -58,6 +64,9 @@ func (s *stream) publish(ctx context.Context, r *read) error {
 	}
 	r.then()
 	s.status.Commit(&g.out.Tally)
+	if len(batch.Messages) > 0 {
+		s.slot.recovered()
+	}
 	g.out.Release()
 	s.report()
 	return nil

@@ -2,9 +2,11 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -26,13 +28,26 @@ type slot struct {
 	// resyncs holds the requests that the loop carries out itself.
 	resyncs  atomic.Pointer[[]control.Request]
 	caughtUp atomic.Bool
-	failure  atomic.Pointer[error]
+	failure  atomic.Pointer[failure]
 
 	// The rest belongs to the partition's goroutine.
 	target    status.State
 	restarted bool
-	cancel    context.CancelFunc
-	stopped   chan struct{}
+	// retrying is the failure after which the loop was last started.
+	retrying *failure
+	cancel   context.CancelFunc
+	stopped  chan struct{}
+}
+
+// A failed stream is restarted after firstRestart, and then ever more slowly.
+const firstRestart, slowestRestart = 30 * time.Second, 10 * time.Minute
+
+// failure is why a stream has stopped.
+type failure struct {
+	err error
+	// count is how often in a row it has.
+	count     int
+	restartAt time.Time
 }
 
 func newSlot(w *worker, l listing) *slot {
@@ -79,8 +94,16 @@ func (s *slot) obey(ctx context.Context, t *tenure, requests []control.Request) 
 		s.status.Enter(target)
 		s.log.Info("state changed on request", "state", target)
 	}
-	switch {
-	case s.target != status.Running || s.failed() || s.cancel != nil:
+	switch failed := s.failure.Load(); {
+	case s.target != status.Running:
+	case failed != nil:
+		if s.refusal == nil && !s.worker.once && !errors.Is(failed.err, errClockWentBack) &&
+			time.Now().After(failed.restartAt) && (failed != s.retrying || s.cancel == nil) {
+			s.stop()
+			s.retrying, s.restarted = failed, true
+			s.start(ctx, t)
+		}
+	case s.cancel != nil:
 	case s.refusal != nil:
 		s.fail(s.refusal)
 	default:
@@ -121,7 +144,9 @@ func (s *slot) start(ctx context.Context, t *tenure) {
 	ctx, s.cancel = context.WithCancel(ctx)
 	stopped, loop := make(chan struct{}), newStream(t, s)
 	s.stopped = stopped
-	s.status.Enter(status.Running)
+	if !s.failed() {
+		s.status.Enter(status.Running)
+	}
 	s.worker.running.Add(1)
 	go func() {
 		defer close(stopped)
@@ -147,14 +172,29 @@ func (s *slot) stop() {
 	}
 }
 
-// fail stops the stream until a person restarts it. Its cursor stays where it is.
+// fail stops the stream, and leaves its cursor where it is. It counts as failed until a restart has got somewhere.
 func (s *slot) fail(err error) {
 	s.status.Fail(err)
-	cause, remedy := problem.Split(err)
-	s.log.Error("stream stopped", "cause", cause, "remedy", remedy)
-	err = fmt.Errorf("stream %s: %w", s.settings.Name, err)
-	s.failure.Store(&err)
+	now := &failure{err: fmt.Errorf("stream %s: %w", s.settings.Name, err), count: 1}
+	last := s.failure.Load()
+	if last != nil {
+		now.count += last.count
+	}
+	now.restartAt = time.Now().Add(min(firstRestart<<min(now.count-1, 10), slowestRestart))
+	if last == nil || last.err.Error() != now.err.Error() {
+		cause, remedy := problem.Split(err)
+		s.log.Error("stream stopped", "cause", cause, "remedy", remedy)
+	}
+	s.failure.Store(now)
 	poke(s.worker.changed)
+}
+
+// recovered is called by a loop that has published, or has found nothing to do.
+func (s *slot) recovered() {
+	if s.failure.Swap(nil) != nil {
+		s.status.Enter(status.Running)
+		s.log.Info("stream recovered")
+	}
 }
 
 func (s *slot) failed() bool { return s.failure.Load() != nil }

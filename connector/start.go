@@ -28,7 +28,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if w.instance, err = wiring.NewInstance(cfg, wiring.Options{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
 		return err
 	}
-	w.audit = newAuditLog(ctx, w.instance.Client)
+	w.audit = w.instance.Client.DeleteAudit(ctx)
 	if err := w.instance.Client.Login(ctx); err != nil {
 		return orCheck(err, "servicenow.url (SERVICENOW_URL), and that the instance is awake and can be reached from here")
 	}

@@ -87,6 +87,13 @@ type stream struct {
 	suspectClone bool
 	restarted    bool
 	lastRest     time.Time
+	retries      map[pass]retry
+}
+
+// retry is the state of a pass whose last step failed.
+type retry struct {
+	failures int
+	at       time.Time
 }
 
 // run works until ctx ends or the stream cannot go on. It waits out every failure that may pass.
@@ -105,35 +112,56 @@ func (s *stream) run(ctx context.Context) error {
 		switch {
 		case errors.Is(err, errTenureOver) || ctx.Err() != nil && !problem.NeedsPerson(err):
 			return nil
-		case err != nil && (s.worker.once || problem.NeedsPerson(err)):
+		case err != nil && !s.retriable(ctx, err):
 			return err
 		case err != nil:
 			failures++
-			// A clone takes an instance away for a while.
-			s.suspectClone = true
-			s.status.Retry(err, backoff(failures))
+			s.noteFailure(err, failures)
 			sleep(ctx, backoff(failures), nil)
 			s.status.Wait("")
 		case busy:
 			failures = 0
 		default:
+			s.slot.recovered()
 			s.rest(ctx)
 		}
 	}
 }
 
+func (s *stream) retriable(ctx context.Context, err error) bool {
+	return !s.worker.once && ctx.Err() == nil && !problem.NeedsPerson(err) && !errors.Is(err, errTenureOver)
+}
+
+func (s *stream) noteFailure(err error, failures int) {
+	// A clone takes an instance away for a while.
+	s.suspectClone = true
+	s.status.Retry(err, backoff(failures))
+}
+
 // turn gives each pass one step, and commits each read before the next begins. That order is why
 // a row's versions reach the topic in the order in which the instance held them.
+// A pass that fails backs off alone, so that trouble with the audit table holds up no insert.
 func (s *stream) turn(ctx context.Context) (busy bool, err error) {
-	if err := s.checkForClone(ctx); err != nil {
-		return false, err
-	}
 	for _, p := range s.passes() {
-		stepped, err := s.take(ctx, p)
-		if err != nil {
+		if err := s.checkForClone(ctx); err != nil {
 			return false, err
 		}
-		busy = busy || stepped
+		last, failed := s.retries[p]
+		if time.Now().Before(last.at) {
+			continue
+		}
+		stepped, err := s.take(ctx, p)
+		switch {
+		case err != nil && !s.retriable(ctx, err):
+			return false, err
+		case err != nil:
+			s.noteFailure(err, last.failures+1)
+			s.retries[p] = retry{last.failures + 1, time.Now().Add(backoff(last.failures + 1))}
+		case failed:
+			delete(s.retries, p)
+			s.status.Wait("")
+		}
+		busy = busy || stepped && err == nil
 	}
 	return busy, nil
 }
@@ -170,7 +198,11 @@ func (s *stream) rest(ctx context.Context) {
 	now := time.Now()
 	until := nextTick(now, s.settings.PollInterval)
 	// A poll that fell due while the others had their turn must not wait for the tick after.
-	for _, due := range []time.Time{s.tail.due, s.deletes.due, s.sweep.due, s.reconcile.due} {
+	dues := []time.Time{s.tail.due, s.deletes.due, s.sweep.due, s.reconcile.due}
+	for _, r := range s.retries {
+		dues = append(dues, r.at)
+	}
+	for _, due := range dues {
 		if !due.IsZero() && due.Before(until) && due.After(s.lastRest) {
 			until = due
 		}

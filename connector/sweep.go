@@ -3,6 +3,8 @@ package connector
 import (
 	"context"
 	"time"
+
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // restFactor keeps sweeps to a fifth of the time, so that a bulk update is not listed over and over.
@@ -19,11 +21,12 @@ type sweep struct {
 }
 
 type sweepRun struct {
-	began, beganOnHost time.Time
+	began time.Time
+	work  transport.Meter
 	// conclusive is set if nothing else was left to do when the sweep began.
 	conclusive bool
 	changes    survey
-	deletes    auditWalk
+	deletes    *auditWalk
 }
 
 func (w *sweep) step(ctx context.Context) (*read, error) {
@@ -37,16 +40,17 @@ func (w *sweep) step(ctx context.Context) (*read, error) {
 			return nil, err
 		}
 		w.run = &sweepRun{
-			began: w.now(), beganOnHost: time.Now(), conclusive: w.idle(),
+			began: w.now(), conclusive: w.idle(),
 			changes: survey{stream: w.stream, pass: passSweep, from: w.cursor.Settled, listed: w.plan.Rows.TimeField == ""},
-			deletes: auditWalk{stream: w.stream, pass: passSweep, from: w.cursor.Settled, thorough: true, listed: !w.deletes.followed()},
+			deletes: w.deletes.walk(passSweep, w.cursor.Settled),
 		}
 	}
+	ctx = transport.WithMeter(ctx, &w.run.work)
 	switch {
-	case !w.run.deletes.done():
-		return w.run.deletes.step(ctx)
 	case !w.run.changes.done():
 		return w.run.changes.step(ctx)
+	case !w.run.deletes.done():
+		return w.run.deletes.step(ctx)
 	default:
 		return w.settle(ctx)
 	}
@@ -72,7 +76,7 @@ func (w *sweep) settle(ctx context.Context) (*read, error) {
 	}
 	r.store, r.then = true, func() {
 		w.run, w.owed, w.expiry.owed = nil, w.owed && !run.conclusive, true
-		w.restAfter(time.Since(run.beganOnHost))
+		w.restAfter(run.work.Total())
 	}
 	return r, nil
 }

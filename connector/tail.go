@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,9 @@ const clockSlack = 2 * time.Second
 
 // nodeSkew is how far the clocks of an instance's nodes may differ before that counts as a step back.
 const nodeSkew = time.Minute
+
+// errClockWentBack passes by itself, and leaves a gap. So the stream must not restart by itself.
+var errClockWentBack = errors.New("the instance's clock has gone back")
 
 // tail follows (timestamp, id) up to the instance's present, with no safety delay: sweeps find what it passes.
 type tail struct {
@@ -76,8 +80,8 @@ func (t *tail) checkClock() error {
 	if chosen || settled.Sub(now) <= nodeSkew {
 		return nil
 	}
-	return problem.Stopf("the instance's clock has gone back to %s, and the stream has settled up to %s",
-		now.Format(time.RFC3339), settled.Format(time.RFC3339)).
+	return problem.Stopf("%w to %s, and the stream has settled up to %s",
+		errClockWentBack, now.Format(time.RFC3339), settled.Format(time.RFC3339)).
 		Remedyf("once the clock is right, read that stretch again with `nowstream offsets set %s --time %s`",
 			t.settings.Name, t.lookBack(now.Add(-t.settings.PollInterval)).Format(time.RFC3339))
 }

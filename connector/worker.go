@@ -17,6 +17,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/wiring"
 )
 
@@ -35,7 +36,7 @@ type worker struct {
 	id        string
 	startedAt time.Time // on the instance's clock
 	instance  *wiring.Instance
-	audit     *auditLog
+	audit     *servicenow.DeleteAudit
 	cluster   *kafka.Cluster
 	board     *control.Board
 	roster    roster
@@ -243,7 +244,7 @@ func (w *worker) close() {
 		w.cluster.Close()
 	}
 	if w.instance != nil {
-		w.audit.calls.Wait()
+		w.audit.Wait()
 		w.instance.Close()
 	}
 }

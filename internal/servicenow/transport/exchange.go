@@ -58,7 +58,7 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	}
 
 	sent := time.Now()
-	defer func() { c.metrics.duration.Observe(time.Since(sent).Seconds()) }()
+	defer c.measure(ctx, sent)
 	response, err := s.client.Do(request)
 	if err != nil {
 		c.metrics.requests.WithLabelValues("error").Inc()

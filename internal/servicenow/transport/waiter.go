@@ -19,10 +19,13 @@ type waiter struct {
 	last string
 }
 
-func waiterOf(ctx context.Context) *waiter {
+// WaiterOf returns what WithWaiter was given, or nil.
+func WaiterOf(ctx context.Context) func(reason string) {
 	tell, _ := ctx.Value(waiterKey{}).(func(string))
-	return &waiter{tell: tell}
+	return tell
 }
+
+func waiterOf(ctx context.Context) *waiter { return &waiter{tell: WaiterOf(ctx)} }
 
 func (w *waiter) say(reason string) {
 	if w.tell != nil && reason != w.last {
