@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 RELEASE   := nowstream_$(or $(VERSION),dev)
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build demo test race lint dist bench bench-chart soak contract clean help
+.PHONY: build demo test race lint dist bench bench-chart soak contract interop clean help
 
 build: ## Build bin/nowstream
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/nowstream
@@ -25,7 +25,7 @@ race: ## Run the tests, and the programs that they build, under the race detecto
 	GOFLAGS="$$(go env GOFLAGS) -race" go test -timeout 30m $(PACKAGES)
 
 lint: ## Run go vet and golangci-lint
-	go vet ./...
+	go vet -tags interop ./...
 	golangci-lint run ./...
 
 dist: ## Build an archive for each platform in dist/, with checksums; needs tar and zip
@@ -59,6 +59,11 @@ soak: ## Run the seeded simulation of faults and crashes at length
 contract: ## Check our assumptions against the instance, brokers and registry that the environment names
 	go test ./internal/contract -count 1 -v -run TestTheInstance -from-environment
 	go test ./internal/e2e -count 1 -timeout 25m
+
+TRIALS ?= .
+
+interop: ## Run the program against Apache Kafka on Linux; FULL=1 runs every trial, TRIALS=Frozen picks some
+	go test -tags interop ./test/interop -count 1 -v -timeout 90m -run '$(TRIALS)' $(if $(FULL),-full)
 
 clean: ## Remove what was built
 	rm -rf bin dist
