@@ -47,7 +47,7 @@ type run struct {
 // takeOver fences whoever ran the share before, and resumes or replaces its run.
 func (r *run) takeOver(ctx context.Context, from source) error {
 	name := r.settings.Name
-	settings, err := r.digests()
+	settings, err := r.runSettings()
 	if err != nil {
 		return err
 	}
@@ -81,6 +81,7 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err != nil {
 		return err
 	}
+	r.at.KeyCheck = settings.keyCheck // a run of format 1 has none until it is resumed
 	if r.at.Run.Worker = r.options.Worker; r.options.Due != nil {
 		r.at.Run.Slot = r.at.Slot
 	}
@@ -88,7 +89,7 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 }
 
 // load reads the cursor, and refuses to resume a run that began with other settings.
-func (r *run) load(settings digests) error {
+func (r *run) load(settings runSettings) error {
 	name := r.settings.Name
 	var err error
 	if r.at, err = load[position](r.Board, kindCursor, name); err == nil {
@@ -106,7 +107,7 @@ func (r *run) load(settings digests) error {
 	case err != nil:
 		r.at, r.past = position{}, history{}
 	case r.at.Run.Outcome == Unfinished && !r.options.Restart:
-		if changed := settings.differences(r.at.Settings); len(changed) > 0 {
+		if changed := settings.changedSince(r.at); len(changed) > 0 {
 			return problem.Usagef("run %d of share %s is unfinished, and began with other settings (%s)", r.at.Run.Number, name, strings.Join(changed, ", ")).
 				Remedyf("resume it with the settings that it had, abandon it with --restart, or give this export its own --name")
 		}
@@ -122,12 +123,12 @@ func (r *run) resume() error {
 	return err
 }
 
-func (r *run) begin(ctx context.Context, from source, settings digests) error {
+func (r *run) begin(ctx context.Context, from source, settings runSettings) error {
 	if r.at.Run.Outcome == Unfinished {
 		r.forgetNotes(r.at.Run.Number, r.at.Notes)
 		r.closeRun(Abandoned)
 	}
-	r.at.Settings = settings
+	r.at.Settings = settings.digests
 	r.at.Run = Run{Number: r.at.Run.Number + 1, Outcome: Unfinished, Began: r.now(), Topics: r.topics}
 	return from.begin(ctx)
 }

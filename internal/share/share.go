@@ -128,6 +128,9 @@ func (s *Share) Check(ctx context.Context, env Env) error {
 }
 
 func (s *Share) open(ctx context.Context, env Env) (r *run, from source, err error) {
+	if s, err = s.withKeyRead(); err != nil {
+		return nil, nil, err
+	}
 	r = &run{Share: s, Env: env, client: env.Instance.Client, topics: Topics(s.cfg, s.settings)}
 	if s.settings.As != "" {
 		if r.client, err = s.profileClient(env); err != nil {

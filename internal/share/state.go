@@ -33,6 +33,7 @@ type position struct {
 
 	// The rest is there only while Run is unfinished.
 	Settings digests          `json:"settings,omitempty"`
+	KeyCheck string           `json:"mask_key_check,omitempty"`
 	Notes    int              `json:"notes,omitzero"`
 	Tables   *tablePosition   `json:"tables,omitzero"`
 	Endpoint *endpoint.Cursor `json:"endpoint,omitempty"`
