@@ -23,7 +23,7 @@ func (w *worker) refusesChanges(code int, word string, headers ...string) {
 	w.t.Helper()
 	fill := strings.NewReplacer("{name}", "incident", "{task}", "0", "{class}", "nowstream", "{logger}", "root")
 	for _, route := range admin.Routes() {
-		if !strings.HasPrefix(route, "GET ") {
+		if !strings.HasPrefix(route, "GET ") && !strings.HasSuffix(route, "/validate") {
 			w.ask(fill.Replace(route), headers...).refuses(code, word)
 		}
 	}
@@ -51,6 +51,15 @@ func TestATokenThatIsSetIsAlwaysNeeded(t *testing.T) {
 		w.refusesChanges(403, "another origin", basic("", token), "Sec-Fetch-Site: cross-site")
 		for _, right := range []string{"Authorization: Bearer " + token, "Authorization: bearer " + token, basic("anyone", token)} {
 			w.ask(pause, right, "Host: connect.example.com").isEmpty(202)
+		}
+	}
+}
+
+func TestValidationIsARead(t *testing.T) {
+	for _, file := range []string{"", withToken} {
+		w := start(t, setup{public: true, file: file})
+		for _, path := range []string{"validate", "validate/"} {
+			w.ask(`PUT /connector-plugins/nowstream/config/`+path+` {"table": "incidnet"}`).has(200).at("error_count", `1`)
 		}
 	}
 }

@@ -67,6 +67,8 @@ type server struct {
 	metrics  http.Handler
 	// defining admits one change of a definition at a time, since each reads before it writes.
 	defining chan struct{}
+	// validating admits one validation at a time, since each queries the instance and needs no token.
+	validating chan struct{}
 	// levelSetAt is in epoch milliseconds, and nil until the log level is changed over the API.
 	levelSetAt atomic.Pointer[int64]
 }
@@ -74,23 +76,28 @@ type server struct {
 // Serve answers on the listener until ctx ends, and then shuts down. It closes the listener.
 func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	s := &server{
-		Options:  options,
-		loopback: isLoopback(listener.Addr().String()),
-		origins:  http.NewCrossOriginProtection(),
-		defining: make(chan struct{}, 1),
+		Options:    options,
+		loopback:   isLoopback(listener.Addr().String()),
+		origins:    http.NewCrossOriginProtection(),
+		defining:   make(chan struct{}, 1),
+		validating: make(chan struct{}, 1),
 	}
 	var err error
 	if s.metrics, err = s.newMetrics(); err != nil {
 		return errors.Join(fmt.Errorf("register metrics: %w", err), listener.Close())
 	}
+	return serve(ctx, listener, s.handler(), s.Log)
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) (err error) {
 	web := &http.Server{
-		Handler:        s.handler(),
+		Handler:        handler,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- web.Serve(listener) }()

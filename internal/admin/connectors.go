@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -74,7 +75,7 @@ func (s *server) flat(st stream) map[string]string {
 	default:
 		flat = map[string]string{"table": st.Table, "topic": st.Topic}
 	}
-	flat[nameKey], flat[classKey] = st.Name, pluginClass
+	flat[nameKey], flat[classKey] = st.Name, cmp.Or(flat[classKey], pluginClass)
 	return flat
 }
 

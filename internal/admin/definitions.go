@@ -147,7 +147,6 @@ func (s *server) define(w http.ResponseWriter, r *http.Request, name string, fla
 		code = http.StatusCreated
 	}
 	delete(flat, nameKey)
-	delete(flat, classKey)
 	if err := s.Board.Define(ctx, name, flat); err != nil {
 		return err
 	}

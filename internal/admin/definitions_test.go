@@ -18,7 +18,7 @@ func infoOf(name, settings string) string {
 func TestDefinitionsAreSharedChangedAndRemoved(t *testing.T) {
 	owner, w := startPair(t, setup{})
 	owner.keepActing()
-	const create = `POST /connectors {"name": "p1", "config": {"connector.class": "ServiceNowSource", "tasks.max": 1, "table": "incident", "changed_only": true}}`
+	const create = `POST /connectors {"name": "p1", "config": {"tasks.max": 1, "table": "incident", "changed_only": true}}`
 	first := infoOf("p1", `"tasks.max": "1", "table": "incident", "changed_only": "true"`)
 	created := w.ask(create)
 	created.is(201, first)
@@ -42,6 +42,16 @@ func TestDefinitionsAreSharedChangedAndRemoved(t *testing.T) {
 	w.ask("GET /connectors").is(200, `["incident", "sys_user"]`)
 	w.ask("POST /connectors/ \ufeff"+patched+"\r\n").is(201, patched)
 	owner.ask("GET /connectors/p1/status").is(200, statusOf("p1", "RUNNING"))
+}
+
+// Terraform's provider applies a definition again for as long as what it reads back differs from what it sent.
+func TestADefinitionReadsBackAsItWasGiven(t *testing.T) {
+	owner, w := startPair(t, setup{})
+	const config = `{"name": "p1", "connector.class": "ServiceNowSource", "tasks.max": "1", "table": "incident",
+		"key.converter": "org.apache.kafka.connect.storage.StringConverter", "errors.tolerance": "all"}`
+	w.ask(`POST /connectors {"name": "p1", "config": `+config+`}`).has(201).at("config", config)
+	owner.ask("GET /connectors/p1/config").is(200, config)
+	w.ask(`PATCH /connectors/p1/config {"page_size": null}`).has(200).at("config", config)
 }
 
 func TestPutCreatesAndInitialStateHolds(t *testing.T) {

@@ -119,6 +119,12 @@ func (s *server) validate(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	select {
+	case s.validating <- struct{}{}:
+		defer func() { <-s.validating }()
+	case <-r.Context().Done():
+		return r.Context().Err()
+	}
 	flat := given.over(nil)
 	_, mistakes, err := s.check(r.Context(), strings.TrimSpace(flat[nameKey]), flat)
 	if err != nil {

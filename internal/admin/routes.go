@@ -8,6 +8,8 @@ import (
 
 type handler func(*server, http.ResponseWriter, *http.Request) error
 
+const validatePath = "/connector-plugins/{class}/config/validate"
+
 var routes = []struct {
 	method, path string
 	handle       handler
@@ -36,7 +38,7 @@ var routes = []struct {
 	{"DELETE", "/connectors/{name}/offsets", ofOwner((*server).resetOffsets)},
 	{"GET", "/connector-plugins", (*server).plugins},
 	{"GET", "/connector-plugins/{class}/config", (*server).pluginConfig},
-	{"PUT", "/connector-plugins/{class}/config/validate", (*server).validate},
+	{"PUT", validatePath, (*server).validate},
 	{"GET", "/admin/loggers", (*server).loggers},
 	{"GET", "/admin/loggers/{logger}", (*server).logger},
 	{"PUT", "/admin/loggers/{logger}", (*server).setLogger},
@@ -112,4 +114,7 @@ func (s *server) guarded(handle handler) http.HandlerFunc {
 	}
 }
 
-func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+// isRead counts validation too, which is a PUT only because it has a body.
+func isRead(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead || strings.HasPrefix(r.Pattern, http.MethodPut+" "+validatePath)
+}

@@ -8,9 +8,6 @@ import (
 	"strings"
 )
 
-// connectKeys are those that Kafka Connect's clients add to every definition.
-var connectKeys = []string{"name", "connector.class", "tasks.max"}
-
 // Setting describes a key of a flat definition, for Connect's config validation.
 type Setting struct {
 	Key           string
@@ -71,14 +68,14 @@ func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, er
 	r, s, known := newReport(), c.Defaults.clone(), flatDeclarations()
 	s.Name = name
 	replaced := map[string]bool{}
+	connect := c.connectKeys(cmp.Or(strings.TrimSpace(flat["format"]), s.Format))
 	for _, key := range slices.Sorted(maps.Keys(flat)) {
 		setting, field, isEntry := strings.Cut(key, ".")
 		d, _, ok := find(known, setting)
-		switch {
-		case slices.Contains(connectKeys, key):
-			continue
-		case !ok || isEntry && d.kind != kindMap:
-			r.refuseFlat(key, known)
+		if !ok || isEntry && d.kind != kindMap {
+			if !r.checkConnectKey(connect, key, flat[key]) {
+				r.refuseFlat(key, known)
+			}
 			continue
 		}
 		v := d.in(reflect.ValueOf(&s).Elem())

@@ -1,0 +1,81 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// connectKey is a key that Kafka Connect itself defines, and that so turns up in definitions made for any connector.
+// A value is accepted if it describes what a stream does anyway, and it then changes nothing.
+type connectKey struct {
+	key        string   // a final * matches any ending
+	accepted   []string // values, or classes without their package; * is any
+	equivalent string
+}
+
+const (
+	keysAreText         = "keys are plain text, as StringConverter writes them; key_field and key_prefix choose the text"
+	rowsAreDeadLettered = "a row that cannot be published is always logged and noted in the workers' dead-letter topic, and the stream goes on"
+	faultsAreRetried    = "a passing fault is retried without end; servicenow.retries in the workers' file bounds one request"
+	commitsAreByPage    = "each page of rows is committed with its offset; page_size bounds it"
+)
+
+// connectKeys returns those keys, the most specific first. What some accept depends on the other settings.
+func (c *Config) connectKeys(format string) []connectKey {
+	converter, support := "JsonConverter", []string{"requested"}
+	if strings.EqualFold(format, Avro) {
+		converter = "AvroConverter"
+	}
+	if c.Kafka.Delivery != AtLeastOnce {
+		support = append(support, "required")
+	}
+	anything, no := []string{"*"}, []string{"false"}
+	return []connectKey{
+		{key: "name", accepted: anything},
+		{key: "connector.class", accepted: anything},
+		{key: "tasks.max", accepted: anything},
+		{key: "tasks.max.enforce", accepted: anything},
+		{key: "config.action.reload", accepted: anything},
+		{"key.converter", []string{"StringConverter"}, keysAreText},
+		{"key.converter.schemas.enable", no, keysAreText},
+		{"key.converter.*", nil, keysAreText},
+		{"value.converter", []string{converter}, "set format, which is json for JsonConverter and avro for AvroConverter"},
+		{"value.converter.schemas.enable", no, "JSON carries no schema; for one, set format to avro"},
+		{"value.converter.*", nil, "the registry is schema_registry in the workers' file, and subject names the schema"},
+		{"header.converter", []string{"SimpleHeaderConverter", "StringConverter"}, "headers are plain text; list fields in headers"},
+		{"errors.tolerance", []string{"all"}, rowsAreDeadLettered},
+		{"errors.log.enable", []string{"true"}, rowsAreDeadLettered},
+		{"errors.log.include.messages", no, "the log names a row's id, and never holds its content"},
+		{"errors.retry.timeout", []string{"-1"}, faultsAreRetried},
+		{"errors.retry.*", nil, faultsAreRetried},
+		{"errors.*", nil, rowsAreDeadLettered},
+		{"exactly.once.support", support, "that is kafka.delivery in the workers' file"},
+		{"transaction.boundary", []string{"poll"}, commitsAreByPage},
+		{"transaction.boundary.*", nil, commitsAreByPage},
+		{"offsets.storage.topic", nil, "offsets are kept in " + c.Name + ".offsets, after the workers' name"},
+		{"topic.creation.*", nil, "use kafka.create_topics, partitions, replication_factor and topic_config in the workers' file"},
+		{"producer.override.*", nil, "use the settings under kafka in the workers' file, such as compression and max_request_bytes"},
+		{"transforms*", nil, "use fields, exclude_fields, rename, mask, set, key_field, headers and topic"},
+		{"predicates*", nil, "use filter or skip_if"},
+	}
+}
+
+// checkConnectKey reports whether the key is one of Connect's. It never shows the value, which may be a credential.
+func (r report) checkConnectKey(known []connectKey, key, value string) bool {
+	i := slices.IndexFunc(known, func(k connectKey) bool {
+		prefix, open := strings.CutSuffix(k.key, "*")
+		return k.key == key || open && strings.HasPrefix(key, prefix)
+	})
+	if i < 0 {
+		return false
+	}
+	short := strings.TrimSpace(value[strings.LastIndex(value, ".")+1:])
+	switch k := known[i]; {
+	case slices.ContainsFunc(k.accepted, func(word string) bool { return word == "*" || strings.EqualFold(word, short) }):
+	case len(k.accepted) == 0:
+		r.failf(key, "Kafka Connect's %s is not supported", quote(key)).Remedyf("remove it: %s", k.equivalent)
+	default:
+		r.failf(key, "Kafka Connect's %s can only be %s here", quote(key), either(k.accepted)).Remedyf("change or remove it: %s", k.equivalent)
+	}
+	return true
+}
