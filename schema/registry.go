@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/nowstream/nowstream/internal/bearer"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
@@ -50,10 +51,11 @@ func NewRegistry(cfg config.SchemaRegistry, dial func(ctx context.Context, netwo
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry.tls: %w", err)
 	}
+	tokens := bearer.NewSource(cfg.Bearer(), dial)
 	client, err := sr.NewClient(
 		sr.URLs(cfg.URL),
 		sr.UserAgent("nowstream"),
-		sr.PreReq(func(req *http.Request) error { return authorize(req, cfg) }),
+		sr.PreReq(func(req *http.Request) error { return authorize(req, cfg, tokens) }),
 		sr.HTTPClient(&http.Client{
 			Timeout:       registryTimeout,
 			CheckRedirect: stayOnHost,
@@ -66,11 +68,18 @@ func NewRegistry(cfg config.SchemaRegistry, dial func(ctx context.Context, netwo
 	return &Registry{client: client, address: address.String(), autoRegister: cfg.AutoRegister}, nil
 }
 
-// authorize reveals the secret for each request, so that a rotated file takes effect.
-func authorize(req *http.Request, cfg config.SchemaRegistry) error {
+// authorize reveals the secrets for each request, so that a rotated file takes effect.
+func authorize(req *http.Request, cfg config.SchemaRegistry, tokens *bearer.Source) error {
+	for name, secret := range cfg.ExtraHeaders {
+		value, err := secret.Reveal()
+		if err != nil {
+			return err
+		}
+		req.Header.Set(name, value)
+	}
 	switch {
-	case cfg.Token.IsSet():
-		token, err := cfg.Token.Reveal()
+	case cfg.Bearer().IsSet():
+		token, err := tokens.Token(req.Context())
 		req.Header.Set("Authorization", "Bearer "+token)
 		return err
 	case cfg.Username != "":
@@ -195,18 +204,22 @@ func (r *Registry) explain(err error) error {
 		return nil
 	case code == http.StatusUnauthorized:
 		return problem.Stopf("the schema registry at %s refuses the login", r.address).
-			Remedyf("check schema_registry.username and password, or token")
+			Remedyf("check schema_registry.username and password, or the token or OAuth client; with OAuth, Confluent Cloud needs extra_headers too")
 	case code == http.StatusForbidden:
 		return problem.Stopf("the schema registry at %s denies access", r.address).
 			Remedyf("let this login read and write the streams' subjects, or only read them with schema_registry.auto_register: false")
 	case code != 0:
 		return fmt.Errorf("the schema registry at %s answers %s", r.address, reply(err))
 	}
+	if refusal, ok := errors.AsType[*bearer.Refusal](err); ok && refusal.Code != "" && refusal.Status <= http.StatusForbidden {
+		return problem.Stopf("schema_registry.token_url refuses the login: %w", refusal).
+			Remedyf("check schema_registry.client_id, client_secret, scope and audience")
+	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return problem.Stopf("schema registry at %s: %w", r.address, untrusted).
 			Remedyf("set schema_registry.tls.ca_file to the authority that signed its certificate, and use a host name that the certificate lists")
 	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
+	if failed, ok := errors.AsType[*url.Error](err); ok && strings.HasPrefix(failed.URL, r.address) {
 		err = failed.Err // the wrappers only repeat the address
 	}
 	return fmt.Errorf("schema registry at %s: %w", r.address, err)

@@ -31,7 +31,7 @@ func (c *Config) check(r report) {
 	}
 	c.ServiceNow.check(r)
 	for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
-		r.checkTokenURL("profiles."+name+".token_url", c.Profiles[name].TokenURL, c.ServiceNow.AllowHTTP)
+		r.checkTokenURL("profiles."+name+".token_url", c.Profiles[name].TokenURL, c.ServiceNow.AllowHTTP, instanceAllowHTTP)
 	}
 	c.Kafka.check(r)
 	c.SchemaRegistry.check(r)
@@ -69,9 +69,8 @@ func (k *Kafka) check(r report) {
 	if k.ReplicationFactor == 0 {
 		r.failf("kafka.replication_factor", "kafka.replication_factor is 0").Remedyf("use 1 or more, or -1 for the broker's default")
 	}
-	if k.SASL.TokenURL != "" {
-		r.checkURL("kafka.sasl.token_url", k.SASL.TokenURL)
-	}
+	k.AllowCleartext = r.turnedOff("kafka.tls", k.TLS)
+	r.checkTokenURL("kafka.sasl.token_url", k.SASL.TokenURL, k.SASL.AllowHTTP, "kafka.sasl.allow_http")
 }
 
 // checkBroker returns host:port, without the listener's protocol that consoles show before it.
@@ -99,9 +98,13 @@ func (k *Kafka) checkBroker(r report, broker string) string {
 func (s *SchemaRegistry) check(r report) {
 	if s.URL != "" {
 		s.URL = strings.TrimRight(s.URL, "/")
-		r.checkURL("schema_registry.url", s.URL)
+		if address := r.checkURL("schema_registry.url", s.URL); address != nil {
+			s.checkCleartext(r, address)
+		}
 	}
-	if s.Token.IsSet() && (s.Username != "" || s.Password.IsSet()) {
+	r.checkTokenURL("schema_registry.token_url", s.TokenURL, s.AllowHTTP, "schema_registry.allow_http")
+	r.checkHeaderNames("schema_registry.extra_headers", s.ExtraHeaders)
+	if s.Bearer().IsSet() && (s.Username != "" || s.Password.IsSet()) {
 		r.failf("schema_registry.token", "schema_registry has both a token and a basic login").Remedyf("keep one of them")
 	}
 }

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-const hostedDomain = ".service-now.com"
+const (
+	hostedDomain      = ".service-now.com"
+	instanceAllowHTTP = "servicenow.allow_http"
+)
 
 var (
 	bareInstance = regexp.MustCompile(`^[a-zA-Z0-9-]+/?$`)
@@ -27,11 +30,15 @@ func (s *ServiceNow) check(r report) {
 	if s.URL != "" {
 		s.checkAddress(r)
 	}
-	r.checkTokenURL("servicenow.token_url", s.TokenURL, s.AllowHTTP)
-	for _, name := range slices.Sorted(maps.Keys(s.ExtraHeaders)) {
+	r.checkTokenURL("servicenow.token_url", s.TokenURL, s.AllowHTTP, instanceAllowHTTP)
+	r.checkHeaderNames("servicenow.extra_headers", s.ExtraHeaders)
+}
+
+func (r report) checkHeaderNames(key string, headers map[string]Secret) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if !headerName.MatchString(name) {
 			// A name is not shown: "Name: value" typed as one holds the secret.
-			r.failf("servicenow.extra_headers", "a name in servicenow.extra_headers cannot be an HTTP header's").Remedyf("use letters, digits and -")
+			r.failf(key, "a name in %s cannot be an HTTP header's", key).Remedyf("use letters, digits and -")
 		}
 	}
 }
@@ -45,7 +52,7 @@ func (s *ServiceNow) checkAddress(r report) {
 	}
 	host := strings.ToLower(address.Hostname())
 	hosted := strings.HasSuffix(host, hostedDomain)
-	r.checkEncrypted(key, address, s.AllowHTTP)
+	r.checkEncrypted(key, address, s.AllowHTTP, instanceAllowHTTP)
 	if path := strings.TrimRight(address.Path, "/"); !hosted && !pagePath.MatchString(path) && !strings.HasPrefix(s.APIPath, path) {
 		r.failf(key, "%s has the path %s, which may be a gateway's", key, quote(path)).
 			Remedyf("give only the host; behind a gateway, put the whole path of the API in servicenow.api_path")
@@ -91,20 +98,4 @@ func (r report) checkURL(key, text string) *url.URL {
 		return address
 	}
 	return nil
-}
-
-func (r report) checkTokenURL(key, text string, allowHTTP bool) {
-	if text == "" {
-		return
-	}
-	if address := r.checkURL(key, text); address != nil {
-		r.checkEncrypted(key, address, allowHTTP)
-	}
-}
-
-func (r report) checkEncrypted(key string, address *url.URL, allowHTTP bool) {
-	if address.Scheme == "http" && !allowHTTP && !isLoopback(address.Hostname()) {
-		r.failf(key, "%s is http, which would send the credentials unencrypted", key).
-			Remedyf("use https, or set servicenow.allow_http (SERVICENOW_ALLOW_HTTP) to true")
-	}
 }

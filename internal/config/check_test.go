@@ -121,7 +121,7 @@ func TestRequireSaysWhatIsMissing(t *testing.T) {
 	wantProblems(t, Default().Require(NeedInstance, NeedKafka, NeedStreams),
 		"set SERVICENOW_URL, or servicenow.url in the file", "SERVICENOW_USERNAME", "SERVICENOW_PASSWORD", "KAFKA_BROKERS", "NOWSTREAM_TABLES")
 
-	reachable := variables{"SERVICENOW_URL": "acme", "KAFKA_BROKERS": "k"}
+	reachable := variables{"SERVICENOW_URL": "acme", "KAFKA_BROKERS": "localhost"}
 	for login, want := range map[string][]string{
 		"username: u, password: p":                     nil,
 		"username: u, password: p, client_id: c":       nil,

@@ -16,7 +16,7 @@ func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 		ServiceNow: ServiceNow{MaxConnections: 4, Timeout: 90 * time.Second, Retries: 5, BatchAPI: true, Gzip: true, APIPath: "/api/now"},
 		Kafka: Kafka{
 			Delivery: ExactlyOnce, Compression: "snappy", CreateTopics: true, Partitions: -1, ReplicationFactor: -1,
-			StatePartitions: 12, MaxMessageBytes: 1000012,
+			StatePartitions: 12, MaxMessageBytes: 1000012, MaxRequestBytes: 100 << 20,
 		},
 		SchemaRegistry: SchemaRegistry{AutoRegister: true},
 		Defaults: Stream{

@@ -105,16 +105,12 @@ func (k Kafka) require(r report) {
 		need(s.Username == "" && !s.Password.IsSet() && !s.Token.IsSet() && s.TokenURL == "", "sasl.mechanism", ", though credentials are")
 	case "AWS_MSK_IAM":
 	case "OAUTHBEARER":
-		if !s.Token.IsSet() {
-			why += " or a token"
-			need(s.TokenURL != "", "sasl.token_url", why)
-			need(s.ClientID != "", "sasl.client_id", why)
-			need(s.ClientSecret.IsSet(), "sasl.client_secret", why)
-		}
+		s.Bearer().require(r, "KAFKA_SASL_", why+" or a token")
 	default:
 		need(s.Username != "", "sasl.username", why)
 		need(s.Password.IsSet(), "sasl.password", why)
 	}
+	k.requireEncryption(r)
 	r.requireFiles(reflect.ValueOf(k), "kafka.")
 }
 
@@ -122,6 +118,9 @@ func (s SchemaRegistry) require(r report) {
 	need := r.needs("schema_registry.", "SCHEMA_REGISTRY_")
 	need(s.Username != "" || !s.Password.IsSet(), "username", ", though a password is")
 	need(s.Password.IsSet() || s.Username == "", "password", ", though a username is")
+	if bearer := s.Bearer(); bearer.IsSet() {
+		bearer.require(r, "SCHEMA_REGISTRY_", ", and OAuth needs it")
+	}
 	r.requireFiles(reflect.ValueOf(s), "schema_registry.")
 }
 

@@ -64,6 +64,7 @@ type Login struct {
 	RefreshToken Secret `yaml:"refresh_token" doc:"A refresh token obtained beforehand, used with the OAuth client."`
 	TokenURL     string `yaml:"token_url" doc:"The token endpoint of another identity provider. By default the instance's own."`
 	Scope        string `yaml:"scope" doc:"The OAuth scopes to ask for, separated by spaces."`
+	Audience     string `yaml:"audience" doc:"The 'audience' to ask for, which some other identity providers need."`
 	APIKey       Secret `yaml:"api_key" doc:"A REST API key."`
 	BearerToken  Secret `yaml:"bearer_token" doc:"An access token that something else obtains and renews."`
 	JWT          JWT    `yaml:"jwt" doc:"The OAuth JWT bearer grant, used with 'client_id'."`
@@ -79,7 +80,7 @@ type JWT struct {
 
 // TLS is the same block under servicenow, kafka and schema_registry.
 type TLS struct {
-	Enabled  bool   `yaml:"enabled" default:"false" doc:"Turns TLS on for Kafka, as any of the files also does. An https address needs no switch."`
+	Enabled  bool   `yaml:"enabled" default:"false" doc:"Turns TLS on for Kafka, as any of the files also does. An https address needs no switch. For Kafka and the registry, credentials leave this host unencrypted only if 'false' is written out."`
 	CAFile   string `yaml:"ca_file" doc:"PEM certificates to trust beside the system's."`
 	CertFile string `yaml:"cert_file" doc:"The PEM client certificate, read again for each new connection."`
 	KeyFile  string `yaml:"key_file" doc:"The client certificate's unencrypted PEM key."`
@@ -98,6 +99,9 @@ type Kafka struct {
 	TopicConfig       map[string]string `yaml:"topic_config" doc:"Kafka's own settings for a new data topic, such as 'retention.ms'."`
 	StatePartitions   int               `yaml:"state_partitions" default:"12" min:"1" max:"1000" doc:"Partitions of new state topics, and so the most workers that can share the streams. It cannot be changed afterwards."`
 	MaxMessageBytes   int               `yaml:"max_message_bytes" default:"1000012" min:"1024" max:"104857600" doc:"The largest message, where a topic's own limit cannot be read. A larger row becomes a dead letter."`
+	MaxRequestBytes   int               `yaml:"max_request_bytes" default:"104857600" min:"65536" max:"1073741824" doc:"The largest request to a broker, and so a bound on messages too. Azure Event Hubs needs 1000000."`
+
+	AllowCleartext bool `yaml:"-"` // the user wrote tls.enabled: false
 }
 
 // SASL is the login to Kafka.
@@ -110,17 +114,26 @@ type SASL struct {
 	ClientID     string            `yaml:"client_id" doc:"The OAuth client, with 'token_url'."`
 	ClientSecret Secret            `yaml:"client_secret" doc:"The OAuth client's secret."`
 	Scope        string            `yaml:"scope" doc:"The OAuth scopes to ask for, separated by spaces."`
+	Audience     string            `yaml:"audience" doc:"The 'audience' to ask for, which some token servers need."`
+	AllowHTTP    bool              `yaml:"allow_http" default:"false" doc:"Allows an unencrypted 'token_url' that is not on loopback."`
 	Extensions   map[string]string `yaml:"extensions" doc:"OAUTHBEARER extensions, such as 'logicalCluster'."`
 }
 
 // SchemaRegistry says how to reach the registry that Avro needs.
 type SchemaRegistry struct {
-	URL          string `yaml:"url" doc:"The registry's address."`
-	Username     string `yaml:"username" doc:"The user or API key, for basic login."`
-	Password     Secret `yaml:"password" doc:"The password or API secret."`
-	Token        Secret `yaml:"token" doc:"A bearer token, in place of basic login."`
-	TLS          TLS    `yaml:"tls" doc:"A private CA, or a client certificate for mutual TLS."`
-	AutoRegister bool   `yaml:"auto_register" default:"true" doc:"Registers new schemas. Without it, each must have been registered beforehand."`
+	URL          string            `yaml:"url" doc:"The registry's address."`
+	Username     string            `yaml:"username" doc:"The user or API key, for basic login."`
+	Password     Secret            `yaml:"password" doc:"The password or API secret."`
+	Token        Secret            `yaml:"token" doc:"A bearer token, in place of basic login."`
+	TokenURL     string            `yaml:"token_url" doc:"The endpoint that grants tokens to the client, in place of 'token'."`
+	ClientID     string            `yaml:"client_id" doc:"The OAuth client, with 'token_url'."`
+	ClientSecret Secret            `yaml:"client_secret" doc:"The OAuth client's secret."`
+	Scope        string            `yaml:"scope" doc:"The OAuth scopes to ask for, separated by spaces."`
+	Audience     string            `yaml:"audience" doc:"The 'audience' to ask for, which some token servers need."`
+	AllowHTTP    bool              `yaml:"allow_http" default:"false" doc:"Allows an unencrypted 'token_url' that is not on loopback."`
+	ExtraHeaders map[string]Secret `yaml:"extra_headers" doc:"Headers sent with each request, such as the two that Confluent Cloud needs with OAuth. A name that ends in '_file' takes its value from that file."`
+	TLS          TLS               `yaml:"tls" doc:"A private CA, or a client certificate for mutual TLS."`
+	AutoRegister bool              `yaml:"auto_register" default:"true" doc:"Registers new schemas. Without it, each must have been registered beforehand."`
 }
 
 // Stream holds the settings of one table, view or pattern.

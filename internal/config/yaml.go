@@ -130,7 +130,9 @@ func (d decoder) block(v reflect.Value, entries []entry, path string) {
 			d.unknownKey(e.key, path, known)
 			continue
 		}
-		if isNull(e.value) && e.value.Anchor == "" {
+		// A switch that a template left as "" has not been turned off.
+		blankSwitch := setting.kind == kindBool && e.value.ShortTag() == "!!str" && strings.TrimSpace(e.value.Value) == ""
+		if isNull(e.value) && e.value.Anchor == "" || blankSwitch {
 			continue
 		}
 		key := path + setting.key

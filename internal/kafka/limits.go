@@ -16,6 +16,10 @@ const (
 	maxBatchBytes = 64 << 20
 	// defaultBatchBytes is Kafka's own default for max.message.bytes.
 	defaultBatchBytes = 1048588
+	// defaultRequestBytes is Kafka's own default for socket.request.max.bytes.
+	defaultRequestBytes = 100 << 20
+	// requestOverhead covers what a request holds beside one batch: the client's, the transaction's and the topic's names.
+	requestOverhead = 1024
 )
 
 // RecordBytes is the size that MaxRecordBytes bounds.
@@ -31,11 +35,15 @@ func RecordBytes(r *kgo.Record) int {
 func (c *Cluster) MaxRecordBytes(topic string) int { return c.MaxBatchBytes(topic) - batchOverhead }
 
 // MaxBatchBytes returns the topic's max.message.bytes, or the configured stand-in where that cannot be read.
+// It is less if one request would not hold that much.
 func (c *Cluster) MaxBatchBytes(topic string) int {
 	c.topics.mu.Lock()
 	defer c.topics.mu.Unlock()
-	return min(max(cmp.Or(c.topics.limits[topic], c.cfg.MaxMessageBytes, defaultBatchBytes), minBatchBytes), maxBatchBytes)
+	return min(max(cmp.Or(c.topics.limits[topic], c.cfg.MaxMessageBytes, defaultBatchBytes), minBatchBytes), maxBatchBytes, c.MaxRequestBytes()-requestOverhead)
 }
+
+// MaxRequestBytes returns the most that one request to a broker may hold.
+func (c *Cluster) MaxRequestBytes() int { return cmp.Or(c.cfg.MaxRequestBytes, defaultRequestBytes) }
 
 func (c *Cluster) learnLimits(settings map[string]map[string]string) {
 	c.topics.mu.Lock()

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/nowstream/nowstream/internal/bearer"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
@@ -48,7 +49,7 @@ func loginOptions(ctx context.Context, cfg config.Kafka, dial dialFunc) ([]kgo.O
 	if err != nil {
 		return nil, fmt.Errorf("kafka.tls: %w", err)
 	}
-	opts := []kgo.Opt{kgo.Dialer(brokerDialer(dial, secure))}
+	opts := []kgo.Opt{kgo.Dialer(brokerDialer(cfg, dial, secure))}
 	if cfg.SASL.Mechanism == "" {
 		return opts, nil
 	}
@@ -59,8 +60,13 @@ func loginOptions(ctx context.Context, cfg config.Kafka, dial dialFunc) ([]kgo.O
 	return append(opts, kgo.SASL(login)), nil
 }
 
-func brokerDialer(dial dialFunc, secure *tls.Config) dialFunc {
+func brokerDialer(cfg config.Kafka, dial dialFunc, secure *tls.Config) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		// The settings were checked, but a bootstrap address on loopback may advertise brokers elsewhere.
+		if err := cfg.CheckCleartext(addr); err != nil {
+			_ = sleep(ctx, redialDelay)
+			return nil, err
+		}
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		conn, err := dial(ctx, network, addr)
@@ -100,10 +106,13 @@ func mechanism(ctx context.Context, cfg config.SASL, dial dialFunc) (sasl.Mechan
 	case "SCRAM-SHA-512":
 		return scram.Sha512(scramAuth), nil
 	case "OAUTHBEARER":
-		tokens := newTokenSource(cfg, dial)
+		tokens := bearer.NewSource(cfg.Bearer(), dial)
 		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-			token, err := tokens.token(ctx)
-			return oauth.Auth{Token: token, Extensions: cfg.Extensions}, err
+			token, err := tokens.Token(ctx)
+			if err != nil {
+				return oauth.Auth{}, credentialError{err}
+			}
+			return oauth.Auth{Token: token, Extensions: cfg.Extensions}, nil
 		}), nil
 	case mskIAM:
 		return iamMechanism(ctx, dial)

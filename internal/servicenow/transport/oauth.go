@@ -93,6 +93,9 @@ func refreshGrant(token string) url.Values {
 }
 
 func (c *Client) requestToken(ctx context.Context, params url.Values, login *grant, w *waiter) (*oauth2.Token, error) {
+	if c.cfg.Audience != "" {
+		params.Set("audience", c.cfg.Audience)
+	}
 	// This configuration takes any grant type through its parameters.
 	endpoint := clientcredentials.Config{
 		ClientID:       c.cfg.ClientID,
