@@ -50,7 +50,7 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 		c.stale.add(lineage...)
 		return nil, grant(problem.Stopf("sys_dictionary shows no sys_id column for %s", name), "sys_dictionary")
 	}
-	table.Unaudited = o.unaudited(name, merged[""])
+	table.Unaudited, table.UnauditedClasses = o.deleteAudit.gaps(table, merged[""])
 	table.Columns = make([]Column, 0, len(merged))
 	for _, element := range slices.Sorted(maps.Keys(merged)) {
 		switch e := merged[element]; {
@@ -82,18 +82,6 @@ func (o *outline) column(e entry) Column {
 func (o *outline) keyedBySecret(e entry) bool {
 	return o.secretNames[e.referenceKey] &&
 		slices.ContainsFunc(o.secretsOf(e.reference), func(s entry) bool { return s.element == e.referenceKey })
-}
-
-func (o *outline) unaudited(name string, collection entry) string {
-	switch {
-	case collection.noAuditDelete:
-		return "it has the attribute no_audit_delete"
-	case o.listedIn(ignoredProperty, name):
-		return "it is listed in the property " + ignoredProperty
-	case strings.HasPrefix(name, "sys_") && !o.listedIn(auditedProperty, name):
-		return "it is a system table that is missing from the property " + auditedProperty
-	}
-	return ""
 }
 
 // isName reports whether a name stays one name in a query or a list of fields.

@@ -118,7 +118,6 @@ func TestViewsResolveToTheirBaseTables(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_a", Columns: columns{{Name: "user_pin"}, {Name: "note"}, {Name: "unused"}}})
 		w.Instance.CreateTable(simulator.Table{Name: "u_b", Columns: columns{{Name: "pin", Type: "password"}}})
-		w.Instance.CreateTable(simulator.Table{Name: "sys_db_view_table_field", Columns: columns{{Name: "view_table"}, {Name: "field"}}})
 		view := w.Instance.Insert("sys_db_view", simulator.Row{"name": "u_overlap"})
 		w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_b", "variable_prefix": "u_user", "order": "1", "left_join": "true"})
 		first := w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_a", "variable_prefix": "U", "order": "2"})

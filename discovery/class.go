@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -50,11 +51,40 @@ func compareEntries(a, b entry) int {
 	return cmp.Or(strings.Compare(a.element, b.element), strings.Compare(a.internalType, b.internalType), strings.Compare(a.label, b.label))
 }
 
+// variablesTable extends sys_dictionary with the variables of flows, workflows and tests, which are no table's columns.
+const variablesTable = "var_dictionary"
+
+// realColumns leaves variables out of a query of sys_dictionary. The instance must do it, since a hidden row
+// does not say what it is. Every query has the term, so an instance that denies it shows no table at all.
+func (o *outline) realColumns(where query.Query) query.Query {
+	if _, ok := o.objects[variablesTable]; !ok {
+		return where
+	}
+	classes := slices.DeleteFunc(o.descendants("sys_dictionary"), func(name string) bool {
+		return slices.Contains(o.lineage(name), variablesTable)
+	})
+	return query.And(where, query.In("sys_class_name", append(classes, "sys_dictionary")...))
+}
+
 // readEntries returns the matching entries by table, and how many ACLs hid in whole or in part.
-func (c *Catalog) readEntries(ctx context.Context, where query.Query) (entries map[string][]entry, hidden int, err error) {
+func (c *Catalog) readEntries(ctx context.Context, o *outline, where query.Query) (entries map[string][]entry, hidden int, err error) {
+	return c.scanEntries(ctx, servicenow.Scan{Select: fieldsOf("sys_dictionary", entryFields), Where: o.realColumns(where)})
+}
+
+// readEntriesSince is readEntries for the rows stamped since a moment. It orders by the stamp, so that one index serves both.
+func (c *Catalog) readEntriesSince(ctx context.Context, o *outline, since time.Time) (entries map[string][]entry, hidden int, err error) {
+	return c.scanEntries(ctx, servicenow.Scan{
+		Select: servicenow.Select(stampedDictionary, strings.Fields(entryFields)...), Where: o.realColumns(query.Query{}),
+		By: stampedDictionary.TimeField, From: query.Time(since),
+	})
+}
+
+var stampedDictionary = servicenow.Source{Table: "sys_dictionary", TimeField: "sys_updated_on"}
+
+func (c *Catalog) scanEntries(ctx context.Context, scan servicenow.Scan) (entries map[string][]entry, hidden int, err error) {
 	entries = map[string][]entry{}
-	selection, untold := fieldsOf("sys_dictionary", entryFields), 0
-	hidden, err = c.scan(ctx, selection, where, func(row servicenow.Row) {
+	selection, untold := scan.Select, 0
+	hidden, err = c.walk(ctx, scan, func(row servicenow.Row) {
 		table, e := parseEntry(row)
 		if table == "" || !row.Has(selection.Index("internal_type")) || !row.Has(selection.Index("element")) && e.internalType != "collection" {
 			untold++
@@ -71,7 +101,7 @@ func (c *Catalog) readEntries(ctx context.Context, where query.Query) (entries m
 
 // readClasses reads as many classes as fit a URL. Hidden rows do not say whose they are, so it halves the list until they do.
 func (c *Catalog) readClasses(ctx context.Context, names []string, visit func(name string, read class)) error {
-	entries, hidden, err := c.readEntries(ctx, query.In("name", names...))
+	entries, hidden, err := c.readEntries(ctx, c.outline.Load(), query.In("name", names...))
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type outline struct {
 	objectsHidden bool
 	types         scalarTypes
 	rotated       map[string]bool
-	properties    map[string]string
+	deleteAudit   deleteAudit
 	// secrets holds every secret column by the table that declares it, which spares reading descendants.
 	secrets        map[string][]entry
 	secretNames    map[string]bool
@@ -33,18 +33,8 @@ type object struct {
 	parentHidden  bool
 }
 
-const (
-	auditedProperty = "glide.ui.audit_deleted_tables"
-	ignoredProperty = "glide.db.audit.ignore.delete"
-)
-
-var defaultProperties = map[string]string{
-	auditedProperty: "sys_user,sys_user_group,sys_user_role,sys_user_has_role,sys_user_grmember,sys_group_has_role,sys_security_acl_role",
-	ignoredProperty: "cmdb_sam_sw_install,cmdb_software_instance,wf_context,sc_cart",
-}
-
 func (c *Catalog) readOutline(ctx context.Context) (*outline, error) {
-	o := &outline{types: scalarTypes{}, rotated: map[string]bool{}, properties: maps.Clone(defaultProperties), secretNames: map[string]bool{}}
+	o := &outline{types: scalarTypes{}, rotated: map[string]bool{}, secretNames: map[string]bool{}}
 	if err := c.readObjects(ctx, o); err != nil {
 		return nil, err
 	}
@@ -54,21 +44,20 @@ func (c *Catalog) readOutline(ctx context.Context) (*outline, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = c.scanOptional(ctx, fieldsOf("sys_table_rotation", "name"), query.Query{}, func(row servicenow.Row) {
-		o.rotated[row.Get("name")] = true
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = c.scanOptional(ctx, fieldsOf("sys_properties", "name value"), query.In("name", auditedProperty, ignoredProperty), func(row servicenow.Row) {
-		if value := row.Get("value"); value != "" {
-			o.properties[row.Get("name")] = value
+	err = c.scanOptional(ctx, fieldsOf("sys_table_rotation", "name type"), query.Query{}, func(row servicenow.Row) {
+		// A table that is extended in shards is listed too, and drops no rows.
+		if kind := strings.ToLower(row.Get("type")); kind == "" || strings.HasPrefix(kind, "rotat") {
+			o.rotated[row.Get("name")] = true
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	secrets, hidden, err := c.readEntries(ctx, o.secretTyped())
+	o.deleteAudit, err = c.readDeleteAudit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	secrets, hidden, err := c.readEntries(ctx, o, o.secretTyped())
 	if err != nil {
 		return nil, err
 	}
@@ -184,8 +173,4 @@ func (o *outline) rotatedAmong(names []string) string {
 		return names[i]
 	}
 	return ""
-}
-
-func (o *outline) listedIn(property, table string) bool {
-	return slices.ContainsFunc(strings.Split(o.properties[property], ","), func(name string) bool { return strings.TrimSpace(name) == table })
 }

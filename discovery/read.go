@@ -28,9 +28,14 @@ func fieldsOf(table, fields string) *servicenow.Selection {
 
 // scan visits the matching rows of a metadata table, and counts those that ACLs hid.
 func (c *Catalog) scan(ctx context.Context, selection *servicenow.Selection, where query.Query, visit func(servicenow.Row)) (hidden int, err error) {
-	err = c.pager.Each(ctx, servicenow.Scan{Select: selection, Where: where}, func(page *servicenow.Page) error {
+	return c.walk(ctx, servicenow.Scan{Select: selection, Where: where}, visit)
+}
+
+// walk is scan in any order.
+func (c *Catalog) walk(ctx context.Context, scan servicenow.Scan, visit func(servicenow.Row)) (hidden int, err error) {
+	err = c.pager.Each(ctx, scan, func(page *servicenow.Page) error {
 		if len(page.Unreadable) > 0 {
-			return fmt.Errorf("read %s: row %.64q: %s", selection.Table, page.Unreadable[0].ID, page.Unreadable[0].Reason)
+			return fmt.Errorf("read %s: row %.64q: %s", scan.Select.Table, page.Unreadable[0].ID, page.Unreadable[0].Reason)
 		}
 		hidden += page.Hidden
 		for _, row := range page.Rows {

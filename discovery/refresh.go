@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/servicenow"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
@@ -29,14 +30,16 @@ type check struct {
 	since time.Time
 	// strangers are the names in sys_dictionary that turned out to be no table's.
 	strangers map[string]bool
-	// hidden counts the rows that ACLs hid. One more may be a column that turned secret.
-	hidden int
+	hidden    hiddenRows
 	// probed says that sys_dictionary honours the conditions of a check.
 	probed bool
 }
 
+// hiddenRows counts the rows that ACLs hid from each query of a check. One more may be a column that turned secret.
+type hiddenRows struct{ recent, secret int }
+
 // Refresh returns once a check for changes that began after the call has finished. Concurrent callers share
-// one check, which is a single small request if nothing changed. Every ten minutes one caller also compares
+// one check, which is two small requests side by side if nothing changed. Every ten minutes one caller also compares
 // all that is loaded with the instance, while the others go on.
 func (c *Catalog) Refresh(ctx context.Context) error {
 	wanted := c.checks.Load() + 1
@@ -62,25 +65,20 @@ func (c *Catalog) Refresh(ctx context.Context) error {
 	return c.review(ctx, classes, views)
 }
 
-// check lists the rows stamped recently, and the secret ones whatever their stamp, since an update set
-// brings its old timestamps along. It reads again the classes that differ from them.
+// check reads again the classes that differ from the recent and the secret rows of the dictionary.
 func (c *Catalog) check(ctx context.Context) error {
 	if !c.lastCheck.probed {
-		if err := c.client.Probe(ctx, servicenow.Source{Table: "sys_dictionary", TimeField: "sys_updated_on"}); err != nil {
+		if err := c.client.Probe(ctx, stampedDictionary); err != nil {
 			return err
 		}
 		c.lastCheck.probed = true
 	}
 	o, began := c.outline.Load(), time.Now()
-	secret := o.secretTyped()
-	if names := chunks(c.watched()); len(names) == 1 {
-		secret = query.And(secret, query.In("name", names[0]...))
-	}
-	listed, hidden, err := c.readEntries(ctx, query.Or(query.Where("sys_updated_on", ">=", query.Time(c.lastCheck.since)), secret))
+	listed, hidden, err := c.listRecentAndSecret(ctx, o)
 	if err != nil {
 		return err
 	}
-	if hidden > c.lastCheck.hidden {
+	if hidden.recent > c.lastCheck.hidden.recent || hidden.secret > c.lastCheck.hidden.secret {
 		c.stale.outline = true
 		c.stale.add(slices.Collect(maps.Keys(c.classes))...)
 	}
@@ -115,6 +113,33 @@ func (c *Catalog) check(ctx context.Context) error {
 	}
 	c.lastCheck.strangers, c.lastCheck.hidden = strangers, hidden
 	return nil
+}
+
+// listRecentAndSecret lists the rows stamped recently, and the secret ones whatever their stamp, since an update set
+// brings its old timestamps along. It takes two queries: the stamp is stored in sys_metadata and the type
+// in sys_dictionary, so no index can serve an OR of the two.
+func (c *Catalog) listRecentAndSecret(ctx context.Context, o *outline) (listed map[string][]entry, hidden hiddenRows, err error) {
+	secretTyped := o.secretTyped()
+	if names := chunks(c.watched()); len(names) == 1 {
+		secretTyped = query.And(secretTyped, query.In("name", names[0]...))
+	}
+	var secrets map[string][]entry
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		listed, hidden.recent, err = c.readEntriesSince(ctx, o, c.lastCheck.since)
+		return err
+	})
+	both.Go(func() (err error) {
+		secrets, hidden.secret, err = c.readEntries(ctx, o, secretTyped)
+		return err
+	})
+	if err := both.Wait(); err != nil {
+		return nil, hidden, err
+	}
+	for name, entries := range secrets {
+		listed[name] = append(listed[name], entries...)
+	}
+	return listed, hidden, nil
 }
 
 // watched lists the classes that can make a column of a loaded table secret. It is nil if any class can,

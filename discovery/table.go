@@ -25,7 +25,9 @@ type Table struct {
 	Descendants []string // sorted
 	Members     []Member // the tables that a view joins, in its order; empty for a table
 	Rotated     bool     // the instance overwrites its oldest rows
-	Unaudited   string   // why deletes leave no row in sys_audit_delete; empty if they do
+	Unaudited   string   // why some or all deletes leave no row in sys_audit_delete; empty if all do
+	// UnauditedClasses are the descendants that Unaudited is about. It is empty if it is about the table itself.
+	UnauditedClasses []string
 
 	display string // the column that a reference to this table shows
 }

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nowstream/nowstream/discovery"
@@ -95,7 +97,11 @@ func (p *Plan) warnOfBlindSpots() {
 	case table.IsView():
 		p.warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen; set reconcile_interval to find those", p.Rows.TimeField)
 	case len(p.Classes) > 0 && table.Unaudited != "":
-		p.warnf("deletes from %s are not audited, since %s; have them audited, set reconcile_interval, or leave delete out of actions", table.Name, table.Unaudited)
+		whose := table.Name
+		if len(table.UnauditedClasses) > 0 {
+			whose = fmt.Sprintf("some classes of %s (%.200s)", table.Name, strings.Join(table.UnauditedClasses, ", "))
+		}
+		p.warnf("deletes from %s are not audited, since %s; have them audited, set reconcile_interval, or leave delete out of actions", whose, table.Unaudited)
 	}
 	if table.Rotated && p.Rows.TimeField != createdOn {
 		p.warnf("%s is rotated, so a query by anything but %s reads every shard; if its rows are never edited, set timestamp_field: %[2]s", table.Name, createdOn)

@@ -13,7 +13,12 @@ var (
 		"sys_user", "sys_user_group", "sys_user_role", "sys_user_has_role", "sys_user_grmember", "sys_group_has_role",
 		"sys_security_acl_role",
 	}
-	unauditedTables = []string{"cmdb_sam_sw_install", "cmdb_software_instance", "wf_context", "sc_cart"}
+	unauditedTables = []string{
+		"cmdb_ci_windows_service", "cmdb_sam_sw_install", "cmdb_sam_sw_usage", "cmdb_software_instance", "sam_sw_counter_detail",
+		"sc_cart", "sc_cart_item", "sys_audit", "sys_db_cache", "sys_lucene_block", "sys_lucene_directory", "sys_lucene_file",
+		"sys_mutex", "sys_trigger", "sys_user_preference", "wf_activity", "wf_condition", "wf_context", "wf_executing", "wf_history",
+		"wf_log", "wf_transition", "wf_transition_history",
+	}
 )
 
 func (t *table) auditsDeletes() bool {

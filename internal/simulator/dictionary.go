@@ -37,7 +37,10 @@ func (in *Instance) describeTable(t *table) {
 		in.describeChoices(t, name, t.Choices[name])
 	}
 	if t.Rotated {
-		in.add("sys_table_rotation", Row{"name": t.Name, "type": "rotation", "rotations": "8", "duration": "1970-01-08 00:00:00"})
+		in.add("sys_table_rotation", Row{"name": t.Name, "type": "rotate", "rotations": "8", "duration": "1970-01-08 00:00:00"})
+	}
+	if t.Extended {
+		in.add("sys_table_rotation", Row{"name": t.Name, "type": "extend", "duration": "1970-01-31 00:00:00"})
 	}
 	if t.NumberPrefix != "" {
 		in.add("sys_number", Row{"category": t.Name, "prefix": t.NumberPrefix, "number": "10000", "maximum_digits": "7"})
@@ -62,6 +65,18 @@ func (in *Instance) describeColumn(t *table, c *column) {
 	in.add("sys_dictionary", entry)
 	in.describeType(c.Type)
 	in.describeChoices(t, c.Name, c.Choices)
+}
+
+// AddFlowVariable adds an input of a flow. It is a row of sys_dictionary, in a class of its own, and no table's column.
+func (in *Instance) AddFlowVariable(flowID, name, internalType string) (id string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	const class = "sys_hub_flow_input"
+	if in.tables[class] == nil {
+		in.createTable(Table{Name: "var_dictionary", Extends: "sys_dictionary"})
+		in.createTable(Table{Name: class, Extends: "var_dictionary"})
+	}
+	return in.add(class, Row{"name": "var__m_" + class + "_" + flowID, "element": name, "internal_type": internalType, "active": "true"})
 }
 
 func (in *Instance) describeChoices(t *table, element string, choices []Choice) {

@@ -15,7 +15,8 @@ func platformTables() []Table {
 			"choice_table table_name", "choice_field", "dependent", "attributes", "active boolean", "display boolean",
 			"primary boolean", "virtual boolean", "audit boolean", "function_field boolean", "mandatory boolean",
 			"read_only boolean", "default_value"),
-			byName("internal_type", "sys_glide_object"), byName("reference", "sys_db_object"))),
+			Column{Name: "internal_type", Reference: "sys_glide_object", referenceKey: "name", Indexed: true},
+			byName("reference", "sys_db_object"))),
 		metadata("sys_dictionary_override", "Dictionary Entry Override", columnsOf(
 			"name* table_name", "base_table table_name", "element", "default_value", "default_value_override boolean",
 			"attributes", "attributes_override boolean")),
@@ -29,6 +30,7 @@ func platformTables() []Table {
 		metadata("sys_db_view_table", "View Table", columnsOf(
 			"view* reference sys_db_view", "table table_name", "variable_prefix", "where_clause", "left_join boolean",
 			"order integer", "active boolean")),
+		metadata("sys_db_view_table_field", "View Field", columnsOf("view_table* reference sys_db_view_table", "field field_name")),
 		{Name: "sys_choice", Label: "Choice", Columns: columnsOf(
 			"name* table_name", "element", "value", "label", "language", "inactive boolean", "sequence integer", "dependent_value")},
 		{Name: "sys_table_rotation", Label: "Table Rotation", Columns: columnsOf(

@@ -27,6 +27,7 @@ type Table struct {
 	NoAuditDelete bool   // the no_audit_delete attribute
 	NoWebService  bool   // ws_access is false, so requests get 403
 	Rotated       bool   // listed in sys_table_rotation
+	Extended      bool   // listed there too, though its shards are only ever added to
 }
 
 type table struct {

@@ -65,6 +65,9 @@ func (c *call) list(t *table, limitByDefault int, w *renderer, finish func([]byt
 	if refusal != nil {
 		return refusal
 	}
+	if !s.usesIndex() && c.strike(ScanCancelled).Kind != "" {
+		return c.cancelled()
+	}
 	rows := s.first(offset + limit)
 	rows = rows[min(offset, len(rows)):]
 
