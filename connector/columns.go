@@ -74,18 +74,21 @@ func (s *stream) adopt(ctx context.Context, p *plan.Plan) error {
 }
 
 func (s *stream) storeShape(ctx context.Context) error {
-	now := shape{Number: 1, Columns: s.plan.Tracked}
+	now := shape{Number: 1, Columns: s.plan.Tracked, Transformed: s.plan.Transformed()}
 	for _, name := range now.Columns {
 		column, _ := s.plan.Table.Column(name)
 		now.Types = append(now.Types, column.Type)
 	}
 	if len(s.shapes) > 0 {
 		changed := changedColumns(s.shapes[0], now)
-		if len(changed) == 0 {
+		retake := now.Transformed != s.shapes[0].Transformed
+		if len(changed) == 0 && !retake {
 			return nil
 		}
+		// The ledger may hold hashes of values that are masked, which a reconcile replaces.
+		s.reconcile.owed = s.reconcile.owed || retake
 		now.Number = s.shapes[0].Number%255 + 1
-		if s.cursor.Published {
+		if s.cursor.Published && len(changed) > 0 {
 			s.status.Warn(fmt.Sprintf("the columns have changed (%.200s); older rows stay as they were published until `nowstream resync %s`",
 				strings.Join(changed, ", "), s.settings.Name))
 		}

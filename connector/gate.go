@@ -60,8 +60,12 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 		// The page was prefetched, so whatever dealt with the row since knows better.
 		return nil
 	}
-	entry := g.entryOf(row, old)
-	if known && g.read.pass != passResync && !g.differs(old, entry, row) {
+	format, err := g.formatFor(ctx, row)
+	if err != nil {
+		return err
+	}
+	entry := g.entryOf(format, row, old)
+	if known && g.read.pass != passResync && !g.differs(old, entry, format, row) {
 		g.refresh(id, old, entry)
 		return nil
 	}
@@ -74,7 +78,7 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 	}
 
 	action, keyInTopic := g.action(row, old, known), cmp.Or(old.Key, entry.Key)
-	unchanged := g.settings.ChangedOnly && known && !old.Deleted && !old.Unsent && sameValues(old.Hash, entry.Hash)
+	unchanged := g.settings.ChangedOnly && known && !old.Deleted && !old.Unsent && g.fingerprints.same(old.Hash, entry.Hash, format, row)
 	if g.read.pass != passResync && (unchanged || !g.settings.Publishes(action)) {
 		// An entry would make the backfill drop a row that it has still to insert.
 		if entry.Key = keyInTopic; known || !g.backfillPublishes() {
@@ -99,12 +103,12 @@ func (g *gate) row(ctx context.Context, row servicenow.Row) error {
 }
 
 // differs is the test for news. Newer is not the test: an undelete or an import takes time and count backwards.
-func (g *gate) differs(old, entry cursor.Entry, row servicenow.Row) bool {
+func (g *gate) differs(old, entry cursor.Entry, format *producer.Format, row servicenow.Row) bool {
 	neverRead := old.Unreadable && old.Time.IsZero() && old.Hash == 0
 	if old.Deleted || neverRead || !sameVersion(old, entry.Time, entry.Count) {
 		return true
 	}
-	changed := g.fingerprints.changed(old.Hash, entry.Hash, row)
+	changed := g.fingerprints.changed(old.Hash, entry.Hash, format, row)
 	g.columnVanished = g.columnVanished || changed && g.fingerprints.lacksColumn(row)
 	return changed
 }
@@ -200,19 +204,24 @@ func (g *gate) entry(id string) (cursor.Entry, bool) {
 	return g.ledger.Get(id)
 }
 
-func (g *gate) entryOf(row servicenow.Row, old cursor.Entry) cursor.Entry {
-	entry := cursor.Entry{Time: row.Time(), Count: row.ModCount()}
-	// A seed that needs no fingerprints lists only versions.
-	if g.read.pass != passSeed || g.fingerprints.always {
-		entry.Hash = g.fingerprints.of(row)
+// formatFor returns nil for a row that is withheld, so that none of its values reaches the ledger,
+// and for a seed that lists only versions, since it needs neither fingerprints nor keys.
+func (g *gate) formatFor(ctx context.Context, row servicenow.Row) (*producer.Format, error) {
+	if g.read.pass == passSeed && !g.fingerprints.always && g.keyedByID() {
+		return nil, nil
 	}
+	return g.plan.FormatFor(ctx, row)
+}
+
+func (g *gate) entryOf(format *producer.Format, row servicenow.Row, old cursor.Entry) cursor.Entry {
+	entry := cursor.Entry{Time: row.Time(), Count: row.ModCount(), Hash: g.fingerprints.of(format, row)}
 	entry.Kept = latest(entry.Time, old.Kept, g.read.audited[row.ID()])
 	if row.TimeHidden() {
 		entry.Kept = latest(entry.Kept, g.clock.Add(time.Second))
 	}
-	if g.cursor.FullLedger && !g.keyedByID() {
+	if g.cursor.FullLedger && !g.keyedByID() && format != nil {
 		// A row whose key cannot be made becomes a dead letter, which says why.
-		entry.Key, _ = g.plan.Format.Key(row)
+		entry.Key, _ = format.Key(row)
 	}
 	return entry
 }
@@ -252,13 +261,10 @@ func (g *gate) change(action, version string) producer.Change {
 }
 
 func (g *gate) version(entry cursor.Entry) string {
-	return outbox.Version(entry.Time, entry.Count, valueBits(entry.Hash))
+	return producer.Version(entry.Time, entry.Count, valueBits(entry.Hash))
 }
 
-func (g *gate) keyedByID() bool {
-	_, masked := g.settings.Mask["sys_id"]
-	return g.settings.KeyField == "sys_id" && !masked
-}
+func (g *gate) keyedByID() bool { return g.settings.KeyField == "sys_id" }
 
 // ledgerIsWhole reports whether every row that has been published has an entry.
 func (g *gate) ledgerIsWhole() bool {

@@ -77,7 +77,8 @@ func (v *survey) differ(page *servicenow.Page) (ids []string) {
 // valuesMayDiffer judges a listed row whose timestamp and count are those of its entry.
 func (v *survey) valuesMayDiffer(entry cursor.Entry, row servicenow.Row) bool {
 	if v.plan.Hashed {
-		return v.fingerprints.changed(entry.Hash, v.fingerprints.of(row), row)
+		// Whatever format the gate finds for the row, a wrong guess here costs only a read.
+		return v.fingerprints.changed(entry.Hash, v.fingerprints.of(v.plan.Format, row), v.plan.Format, row)
 	}
-	return v.fingerprints.countHidden(row)
+	return v.plan.Rows.CountField != "" && row.ModCount() < 0
 }

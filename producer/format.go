@@ -37,6 +37,10 @@ type Format struct {
 	headers    []header
 	displayed  []string
 	transforms *transform.Rows // nil without any
+	// names are the selection's fields. Of those, shown holds the ones that messages hold, by index.
+	names    []string
+	shown    map[int]source
+	computed []source
 
 	raw, avro    bool
 	deleteFormat string
@@ -59,12 +63,14 @@ func NewFormat(spec Spec) (*Format, error) {
 		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
 		headers:      l.headers(),
 		transforms:   l.transforms,
+		names:        spec.Selection.Fields,
 		raw:          s.Values == config.Raw,
 		avro:         s.Format == config.Avro,
 		deleteFormat: s.DeleteFormat,
 		subject:      spec.Topic + "-value",
 	}
 	f.displayed = l.displayed(f)
+	f.noteShown()
 	if s.Subject == config.SubjectTable {
 		f.subject = "sn_" + s.Table
 	}

@@ -91,11 +91,13 @@ func firstMessage(ctx context.Context, pager *servicenow.Pager, p *plan.Plan) (*
 
 // messageOf returns nil for a row that is withheld or skipped.
 func messageOf(ctx context.Context, p *plan.Plan, row servicenow.Row) (*kgo.Record, error) {
-	if withheld, err := p.Withholds(ctx, row); withheld || err != nil {
+	format, err := p.FormatFor(ctx, row)
+	if format == nil {
 		return nil, err
 	}
-	change := producer.Change{Action: config.Insert, Origin: outbox.Backfill, Version: outbox.Version(row.Time(), row.ModCount(), 0), At: time.Now()}
-	record, err := p.Format.Message(new(producer.Buffer), row, change)
+	buf := new(producer.Buffer)
+	version := producer.Version(row.Time(), row.ModCount(), p.Fingerprint(buf, format, row))
+	record, err := format.Message(buf, row, producer.Change{Action: config.Insert, Origin: outbox.Backfill, Version: version, At: time.Now()})
 	if err != nil {
 		return nil, fmt.Errorf("row %s would be a dead letter: %w", row.ID(), err)
 	}

@@ -4,9 +4,7 @@ package outbox
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -61,13 +59,13 @@ func (o *Outbox) Release() {
 
 // Row adds a row's message. It reports false for a row that is withheld, skipped or dead-lettered.
 func (o *Outbox) Row(ctx context.Context, p *plan.Plan, row servicenow.Row, change producer.Change) (sent bool, err error) {
-	withheld, err := p.Withholds(ctx, row)
+	format, err := p.FormatFor(ctx, row)
 	if err != nil {
 		return false, err
 	}
 	var message *kgo.Record
-	if !withheld {
-		message, err = p.Format.Message(&o.Buffer, row, change)
+	if format != nil {
+		message, err = format.Message(&o.Buffer, row, change)
 	}
 	switch {
 	case err != nil:
@@ -108,21 +106,4 @@ func (o *Outbox) Add(stream config.Stream, id, action string, messages ...*kgo.R
 func (o *Outbox) DeadLetter(stream config.Stream, id, action, reason string) {
 	o.Messages = append(o.Messages, producer.DeadLetter(o.deadLetters, stream.Name, stream.Table, id, reason))
 	o.Tally.NoteDeadLetter(id, action, reason)
-}
-
-// Version writes the header nowstream.version: the timestamp and the count of edits,
-// and a fingerprint where those two do not tell versions apart.
-func Version(stamp time.Time, count int, fingerprint uint64) string {
-	text := make([]byte, 0, 64)
-	if !stamp.IsZero() {
-		text = stamp.AppendFormat(text, time.RFC3339)
-	}
-	text = append(text, '/')
-	if count >= 0 {
-		text = strconv.AppendInt(text, int64(count), 10)
-	}
-	if fingerprint != 0 {
-		text = strconv.AppendUint(append(text, '/'), fingerprint, 16)
-	}
-	return string(text)
 }

@@ -58,6 +58,7 @@ type Plan struct {
 	Format   *producer.Format
 
 	planner  *Planner
+	tracked  []int              // the indexes of Tracked in Rows
 	dotWalks []discovery.Column // what the plan rests on beyond Table
 	subjects []discovery.Subject
 	revision atomic.Uint64 // of the catalog, when the plan was last found to hold
@@ -118,6 +119,9 @@ func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Pla
 	}
 	plan.subjects = plan.Table.Subjects()
 	r.selectRows(source, columns)
+	for _, name := range plan.Tracked {
+		plan.tracked = append(plan.tracked, plan.Rows.Index(name))
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.known)) {
 		if strings.Contains(name, ".") {
 			plan.dotWalks = append(plan.dotWalks, r.known[name])

@@ -12,6 +12,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -123,7 +124,18 @@ func (r *resolver) source(ctx context.Context) servicenow.Source {
 		r.fail("start", problem.Usagef("%s has no timestamp by which to tell the rows since then", r.Table.Name).
 			Remedyf("set timestamp_field, or remove start"))
 	}
+	r.refuseMasked(slices.Concat(source.IDFields, []string{source.TimeField, source.CountField}))
 	return source
+}
+
+// refuseMasked refuses a mask on a column that headers and cursors hold as it is.
+func (r *resolver) refuseMasked(names []string) {
+	for _, name := range names {
+		if transform.MaskOf(r.Stream.Transforms, name) != transform.Clear {
+			r.fail("mask", problem.Usagef("%s is part of a row's id or version, which headers and state topics hold in clear", name).
+				Remedyf("remove the mask; exclude_fields leaves it out of the value alone, and timestamp_field can name another column"))
+		}
+	}
 }
 
 func (p *Plan) exampleTimestamp() string {

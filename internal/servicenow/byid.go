@@ -119,14 +119,12 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 	if err != nil {
 		return nil, err
 	}
-	var cause error
 	for strike, needed := 0, strikes; strike < needed; strike++ {
 		if err := sleep(ctx, 50*time.Millisecond<<min(strike, 3)); err != nil {
 			return nil, err
 		}
-		var page *Page
-		if page, cause = p.readIDs(ctx, scan, []string{id}); !errors.Is(cause, transport.ErrBadReply) {
-			return page, cause
+		if page, err := p.readIDs(ctx, scan, []string{id}); !errors.Is(err, transport.ErrBadReply) {
+			return page, err
 		}
 		failures, err := p.readNeighbour(ctx, scan, id)
 		if err != nil {
@@ -136,7 +134,8 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 			needed = unsteadyStrikes
 		}
 	}
-	row := Unreadable{ID: id, ModCount: -1, Reason: "the instance cannot render this row: " + cause.Error()}
+	// The reason is published, and the instance's own words may quote a value that is masked.
+	row := Unreadable{ID: id, ModCount: -1, Reason: "the instance cannot render this row: read it by its sys_id with the Table API to see why"}
 	scan.Select = scan.Select.Versions()
 	if listing, err := p.readIDs(ctx, scan, []string{id}); err == nil {
 		defer listing.Release()

@@ -122,7 +122,7 @@ func (t *tables) publishAgain(ctx context.Context, p *plan.Plan, row servicenow.
 	key := xxhash.Sum64String(id)
 	_, known := b.versions[key]
 	switch {
-	case b.holds(id, version):
+	case b.holds(id, version), b.holds(id, formerVersion(p, row)):
 		t.Taken++
 		return nil
 	case b.dead[id], !known && t.settings.Limit > 0 && len(b.versions) >= t.settings.Limit:

@@ -240,7 +240,11 @@ func (t *tables) publishRecord(ctx context.Context, r *relation, row servicenow.
 	case r.kind == withAttachments:
 		t.Files = append(t.Files, newFile(row, parent))
 	default:
-		sent, err := t.out.Row(ctx, p, row, t.change(versionOf(p, row)))
+		version, err := p.Version(ctx, &t.out.Buffer, row)
+		if err != nil {
+			return err
+		}
+		sent, err := t.out.Row(ctx, p, row, t.change(version))
 		if !sent {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/nowstream/nowstream/internal/ranges"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/producer"
 )
 
 // mostQueued is the most rows that one page may add to the cursor, as parents or to be fetched.
@@ -183,7 +184,7 @@ func (t *tables) warnOfHidden(table string, page *servicenow.Page) {
 func (t *tables) queue(ctx context.Context, table string, rows []servicenow.Row) error {
 	var refs []ref
 	for _, row := range rows {
-		if t.checking() && !t.base().Hashed && t.readBack.holds(row.ID(), versionOf(t.base(), row)) {
+		if t.checking() && !t.base().NeedsFingerprint(row) && t.readBack.holds(row.ID(), producer.Version(row.Time(), row.ModCount(), 0)) {
 			t.Taken++
 		} else {
 			refs = append(refs, t.refTo(table, row))

@@ -7,9 +7,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/producer"
 )
 
 const (
@@ -92,8 +92,14 @@ func (t *tables) noteBorder(row servicenow.Row, version string) {
 
 func mark(id, version string) uint64 { return xxhash.Sum64String(id + "\x00" + version) }
 
-// versionOf gives the header nowstream.version.
-func versionOf(p *plan.Plan, row servicenow.Row) string {
+// onBorder reports whether an earlier run has published this version of the row.
+func (t *tables) onBorder(p *plan.Plan, row servicenow.Row, version string) bool {
+	return len(t.border) > 0 && (t.border[mark(row.ID(), version)] || t.border[mark(row.ID(), formerVersion(p, row))])
+}
+
+// formerVersion is a row's version as the first release marked it, so that its runs go on without repeats.
+// It hashes unmasked values, so it is only ever compared.
+func formerVersion(p *plan.Plan, row servicenow.Row) string {
 	var fingerprint uint64
 	if p.Hashed {
 		values := xxhash.New()
@@ -104,5 +110,5 @@ func versionOf(p *plan.Plan, row servicenow.Row) string {
 		}
 		fingerprint = values.Sum64()
 	}
-	return outbox.Version(row.Time(), row.ModCount(), fingerprint)
+	return producer.Version(row.Time(), row.ModCount(), fingerprint)
 }

@@ -175,8 +175,11 @@ func (t *tables) publish(ctx context.Context, rd *reader, row servicenow.Row) er
 	}
 	id := row.ID()
 	p := t.planFor(rd, id)
-	version := versionOf(p, row)
-	if len(t.border) > 0 && t.border[mark(id, version)] {
+	version, err := p.Version(ctx, &t.out.Buffer, row)
+	if err != nil {
+		return err
+	}
+	if t.onBorder(p, row, version) {
 		if !t.checking() {
 			t.at.Run.Unchanged++
 			t.noteBorder(row, version)

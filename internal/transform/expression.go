@@ -38,6 +38,7 @@ type expression struct {
 	nested  bool // a.b is member b of input a, where in a table it is the column a.b
 	bound   map[string]bool
 	inputs  []string
+	private map[string]bool // the inputs that are masked in messages
 	program *vm.Program
 }
 
@@ -181,7 +182,8 @@ func (m *machine) failure(e *expression, err error) error {
 	case located.Message == "memory budget exceeded":
 		return fmt.Errorf("%s made more than %d items or bytes", e.setting, maxMemory)
 	}
-	empty := slices.DeleteFunc(slices.Clone(e.inputs), func(name string) bool { return m.env[inputPrefix+name] != nil })
+	// Not even whether a masked value is empty may be told.
+	empty := slices.DeleteFunc(slices.Clone(e.inputs), func(name string) bool { return m.env[inputPrefix+name] != nil || e.private[name] })
 	if len(empty) > 0 {
 		return fmt.Errorf("%s failed%s; nil in this row: %s", e.setting, position(located), strings.Join(empty, ", "))
 	}

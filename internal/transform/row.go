@@ -32,6 +32,7 @@ type Rows struct {
 
 	rules
 	reads   map[*expression][]input
+	columns [][]int // those that each computed field reads
 	maskKey []byte
 }
 
@@ -75,6 +76,11 @@ func NewRows(t config.Transforms, lookup func(name string) (Column, bool)) (*Row
 		if MaskOf(t, r.names[i]) == Clear {
 			r.maskInputs(t, e)
 		}
+		var columns []int
+		for _, in := range r.reads[e] {
+			columns = append(columns, in.Index)
+		}
+		r.columns = append(r.columns, columns)
 		kind, err := r.compileField(e)
 		r.Computed, errs = append(r.Computed, schema.Field{Name: r.names[i], Kind: kind}), append(errs, err)
 	}
@@ -126,6 +132,9 @@ func (r *Rows) compileField(e *expression) (schema.Kind, error) {
 	}
 	return schema.Text, e.invalid(errors.New("gives a list or a map, which needs join() or toJSON() around it"))
 }
+
+// Reads returns the indexes of the columns that the i-th computed field reads.
+func (r *Rows) Reads(i int) []int { return r.columns[i] }
 
 // Apply reports whether skip_if holds, and otherwise leaves the computed fields in s. An error never holds a value.
 func (r *Rows) Apply(s *Scratch, row Row) (skip bool, err error) {

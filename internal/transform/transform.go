@@ -43,7 +43,16 @@ func parseRules(t config.Transforms, nested bool) (rules, error) {
 		e, err := parse("set."+name, t.Set[name], nested)
 		r.set, errs = append(r.set, e), append(errs, err)
 	}
-	return r, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return r, err
+	}
+	for _, e := range r.all() {
+		e.private = map[string]bool{}
+		for _, name := range e.inputs {
+			e.private[name] = MaskOf(t, name) != Clear
+		}
+	}
+	return r, nil
 }
 
 func (r rules) all() []*expression {

@@ -118,11 +118,12 @@ func (t *table) visitPage(ctx context.Context, page *servicenow.Page, visit func
 }
 
 func (t *table) sight(ctx context.Context, row servicenow.Row) (sighting, error) {
-	if withheld, err := t.Plan.Withholds(ctx, row); withheld || err != nil {
+	format, err := t.Plan.FormatFor(ctx, row)
+	if format == nil {
 		return sighting{state: skipped}, err
 	}
 	t.buffer.Reset()
-	message, err := t.Plan.Format.Message(&t.buffer, row, producer.Change{})
+	message, err := format.Message(&t.buffer, row, producer.Change{})
 	if err != nil {
 		return sighting{state: failed, failure: err.Error()}, nil
 	} else if message == nil {
