@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
@@ -69,8 +70,12 @@ func (p *partition) run(ctx context.Context) {
 			return
 		}
 		failures++
-		p.interrupted(err, t == nil && problem.NeedsPerson(err) || p.worker.once && failures >= onceAttempts, backoff(failures-1))
-		sleep(ctx, backoff(failures-1), nil)
+		final, delay := t == nil && problem.NeedsPerson(err), kafka.Jitter(backoff(failures-1)).Round(time.Millisecond)
+		if p.worker.once && failures >= onceAttempts {
+			final, err = true, kafka.Final(err)
+		}
+		p.interrupted(err, final, delay)
+		sleep(ctx, delay, nil)
 	}
 }
 
@@ -161,9 +166,13 @@ func (p *partition) slot(name string) *slot {
 
 func (p *partition) report() control.Report {
 	report := control.Report{Partition: p.id, Worker: p.worker.id, At: time.Now()}
-	now := p.worker.instance.Client.Now()
+	now, outage, board := p.worker.instance.Client.Now(), p.worker.cluster.Outage(), p.worker.board
 	for _, s := range p.all() {
-		report.Streams = append(report.Streams, s.status.Status(now))
+		stream := s.status.Status(now)
+		if own := outage.Affecting(stream.Topic, board.Offsets, board.Ledger); own != nil && stream.State == status.Running {
+			stream.Waiting = own.Error()
+		}
+		report.Streams = append(report.Streams, stream)
 	}
 	sortByName(report.Streams)
 	return report

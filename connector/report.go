@@ -82,19 +82,41 @@ func (w *worker) Worker() status.Worker {
 	}
 	partitions := w.owned()
 	w.mu.Lock()
-	if worker.Ready = w.ready; w.former != nil {
+	joined, dropped := w.ready, w.dropped
+	if w.former != nil {
 		partitions = w.former
 	}
 	w.mu.Unlock()
-	if worker.Ready {
-		worker.Members = w.group.Members()
+	if joined {
+		worker.Members, worker.Waiting = w.group.Members(), w.waiting()
+		worker.Ready = worker.Waiting == ""
 	}
 	for _, p := range partitions {
 		worker.Streams = append(worker.Streams, p.report().Streams...)
 	}
+	for _, p := range dropped {
+		for _, s := range p.report().Streams {
+			if s.State == status.Running {
+				s.State, s.Waiting = status.Unassigned, worker.Waiting
+			}
+			worker.Streams = append(worker.Streams, s)
+		}
+	}
 	worker.Streams = append(worker.Streams, w.schedules.statuses()...)
 	sortByName(worker.Streams)
 	return worker
+}
+
+// waiting says what keeps the whole worker from its work, or "".
+func (w *worker) waiting() string {
+	var causes []string
+	if err := w.group.Outside(); err != nil {
+		causes = append(causes, "outside the group of workers: "+err.Error())
+	}
+	if outage := w.cluster.Outage().Affecting(w.board.Offsets); outage != nil {
+		causes = append(causes, outage.Error())
+	}
+	return strings.Join(causes, "; ")
 }
 
 func (w *worker) Details(stream string) (status.Details, bool) {

@@ -46,6 +46,9 @@ type tenure struct {
 
 // takeOver fences whoever wrote the partition before, and only then reads what they left.
 func takeOver(ctx context.Context, w *worker, partition int32) (*tenure, error) {
+	if err := w.cluster.Stagger(ctx); err != nil {
+		return nil, err
+	}
 	// Fencing is not asked about ownership: without this, a worker that woke from a freeze would fence its successor.
 	if err := w.group.Confirm(ctx, partition); err != nil {
 		return nil, err

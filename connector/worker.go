@@ -51,7 +51,9 @@ type worker struct {
 	partitions map[int32]*partition
 	// former holds the partitions that were owned when the run ended, for a last look at their streams.
 	former []*partition
-	ready  bool
+	// dropped holds the partitions that were lost with the membership, so that their streams stay in view until the next.
+	dropped []*partition
+	ready   bool
 
 	running            atomic.Int64
 	committed, aborted atomic.Int64
@@ -78,7 +80,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer background.Wait()
 	defer cancel()
 
-	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked}
+	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked, Lost: w.lost}
 	if w.group, err = w.cluster.Join(w.config().Name, w.board.Offsets, w.id, handlers); err != nil {
 		return err
 	}
@@ -135,7 +137,7 @@ func (w *worker) keepInTouch(ctx context.Context) {
 			err = w.publishReports(ctx)
 		}
 		if err != nil && !failing && ctx.Err() == nil {
-			w.log.Warn("Kafka does not answer; trying again", "cause", err)
+			w.log.Warn("Kafka does not answer; trying again", "cause", kafka.Final(err))
 		}
 		failing = err != nil
 	}
@@ -199,7 +201,7 @@ func (w *worker) assigned(ctx context.Context, ids []int32) {
 	<-w.joined
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.ready = true
+	w.ready, w.dropped = true, nil
 	for _, id := range ids {
 		if w.partitions[id] == nil {
 			w.partitions[id] = startPartition(ctx, w, id)
@@ -209,7 +211,17 @@ func (w *worker) assigned(ctx context.Context, ids []int32) {
 }
 
 // revoked returns once the partitions' streams have stopped, so that their next owner finds them still.
-func (w *worker) revoked(ids []int32) {
+func (w *worker) revoked(ids []int32) { w.publishRelease(w.release(ids)) }
+
+// lost writes no status records, which could replace those of a new owner.
+func (w *worker) lost(ids []int32) {
+	released := w.release(ids)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.dropped = append(w.dropped, released...)
+}
+
+func (w *worker) release(ids []int32) []*partition {
 	var released []*partition
 	w.mu.Lock()
 	for _, id := range ids {
@@ -223,7 +235,7 @@ func (w *worker) revoked(ids []int32) {
 	for _, p := range released {
 		<-p.stopped
 	}
-	w.publishRelease(released)
+	return released
 }
 
 func (w *worker) leave() {

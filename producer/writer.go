@@ -33,6 +33,18 @@ var errWriterClosed = errors.New("the writer is closed")
 // the other records go to their own Partition.
 type Batch struct{ Messages, Ledger, Cursor []*kgo.Record }
 
+func (b Batch) topics() []string {
+	var topics []string
+	for _, records := range [][]*kgo.Record{b.Messages, b.Ledger, b.Cursor} {
+		for _, record := range records {
+			if !slices.Contains(topics, record.Topic) {
+				topics = append(topics, record.Topic)
+			}
+		}
+	}
+	return topics
+}
+
 // Writer is the one path to Kafka for the streams of a partition. It is not safe for concurrent use.
 type Writer struct {
 	cluster       *kafka.Cluster
@@ -84,6 +96,7 @@ func choosePartition(topic string) func(*kgo.Record, int) int {
 }
 
 func (w *Writer) fence(ctx context.Context) error {
+	defer w.cluster.Watch()()
 	err := kafka.Retry(ctx, func(ctx context.Context) error {
 		id, _, err := w.client.ProducerID(ctx)
 		if err == nil && id < 0 { // the client goes on without an id where brokers lack the request
@@ -108,7 +121,10 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 		return w.dead
 	}
 	if w.dead = ctx.Err(); w.dead == nil {
-		w.dead = w.commit(ctx, b)
+		topics := b.topics()
+		done := w.cluster.Watch(topics...)
+		w.dead = w.cluster.Blame(w.commit(ctx, b), topics...)
+		done()
 	}
 	if w.dead != nil {
 		w.client.Close() // so that nothing still buffered is sent later

@@ -25,7 +25,11 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 		Status  string `json:"status"`
 		Message string `json:"message"`
 	}
-	if !s.Backend.Worker().Ready {
+	worker := s.Backend.Worker()
+	if worker.Waiting != "" {
+		return reply(w, http.StatusInternalServerError, verdict{"unhealthy", "The worker waits for Kafka: " + worker.Waiting})
+	}
+	if !worker.Ready {
 		return reply(w, http.StatusServiceUnavailable, verdict{"starting", "The worker has not joined its group yet."})
 	}
 	if err := briefly(r.Context(), s.Board.Sync); err != nil {

@@ -39,20 +39,7 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	defer cancel()
 	b := brokers{c, cluster}
 
-	state, err := cluster.InspectState(ctx, c.cfg.Name)
-	for _, part := range problem.List(err) {
-		if problem.NeedsPerson(part) || !errors.Is(part, kafka.ErrNoState) {
-			c.fail("kafka", part)
-		}
-	}
-	if err == nil { // the stored layout tells whether partitions have been added
-		if board, err := control.Inspect(ctx, cluster, c.cfg.Name); !c.fail("kafka", err) {
-			c.checkCursors(board, streams)
-		}
-	}
-	if state.PolicyUnread {
-		c.add(Warning, "kafka", "it cannot be seen whether the state topics are compacted", "grant this principal DescribeConfigs on "+state.Offsets+" and "+state.Ledger)
-	}
+	state := kafka.StateOf(c.cfg.Name)
 	topics := []string{state.Offsets, state.Ledger, state.DeadLetters}
 	for _, s := range streams {
 		topics = append(topics, s.TopicName(c.cfg.ServiceNow.InstanceName))
@@ -60,12 +47,56 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	for _, s := range c.activeShares() {
 		topics = append(topics, share.AllTopics(c.cfg, s)...)
 	}
-	c.fail("kafka", b.checkTopics(ctx, slices.Compact(slices.Sorted(slices.Values(topics))), state))
-	b.checkCompactedKeys(ctx, streams)
-	c.fail("kafka", b.checkGroup(ctx))
-	if c.cfg.Kafka.Delivery == config.ExactlyOnce {
-		c.fail("kafka", b.checkTransactions(ctx, max(int(state.Partitions), c.cfg.Kafka.StatePartitions, 1)))
+	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
+	if outage := cluster.Diagnose(ctx, topics...); outage != nil {
+		c.fail("kafka", kafka.Final(outage))
+		return // every other question would wait for it
 	}
+	c.fail("kafka", cluster.FailFast(ctx, topics, func(ctx context.Context) error {
+		state := b.checkState(ctx, streams)
+		b.failed(ctx, b.checkTopics(ctx, topics, state))
+		b.failed(ctx, b.checkReplication(ctx, topics))
+		b.checkCompactedKeys(ctx, streams)
+		b.failed(ctx, b.checkGroup(ctx))
+		if c.cfg.Kafka.Delivery == config.ExactlyOnce {
+			b.failed(ctx, b.checkTransactions(ctx, max(int(state.Partitions), c.cfg.Kafka.StatePartitions, 1)))
+		}
+		return ctx.Err()
+	}))
+}
+
+// failed reports each part of err with its remedy, unless an outage has cut the check short and is the cause.
+func (b brokers) failed(ctx context.Context, err error) bool {
+	for _, part := range problem.List(err) {
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			b.fail("kafka", kafka.Final(part))
+		}
+	}
+	return err != nil
+}
+
+func (b brokers) checkState(ctx context.Context, streams []*stream) kafka.State {
+	state, err := b.cluster.InspectState(ctx, b.cfg.Name)
+	for _, part := range problem.List(err) {
+		if problem.NeedsPerson(part) || !errors.Is(part, kafka.ErrNoState) {
+			b.failed(ctx, part)
+		}
+	}
+	if err == nil { // the stored layout tells whether partitions have been added
+		if board, err := control.Inspect(ctx, b.cluster, b.cfg.Name); !b.failed(ctx, err) {
+			b.checkCursors(board, streams)
+		}
+	}
+	if state.PolicyUnread {
+		b.add(Warning, "kafka", "it cannot be seen whether the state topics are compacted", "grant this principal DescribeConfigs on "+state.Offsets+" and "+state.Ledger)
+	}
+	return state
+}
+
+func (b brokers) checkReplication(ctx context.Context, topics []string) error {
+	thin, err := b.cluster.ThinReplication(ctx, topics...)
+	b.report(Warning, "kafka", errors.Join(thin...))
+	return err
 }
 
 // checkCursors finds the streams that would refuse their stored cursor.
@@ -89,7 +120,18 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
-	reply, err := request.RequestWith(ctx, client)
+	var reply *kmsg.MetadataResponse
+	err = kafka.Retry(ctx, func(ctx context.Context) (err error) {
+		if reply, err = request.RequestWith(ctx, client); err != nil {
+			return err
+		}
+		for _, topic := range reply.Topics {
+			if err := kerr.ErrorForCode(topic.ErrorCode); kerr.IsRetriable(err) && !kafka.IsAny(err, kerr.UnknownTopicOrPartition) {
+				return fmt.Errorf("%s: %w", *topic.Topic, err)
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return kafka.Explain(err, "describe the topics")
 	}
@@ -103,13 +145,13 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 		case absent:
 			missing = append(missing, name)
 		case err != nil:
-			b.fail("kafka", kafka.Explain(err, "describe topic "+name))
+			b.failed(ctx, kafka.Explain(err, "describe topic "+name))
 		default:
 			b.checkRights(name, kadm.DecodeACLOperations(topic.AuthorizedOperations), isState)
 		}
 	}
 	if !b.cfg.Kafka.CreateTopics {
-		each(missing, batchSize, func(topic string) { b.fail("kafka", b.cluster.EnsureTopic(ctx, topic)) }) // it only looks
+		each(missing, batchSize, func(topic string) { b.failed(ctx, b.cluster.EnsureTopic(ctx, topic)) }) // it only looks
 		return nil
 	}
 	return errors.Join(
@@ -131,24 +173,17 @@ func (b brokers) checkRights(topic string, allowed []kadm.ACLOperation, isState 
 
 // checkCreation has the brokers validate the creation of topics without carrying it out.
 func (b brokers) checkCreation(ctx context.Context, kind string, topics []string, partitions int, settings map[string]string) error {
-	const topicsPerRequest = 100
-	values := map[string]*string{}
-	for name, value := range settings {
-		values[name] = &value
+	refusals, err := b.cluster.ValidateCreation(ctx, partitions, settings, topics...)
+	if err != nil {
+		return err
 	}
 	var valid []string
-	for chunk := range slices.Chunk(topics, topicsPerRequest) {
-		results, err := b.cluster.Admin().ValidateCreateTopics(ctx, int32(partitions), int16(b.cfg.Kafka.ReplicationFactor), values, chunk...)
-		if err != nil {
-			return kafka.Explain(err, "validate the creation of topics")
-		}
-		for _, result := range results.Sorted() {
-			if kafka.IsAny(result.Err, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed) {
-				b.add(Problem, "kafka", "topic "+result.Topic+" does not exist, and this principal may not create it",
-					"grant it Create on the topic, or have the topic made beforehand (see docs/kafka-admin.md)")
-			} else if !b.fail("kafka", kafka.Explain(result.Err, "create topic "+result.Topic)) {
-				valid = append(valid, result.Topic)
-			}
+	for _, topic := range slices.Sorted(slices.Values(topics)) {
+		if kafka.IsAny(refusals[topic], kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed) {
+			b.add(Problem, "kafka", "topic "+topic+" does not exist, and this principal may not create it",
+				"grant it Create on the topic, or have the topic made beforehand (see docs/kafka-admin.md)")
+		} else if !b.failed(ctx, kafka.Explain(refusals[topic], "create topic "+topic)) {
+			valid = append(valid, topic)
 		}
 	}
 	if len(valid) > 0 {
@@ -170,25 +205,32 @@ func (b brokers) checkCompactedKeys(ctx context.Context, streams []*stream) {
 	}
 }
 
+// checkGroup waits for the coordinator, which a new cluster elects only once it is asked for one.
 func (b brokers) checkGroup(ctx context.Context) error {
-	doing := "describe group " + b.cfg.Name
-	groups, err := b.cluster.Admin().DescribeGroups(kadm.WithAuthorizedOps(ctx), b.cfg.Name)
-	group := groups[b.cfg.Name]
-	switch {
-	case err != nil:
-		return kafka.Explain(err, doing)
-	case kafka.IsAny(group.Err, kerr.GroupIDNotFound):
-		return nil
-	case group.Err == nil && len(group.AuthorizedOperations) > 0 && !slices.Contains(group.AuthorizedOperations, kadm.OpRead):
-		return kafka.Explain(kerr.GroupAuthorizationFailed, doing)
-	}
-	return kafka.Explain(group.Err, doing)
+	err := kafka.Retry(ctx, func(ctx context.Context) error {
+		groups, err := b.cluster.Admin().DescribeGroups(kadm.WithAuthorizedOps(ctx), b.cfg.Name)
+		group := groups[b.cfg.Name]
+		switch {
+		case err != nil:
+			return err
+		case kafka.IsAny(group.Err, kerr.GroupIDNotFound):
+			return nil
+		case group.Err == nil && len(group.AuthorizedOperations) > 0 && !slices.Contains(group.AuthorizedOperations, kadm.OpRead):
+			return kerr.GroupAuthorizationFailed
+		}
+		return group.Err
+	})
+	return kafka.Explain(err, "describe group "+b.cfg.Name)
 }
 
 // checkTransactions only looks for the coordinators: taking a producer id would fence a running worker.
 func (b brokers) checkTransactions(ctx context.Context, partitions int) error {
 	const fallBack = "set kafka.delivery: at_least_once"
-	versions, err := b.cluster.Admin().ApiVersions(ctx)
+	var versions kadm.BrokersApiVersions
+	err := kafka.Retry(ctx, func(ctx context.Context) (err error) {
+		versions, err = b.cluster.Admin().ApiVersions(ctx)
+		return err
+	})
 	if err != nil {
 		return kafka.Explain(err, "list the brokers' APIs")
 	}
@@ -212,7 +254,7 @@ func (b brokers) checkTransactions(ctx context.Context, partitions int) error {
 		}
 		return nil
 	})
-	if err != nil && !problem.NeedsPerson(err) {
+	if kafka.IsAny(err, kerr.CoordinatorNotAvailable) {
 		return problem.Stopf("%w", err).
 			Remedyf("have transactions enabled, with transaction.state.log.replication.factor no higher than the number of brokers, or " + fallBack)
 	}

@@ -3,6 +3,7 @@ package check_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,6 +32,29 @@ func TestStateTopicsMustBeCompacted(t *testing.T) {
 		plantest.Must(cluster.Admin().CreateTopics(t.Context(), 2, 1, nil, "nowstream.offsets", "nowstream.ledger"))
 		_, text := examine(t, w, incident)
 		plantest.WantText(t, text, "state topic nowstream.offsets has cleanup.policy=delete", "state topic nowstream.ledger", "kafka-configs.sh", "2 problems")
+	})
+}
+
+func TestTheFirstCheckOnANewCluster(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		electing := w.Broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Group: "nowstream", Err: kerr.CoordinatorNotAvailable, Count: -1})
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, "COORDINATOR_NOT_AVAILABLE", "offsets.topic.replication.factor", "1 problem,")
+		time.AfterFunc(8*time.Second, electing.Remove)
+		if report, text := examine(t, w, incident); len(troubles(report)) > 0 {
+			t.Error(text)
+		}
+	})
+}
+
+func TestThinReplicationIsAWarning(t *testing.T) {
+	plantest.RunWith(t, sandbox.Options{Broker: sandbox.BrokerOptions{Nodes: 3}}, func(t *testing.T, w *world) {
+		cluster := connect(t, w)
+		defer cluster.Close()
+		plantest.Must(cluster.EnsureState(t.Context(), "nowstream"))
+		plantest.Must(cluster.Admin().CreateTopics(t.Context(), 2, 1, nil, "servicenow.incident"))
+		_, text := examine(t, w, incident)
+		plantest.WantText(t, text, "fewer than 3 replicas", "servicenow.incident (1)", "0 problems, 1 warning")
 	})
 }
 

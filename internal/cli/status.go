@@ -2,12 +2,15 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -24,10 +27,30 @@ The counts begin when a stream's present worker took it over.`,
 			return a.withDeployment(cmd.Context(), func(d *deployment) error {
 				a.noteIfNew(d)
 				streams := d.statuses()
+				a.noteOutage(cmd.Context(), d, streams)
 				return a.report(streams, func(w io.Writer) error { return writeStatuses(w, streams) })
 			})
 		},
 	})
+}
+
+// noteOutage asks the brokers themselves, since a worker that cannot write to Kafka cannot say so there.
+func (a *app) noteOutage(ctx context.Context, d *deployment, streams []status.Stream) {
+	state := kafka.StateOf(d.cfg.Name)
+	topics := []string{state.Offsets, state.Ledger}
+	for _, s := range streams {
+		topics = append(topics, s.Topic)
+	}
+	outage := d.cluster.Diagnose(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))...)
+	if outage == nil {
+		return
+	}
+	a.notef("warning: %s", kafka.Final(outage))
+	for i, s := range streams {
+		if own := outage.Affecting(s.Topic, state.Offsets, state.Ledger); own != nil && (s.State == status.Running || s.State == status.Unassigned) {
+			streams[i].Waiting = own.Error()
+		}
+	}
 }
 
 func (a *app) noteIfNew(d *deployment) {

@@ -37,8 +37,9 @@ type Board struct {
 	cluster *kafka.Cluster
 	kafka.State
 
+	follower *kafka.Follower
+
 	mu      sync.Mutex
-	next    map[int32]int64
 	records map[Kind]map[string]entry
 }
 
@@ -50,7 +51,9 @@ type entry struct {
 
 // NewBoard returns an empty board. Sync fills it.
 func NewBoard(cluster *kafka.Cluster, state kafka.State) *Board {
-	return &Board{cluster: cluster, State: state, next: map[int32]int64{}, records: map[Kind]map[string]entry{}}
+	b := &Board{cluster: cluster, State: state, records: map[Kind]map[string]entry{}}
+	b.follower = cluster.Follow(state.Offsets, state.Partitions, b.apply)
+	return b
 }
 
 // Partition returns the partition of both state topics that a stream or share belongs to.
@@ -66,41 +69,18 @@ func (b *Board) Sync(ctx context.Context) error {
 	for i := range partitions {
 		partitions[i] = int32(i)
 	}
-	return b.replay(ctx, partitions, kafka.Stable)
+	return b.follower.CatchUp(ctx, partitions, kafka.Stable)
 }
 
 // Settle reads one partition to its very end. An owner calls it after fencing, since the newest cursor
 // may lie behind someone else's open transaction.
 func (b *Board) Settle(ctx context.Context, partition int32) error {
-	return b.replay(ctx, []int32{partition}, kafka.Latest)
-}
-
-// replay holds no lock while it waits. Replays that overlap each read in order, and the first to see a record applies it.
-func (b *Board) replay(ctx context.Context, partitions []int32, until kafka.Horizon) error {
-	next := make(map[int32]int64, len(partitions))
-	b.mu.Lock()
-	for _, partition := range partitions {
-		next[partition] = b.next[partition]
-	}
-	b.mu.Unlock()
-	if err := b.cluster.Replay(ctx, b.Offsets, next, until, b.apply); err != nil {
-		return fmt.Errorf("read %s: %w", b.Offsets, err)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for partition, offset := range next {
-		b.next[partition] = max(b.next[partition], offset)
-	}
-	return nil
+	return b.follower.CatchUp(ctx, []int32{partition}, kafka.Latest)
 }
 
 func (b *Board) apply(record *kgo.Record) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if record.Offset < b.next[record.Partition] {
-		return nil
-	}
-	b.next[record.Partition] = record.Offset + 1
 	prefix, name, _ := strings.Cut(string(record.Key), "/")
 	kind := Kind(prefix)
 	if record.Value == nil {

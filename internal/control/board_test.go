@@ -40,10 +40,6 @@ func boardOf(t *testing.T, lines ...string) *Board {
 
 func TestRequestsWaitInTheOrderOfWriting(t *testing.T) {
 	b := boardOf(t, `request/incident/Z {"format":1,"action":"reset"}`, records[1], records[0], "request/incident/B", `request/incident/C {"format":2,"action":"reset"}`)
-	// A replay that overlaps another brings a record again.
-	if err := b.apply(&kgo.Record{Key: []byte("request/incident/B"), Value: []byte("{}"), Offset: 1}); err != nil {
-		t.Fatal(err)
-	}
 	var got []string
 	for _, request := range b.Requests()["incident"] {
 		got = append(got, request.ID+" "+string(request.Action))

@@ -16,6 +16,11 @@ type layout struct {
 
 // Open returns the board of the connector with the given name, and creates its state topics if they are missing.
 func Open(ctx context.Context, cluster *kafka.Cluster, name string) (*Board, error) {
+	b, err := open(ctx, cluster, name)
+	return b, kafka.Final(err)
+}
+
+func open(ctx context.Context, cluster *kafka.Cluster, name string) (*Board, error) {
 	state, err := cluster.EnsureState(ctx, name)
 	if err != nil {
 		return nil, err
@@ -28,12 +33,16 @@ func Open(ctx context.Context, cluster *kafka.Cluster, name string) (*Board, err
 }
 
 // Inspect is Open for readers. It writes nothing, and returns kafka.ErrNoState if the topics are missing.
-func Inspect(ctx context.Context, cluster *kafka.Cluster, name string) (*Board, error) {
-	state, err := cluster.InspectState(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return load(ctx, cluster, state)
+// It does not wait out an outage.
+func Inspect(ctx context.Context, cluster *kafka.Cluster, name string) (b *Board, err error) {
+	err = cluster.FailFast(ctx, []string{kafka.StateOf(name).Offsets}, func(ctx context.Context) error {
+		state, err := cluster.InspectState(ctx, name)
+		if err == nil {
+			b, err = load(ctx, cluster, state)
+		}
+		return err
+	})
+	return b, err
 }
 
 func load(ctx context.Context, cluster *kafka.Cluster, state kafka.State) (*Board, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -41,6 +42,11 @@ type Cluster struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	topics topicCache
+	health health
+	logins loginPacer
+	// life ends at Close, and with it the diagnoses and the Followers' consumers.
+	life context.Context
+	end  context.CancelFunc
 
 	decompressor kgo.Decompressor
 }
@@ -48,7 +54,8 @@ type Cluster struct {
 // Connect proves that the brokers answer, or returns one Problem that says why they do not.
 func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, error) {
 	c := &Cluster{cfg: cfg, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), topics: newTopicCache()}
-	login, err := loginOptions(ctx, cfg, opts.Dial)
+	c.health.addresses, c.health.suspects = map[int32]string{}, map[string]bool{}
+	login, err := loginOptions(ctx, cfg, c.logins.paced(opts.Dial))
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +64,7 @@ func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, err
 		kgo.ClientID("nowstream"),
 		kgo.WithLogger(debugLogger{c.log}),
 		kgo.DisableClientMetrics(),
+		kgo.WithHooks(&c.logins),
 		kgo.UnknownTopicRetries(12),                // brokers learn of a new topic one by one, and the default of 4 can be over first
 		kgo.MetadataMinAge(250 * time.Millisecond), // the default of 5 s stalls writes after each change of leader
 	})
@@ -73,6 +81,7 @@ func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, err
 	if err != nil {
 		return nil, badBrokers(err)
 	}
+	c.life, c.end = context.WithCancel(context.Background())
 	c.admin, c.decompressor = kadm.NewClient(c.client), kgo.DefaultDecompressor()
 	if err := c.probe(ctx); err != nil {
 		c.Close()
@@ -82,7 +91,10 @@ func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, err
 }
 
 // Close ends the Cluster's own connections. Groups and clients made from it are closed by their owners.
-func (c *Cluster) Close() { c.client.Close() }
+func (c *Cluster) Close() {
+	c.end()
+	c.client.Close()
+}
 
 // Config returns the settings that Connect was given.
 func (c *Cluster) Config() config.Kafka { return c.cfg }
@@ -99,18 +111,32 @@ func (c *Cluster) Admin() *kadm.Client { return c.admin }
 
 // ID returns the cluster's id.
 func (c *Cluster) ID(ctx context.Context) (string, error) {
-	metadata, err := c.admin.BrokerMetadata(ctx)
-	if err != nil {
-		return "", Explain(err, "read the Kafka cluster's id")
-	}
-	return metadata.Cluster, nil
+	var metadata kadm.Metadata
+	err := Retry(ctx, func(ctx context.Context) (err error) {
+		metadata, err = c.admin.BrokerMetadata(ctx)
+		return err
+	})
+	return metadata.Cluster, Explain(err, "read the Kafka cluster's id")
 }
 
 // Put writes control records outside any transaction, each to its own Partition, and awaits them.
 // After an error, some of them may still arrive.
 func (c *Cluster) Put(ctx context.Context, records ...*kgo.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	defer c.Watch(records[0].Topic)()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	err := c.put(ctx, records)
+	// The client retries all else itself. It fails a record for a refused login, before anything is sent.
+	for attempt := 0; IsAny(err, kerr.SaslAuthenticationFailed) && pause(ctx, attempt) == nil; attempt++ {
+		err = c.put(ctx, records)
+	}
+	return c.Blame(err, records[0].Topic)
+}
+
+func (c *Cluster) put(ctx context.Context, records []*kgo.Record) error {
 	results := make(chan error, len(records))
 	for _, record := range records {
 		// A copy, since the client may hold the record for longer than the caller waits.
@@ -147,7 +173,7 @@ func (l debugLogger) Log(_ kgo.LogLevel, msg string, keyvals ...any) {
 
 // pause sleeps between attempts: briefly at first, and never so long as to delay a recovery.
 func pause(ctx context.Context, attempt int) error {
-	return sleep(ctx, 5*time.Millisecond<<min(attempt, 6))
+	return sleep(ctx, Jitter(5*time.Millisecond<<min(attempt, 6)))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

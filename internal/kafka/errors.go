@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +17,10 @@ import (
 const (
 	seeAdminPage = "(see docs/kafka-admin.md)"
 	checkLogin   = "check kafka.sasl: the mechanism and its credentials"
+
+	awaitElection    = "start the brokers that are down, and try again once leaders are elected"
+	checkControllers = "check that a majority of the controllers is running, and that the brokers are not overloaded"
+	checkInSync      = "start the brokers that are down, and check that the topic has at least min.insync.replicas replicas"
 )
 
 // remedies holds the answers of a broker that no retry changes.
@@ -23,7 +29,6 @@ var remedies = map[*kerr.Error]string{
 	kerr.GroupAuthorizationFailed:           "grant this principal Read on the group " + seeAdminPage,
 	kerr.TransactionalIDAuthorizationFailed: "grant this principal Write on the transactional id " + seeAdminPage + ", or set kafka.delivery: at_least_once",
 	kerr.ClusterAuthorizationFailed:         "grant this principal Write on its topics and, before Kafka 2.8, IdempotentWrite on the cluster " + seeAdminPage,
-	kerr.SaslAuthenticationFailed:           checkLogin,
 	kerr.UnsupportedSaslMechanism:           "set kafka.sasl.mechanism to one that this listener offers",
 	kerr.IllegalSaslState:                   "remove kafka.sasl, or name a listener that expects SASL in kafka.brokers",
 	kerr.InvalidTopicException:              "use a topic name of at most 249 letters, digits, dots, hyphens and underscores",
@@ -39,6 +44,45 @@ var remedies = map[*kerr.Error]string{
 	kerr.InconsistentGroupProtocol:          "another application uses this group; choose another name",
 	kerr.GroupMaxSizeReached:                "run fewer workers, or have the brokers' group.max.size raised",
 	kerr.FencedInstanceID:                   "another process took this worker_id; give each worker its own",
+}
+
+// lastingRemedies holds the answers that are retried, with what to do if they last.
+var lastingRemedies = map[*kerr.Error]string{
+	kerr.SaslAuthenticationFailed:     checkLogin + ", and any limit that the cluster has on new connections",
+	kerr.CoordinatorNotAvailable:      "start the brokers that are down; a new cluster needs as many as its offsets.topic.replication.factor and transaction.state.log.replication.factor",
+	kerr.CoordinatorLoadInProgress:    "try again once the brokers have finished starting",
+	kerr.NotCoordinator:               awaitElection,
+	kerr.NotController:                checkControllers,
+	kerr.RequestTimedOut:              checkControllers,
+	kerr.LeaderNotAvailable:           awaitElection,
+	kerr.NotLeaderForPartition:        awaitElection,
+	kerr.OffsetNotAvailable:           awaitElection,
+	kerr.NotEnoughReplicas:            checkInSync,
+	kerr.NotEnoughReplicasAfterAppend: checkInSync,
+	kerr.KafkaStorageError:            "have the disks of the partition's leader checked",
+	kerr.CorruptMessage:               "have the disks of the partition's leader checked",
+	kerr.ThrottlingQuotaExceeded:      "try again later, or have this principal's controller_mutation_rate raised",
+	kerr.UnknownTopicOrPartition:      "create the topic, or set kafka.create_topics: true",
+	kerr.UnknownTopicID:               "the topic was deleted while in use; restart the workers",
+	kerr.ConcurrentTransactions:       "try again once the open transaction has timed out, within a minute",
+	kerr.UnsupportedVersion:           "use Kafka 2.4 or later, or a broker that speaks its requests",
+}
+
+// Final gives each failure in err a remedy, for a caller that will not try again. Nil stays nil.
+func Final(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || problem.NeedsPerson(err) || errors.Is(err, ErrNoState) {
+		return err
+	}
+	if outage, ok := errors.AsType[*Outage](err); ok {
+		return problem.Stopf("%w", err).Remedyf("%s", outage.remedy)
+	}
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return problem.Stopf("%w", brief{err, code}).Remedyf("%s", cmp.Or(lastingRemedies[code], "look for "+code.Message+" in the brokers' logs, which give the reason"))
+	}
+	if errors.Is(err, errNothingSent) {
+		return problem.Stopf("%w", err).Remedyf("try again; if compaction has removed the log's last offsets, it is readable after the next write to that partition")
+	}
+	return problem.Stopf("%w", err).Remedyf("check that the brokers are running, and that this host can reach the addresses that they advertise")
 }
 
 // Explain says what was being done when err happened, and makes it a Problem if it needs a person. Nil stays nil.
@@ -64,9 +108,10 @@ func (b brief) Error() string {
 
 func (b brief) Unwrap() error { return b.error }
 
-// passing reports whether the same request may succeed in a moment.
+// passing reports whether the same request may succeed in a moment. That includes a refused login,
+// since Connect has seen it work.
 func passing(err error) bool {
-	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.ConcurrentTransactions {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.ConcurrentTransactions && code != kerr.SaslAuthenticationFailed {
 		return false
 	}
 	return !problem.NeedsPerson(err) && !errors.Is(err, kgo.ErrClientClosed)

@@ -14,8 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/nowstream/nowstream/internal/problem"
 )
 
 const (
@@ -32,8 +30,9 @@ var ErrNotOwner = errors.New("this worker no longer owns the partition")
 // Handlers are told of changes of ownership, one call at a time. They must not call Leave.
 type Handlers struct {
 	// Assigned gets the partitions gained. It is called after every rebalance, even with none.
-	// Revoked gets those given up or lost, and returns once their work has stopped.
-	Assigned, Revoked func(partitions []int32)
+	// Revoked gets those given up, and returns once their work has stopped.
+	// Lost is Revoked for a member that has dropped out of the group, so that they may have other owners already.
+	Assigned, Revoked, Lost func(partitions []int32)
 }
 
 // Group is a worker's membership of the consumer group that shares out partitions. It reads and commits nothing.
@@ -41,21 +40,29 @@ type Group struct {
 	cluster               *Cluster
 	client                *kgo.Client
 	name, topic, instance string
+	workerID              string
 	handlers              Handlers
+	life                  context.Context // ends at Leave
+	end                   context.CancelFunc
 	failed                chan error
 	members               atomic.Int32
 	left                  atomic.Bool
 
-	mu     sync.Mutex
-	member string // the member id under which owned was assigned
-	owned  []int32
+	mu      sync.Mutex
+	member  string // the member id under which owned was assigned
+	owned   []int32
+	outside error // why this worker is no member, or nil
 }
 
 // Join enters the group as a static member, so that a restart under the same workerID resumes at once.
 // It returns without waiting for the first assignment.
 func (c *Cluster) Join(name, topic, workerID string, h Handlers) (*Group, error) {
 	g := &Group{cluster: c, name: name, topic: topic, instance: instanceID(workerID), handlers: h, failed: make(chan error, 1)}
-	revoked := func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { g.revoke(lost[topic]) }
+	g.workerID, g.outside = workerID, fmt.Errorf("group %s has not admitted this worker yet", name)
+	g.life, g.end = context.WithCancel(c.life)
+	tell := func(handler func([]int32)) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, _ *kgo.Client, gone map[string][]int32) { g.revoke(gone[topic], handler) }
+	}
 	client, err := c.NewClient(
 		kgo.ConsumerGroup(name),
 		kgo.InstanceID(g.instance),
@@ -64,8 +71,8 @@ func (c *Cluster) Join(name, topic, workerID string, h Handlers) (*Group, error)
 		kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(g.assign),
-		kgo.OnPartitionsRevoked(revoked),
-		kgo.OnPartitionsLost(revoked),
+		kgo.OnPartitionsRevoked(tell(h.Revoked)),
+		kgo.OnPartitionsLost(tell(h.Lost)),
 		// With no offsets to start from, nothing is fetched.
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil
@@ -73,10 +80,12 @@ func (c *Cluster) Join(name, topic, workerID string, h Handlers) (*Group, error)
 		kgo.WithHooks(groupHook{g}),
 	)
 	if err != nil {
+		g.end()
 		return nil, fmt.Errorf("join group %s: %w", name, err)
 	}
 	g.client = client
 	client.AddConsumeTopics(topic) // starts the join, now that the callbacks can use g.client
+	go g.audit()
 	return g, nil
 }
 
@@ -97,19 +106,21 @@ func (g *Group) assign(ctx context.Context, client *kgo.Client, added map[string
 	g.mu.Unlock()
 	if rejoined {
 		// The session lapsed, so what seems to have stayed may have had another owner meanwhile.
-		g.revoke(kept)
+		g.revoke(kept, g.handlers.Lost)
 		gained = append(gained, kept...)
 	}
 	slices.Sort(gained)
-	g.countMembers(ctx)
+	if group, err := g.describe(ctx); err == nil {
+		g.members.Store(int32(len(group.Members)))
+	}
 
 	g.mu.Lock()
-	g.member, g.owned = member, append(g.owned, gained...)
+	g.member, g.owned, g.outside = member, append(g.owned, gained...), nil
 	g.mu.Unlock()
 	g.handlers.Assigned(gained)
 }
 
-func (g *Group) revoke(partitions []int32) {
+func (g *Group) revoke(partitions []int32, handler func([]int32)) {
 	var lost []int32
 	g.mu.Lock()
 	g.owned = slices.DeleteFunc(g.owned, func(p int32) bool {
@@ -121,18 +132,15 @@ func (g *Group) revoke(partitions []int32) {
 	g.mu.Unlock()
 	if len(lost) > 0 {
 		slices.Sort(lost)
-		g.handlers.Revoked(lost)
+		handler(lost)
 	}
 }
 
-func (g *Group) countMembers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
-	defer cancel()
-	req := kmsg.NewPtrDescribeGroupsRequest()
-	req.Groups = []string{g.name}
-	if resp, err := req.RequestWith(ctx, g.cluster.client); err == nil && len(resp.Groups) == 1 && resp.Groups[0].ErrorCode == 0 {
-		g.members.Store(int32(len(resp.Groups[0].Members)))
-	}
+// Outside says why this worker is not in the group, and is nil while it is.
+func (g *Group) Outside() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.outside
 }
 
 // Members returns the number of workers in the group at its last rebalance.
@@ -141,27 +149,10 @@ func (g *Group) Members() int { return int(g.members.Load()) }
 // Failed delivers a Problem if the membership ends for good, after the partitions have been revoked.
 func (g *Group) Failed() <-chan error { return g.failed }
 
-type groupHook struct{ *Group }
-
-func (g groupHook) OnGroupManageError(err error) {
-	err = Explain(err, "take part in group "+g.name)
-	if !problem.NeedsPerson(err) {
-		g.cluster.log.Warn("lost touch with the group of workers; joining again", "error", err)
-		return
-	}
-	// Joining again would take the worker id back from its new holder. A context that is done does not wait.
-	done, cancel := context.WithCancel(context.Background())
-	cancel()
-	_ = g.client.LeaveGroupContext(done)
-	select {
-	case g.failed <- err:
-	default:
-	}
-}
-
 // Confirm asks the coordinator whether this member still owns a partition, and returns ErrNotOwner if it does not.
 // A cooperative rebalance moves nothing that a live member has not revoked, so one in progress is no obstacle.
 func (g *Group) Confirm(ctx context.Context, partition int32) error {
+	defer g.cluster.Watch(g.topic)()
 	err := Retry(ctx, func(ctx context.Context) error {
 		req := kmsg.NewPtrHeartbeatRequest()
 		req.Group, req.InstanceID = g.name, &g.instance
@@ -201,6 +192,7 @@ func (g *Group) Leave() {
 	if g.left.Swap(true) {
 		return
 	}
+	g.end()
 	g.client.Close() // revokes; but a static member stays in the group until it is removed
 	member, _ := g.client.GroupMetadata()
 	if member == "" {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nowstream/nowstream/internal/sandbox"
@@ -22,22 +23,27 @@ type worker struct {
 	mu                sync.Mutex
 	running           []int32
 	revoked, balances int
+	dieOnRevoke       bool
 }
 
 func (w *world) join(group, id string) *worker {
 	m := &worker{link: w.network.NewLink()}
+	gone := func(partitions []int32) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.running = slices.DeleteFunc(m.running, func(p int32) bool { return slices.Contains(partitions, p) })
+		m.revoked += len(partitions)
+		if m.dieOnRevoke {
+			m.link.Sever()
+		}
+	}
 	m.Group = must(must(w.tryConnect(m.link)).Join(group, "n.offsets", id, Handlers{
 		Assigned: func(partitions []int32) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.running, m.balances = append(m.running, partitions...), m.balances+1
 		},
-		Revoked: func(partitions []int32) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.running = slices.DeleteFunc(m.running, func(p int32) bool { return slices.Contains(partitions, p) })
-			m.revoked += len(partitions)
-		},
+		Revoked: gone, Lost: gone,
 	}))
 	w.t.Cleanup(m.Leave)
 	return m
@@ -156,12 +162,52 @@ func TestSecondProcessTakesTheWorkerID(t *testing.T) {
 	})
 }
 
+func TestAFenceWithNoRivalIsSurvived(t *testing.T) {
+	withTwoWorkers(t, func(t *testing.T, w *world, a, b *worker) {
+		fence := w.fail(kmsg.Heartbeat, kerr.FencedInstanceID, 1)
+		time.Sleep(2 * time.Second)
+		if wantShares(t, 5*time.Second, a, b); fence.Hits() != 1 || len(a.Failed())+len(b.Failed()) > 0 {
+			t.Errorf("%d fences, or a worker gave up", fence.Hits())
+		}
+	})
+}
+
+// A coordinator that remembers an earlier member id looks like this: the id's holder sends no heartbeats.
+func TestAFenceByADeadMemberIsSurvived(t *testing.T) {
+	withTwoWorkers(t, func(t *testing.T, w *world, a, b *worker) {
+		ghost := w.join("n", "b:8083")
+		time.Sleep(3 * heartbeatInterval)
+		ghost.link.Sever()
+		wantShares(t, 2*sessionTimeout, a, b)
+		if _, revoked, _ := b.state(); revoked == 0 || len(b.Failed()) > 0 || b.Outside() != nil {
+			t.Errorf("lost %d partitions, and is outside for %v", revoked, b.Outside())
+		}
+	})
+}
+
+func TestAKillBetweenTwoRoundsLeavesNoOrphan(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		check(t, w.CreateTopic("n.offsets", 4, compacted))
+		leader := w.join("n", "a")
+		wantShares(t, time.Second, leader)
+		leader.mu.Lock()
+		leader.dieOnRevoke = true
+		leader.mu.Unlock()
+		b := w.join("n", "b")
+		time.Sleep(2 * time.Second)
+		if running, _, _ := b.state(); len(running) > 0 {
+			t.Fatalf("the second round took place: b runs %v", running)
+		}
+		wantShares(t, 3*auditInterval, w.join("n", "a"), b)
+	})
+}
+
 func TestGroupOutlastsAnOutage(t *testing.T) {
 	withTwoWorkers(t, func(t *testing.T, w *world, a, b *worker) {
 		w.Stop()
 		time.Sleep(time.Minute)
-		if running, _, _ := a.state(); len(running) > 0 {
-			t.Errorf("still runs %v", running)
+		if running, _, _ := a.state(); len(running) > 0 || a.Outside() == nil {
+			t.Errorf("still runs %v, and is outside for %v", running, a.Outside())
 		}
 		check(t, w.Start())
 		wantShares(t, 20*time.Second, a, b)

@@ -3,7 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"slices"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,8 +11,9 @@ import (
 
 // layout is what the brokers say about a topic.
 type layout struct {
-	leaders []int32 // by partition; negative during an election
-	err     error
+	leaders  []int32 // by partition; negative during an election
+	replicas int     // of the partition that has the fewest
+	err      error
 }
 
 func (l layout) missing() bool { return IsAny(l.err, kerr.UnknownTopicOrPartition) }
@@ -28,9 +29,22 @@ func metadataRequest(topics ...string) *kmsg.MetadataRequest {
 }
 
 // describe always asks the brokers: kadm would answer from a cache that can predate a topic.
-func (c *Cluster) describe(ctx context.Context, topics ...string) (map[string]layout, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+// It waits out a topic that is retriably unavailable, such as one that is being created.
+func (c *Cluster) describe(ctx context.Context, topics ...string) (layouts map[string]layout, err error) {
+	defer c.Watch(topics...)()
+	err = Retry(ctx, func(ctx context.Context) (err error) {
+		layouts, err = c.describeOnce(ctx, topics)
+		for topic, found := range layouts {
+			if kerr.IsRetriable(found.err) && !found.missing() {
+				return fmt.Errorf("%s: %w", topic, found.err)
+			}
+		}
+		return err
+	})
+	return layouts, c.Blame(err, topics...)
+}
+
+func (c *Cluster) describeOnce(ctx context.Context, topics []string) (map[string]layout, error) {
 	resp, err := metadataRequest(topics...).RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, err
@@ -40,13 +54,13 @@ func (c *Cluster) describe(ctx context.Context, topics ...string) (map[string]la
 		layouts[topic] = layout{err: kerr.LeaderNotAvailable} // unless the answer mentions it
 	}
 	for _, topic := range resp.Topics {
-		found := layout{leaders: make([]int32, len(topic.Partitions)), err: kerr.ErrorForCode(topic.ErrorCode)}
+		found := layout{leaders: make([]int32, len(topic.Partitions)), replicas: math.MaxInt, err: kerr.ErrorForCode(topic.ErrorCode)}
 		for _, p := range topic.Partitions {
 			if p.Partition < 0 || int(p.Partition) >= len(found.leaders) {
 				found.err = kerr.LeaderNotAvailable
 				break
 			}
-			found.leaders[p.Partition] = p.Leader
+			found.leaders[p.Partition], found.replicas = p.Leader, min(found.replicas, len(p.Replicas))
 		}
 		if topic.Topic != nil {
 			layouts[*topic.Topic] = found
@@ -61,36 +75,6 @@ func (c *Cluster) leaders(ctx context.Context, topic string) ([]int32, error) {
 		return nil, err
 	}
 	return layouts[topic].leaders, layouts[topic].err
-}
-
-// cachedLeaders returns the topic's leaders by partition, which include the ones wanted.
-func (c *Cluster) cachedLeaders(ctx context.Context, topic string, wanted []int32) ([]int32, error) {
-	covers := func(leaders []int32) bool {
-		return !slices.ContainsFunc(wanted, func(p int32) bool { return p < 0 || int(p) >= len(leaders) || leaders[p] < 0 })
-	}
-	c.topics.mu.Lock()
-	leaders := c.topics.leaders[topic]
-	c.topics.mu.Unlock()
-	if covers(leaders) {
-		return leaders, nil
-	}
-	leaders, err := c.leaders(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	if !covers(leaders) {
-		return nil, kerr.LeaderNotAvailable
-	}
-	c.topics.mu.Lock()
-	defer c.topics.mu.Unlock()
-	c.topics.leaders[topic] = leaders
-	return leaders, nil
-}
-
-func (c *Cluster) forgetLeaders(topic string) {
-	c.topics.mu.Lock()
-	defer c.topics.mu.Unlock()
-	delete(c.topics.leaders, topic)
 }
 
 // Partitions returns the number of a topic's partitions. For a topic that does not exist,
@@ -110,7 +94,16 @@ func (c *Cluster) CleanupPolicy(ctx context.Context, topic string) string {
 }
 
 // settings returns each topic's configuration, leaving out the topics whose configuration this login may not read.
-func (c *Cluster) settings(ctx context.Context, topics ...string) (map[string]map[string]string, error) {
+func (c *Cluster) settings(ctx context.Context, topics ...string) (all map[string]map[string]string, err error) {
+	err = Retry(ctx, func(ctx context.Context) (err error) {
+		all, err = describeSettings(ctx, c.client, topics)
+		return err
+	})
+	return all, err
+}
+
+// describeSettings returns what it could read even with an error.
+func describeSettings(ctx context.Context, via kmsg.Requestor, topics []string) (map[string]map[string]string, error) {
 	all := make(map[string]map[string]string, len(topics))
 	if len(topics) == 0 {
 		return all, nil
@@ -118,27 +111,71 @@ func (c *Cluster) settings(ctx context.Context, topics ...string) (map[string]ma
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {
 		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{cleanupPolicy, maxMessageBytes},
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{cleanupPolicy, maxMessageBytes, minInSyncReplicas},
 		})
 	}
-	return all, Retry(ctx, func(ctx context.Context) error {
+	resp, err := req.RequestWith(ctx, via)
+	if err != nil {
+		return all, err
+	}
+	var failure error
+	for _, resource := range resp.Resources {
+		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
+			if kerr.IsRetriable(err) {
+				failure = fmt.Errorf("%s: %w", resource.ResourceName, err)
+			}
+			continue
+		}
+		values := make(map[string]string)
+		for _, setting := range resource.Configs {
+			if setting.Value != nil {
+				values[setting.Name] = *setting.Value
+			}
+		}
+		all[resource.ResourceName] = values
+	}
+	return all, failure
+}
+
+// The timestamps that stand for the two ends of a log, and the isolation level that stops at the last stable offset.
+const (
+	logEnd, logStart = -1, -2
+	readCommitted    = 1
+)
+
+// listOffsets returns an offset for every one of the partitions, or an error.
+func (c *Cluster) listOffsets(ctx context.Context, topic string, partitions []int32, which int64, until Horizon) (map[int32]int64, error) {
+	offsets := make(map[int32]int64, len(partitions))
+	if len(partitions) == 0 {
+		return offsets, nil
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	if until == Stable {
+		req.IsolationLevel = readCommitted
+	}
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+	for _, partition := range partitions {
+		want := kmsg.NewListOffsetsRequestTopicPartition()
+		want.Partition, want.Timestamp = partition, which
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, want)
+	}
+	return offsets, Retry(ctx, func(ctx context.Context) error {
 		resp, err := req.RequestWith(ctx, c.client)
 		if err != nil {
 			return err
 		}
-		for _, resource := range resp.Resources {
-			if err := kerr.ErrorForCode(resource.ErrorCode); kerr.IsRetriable(err) {
-				return fmt.Errorf("%s: %w", resource.ResourceName, err)
-			} else if err != nil {
-				continue
-			}
-			values := make(map[string]string)
-			for _, setting := range resource.Configs {
-				if setting.Value != nil {
-					values[setting.Name] = *setting.Value
+		for _, answer := range resp.Topics {
+			for _, p := range answer.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return err
+				}
+				if p.Offset >= 0 {
+					offsets[p.Partition] = p.Offset
 				}
 			}
-			all[resource.ResourceName] = values
+		}
+		if len(offsets) < len(partitions) {
+			return kerr.OffsetNotAvailable
 		}
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -33,13 +34,18 @@ func (c *Cluster) probe(ctx context.Context) error {
 		return c.diagnose(seeds, err)
 	}
 
+	c.learnBrokers(metadata)
 	var advertised []*kgo.Broker
 	var addrs []string
 	for _, broker := range metadata.Brokers {
 		advertised = append(advertised, c.client.Broker(int(broker.NodeID)))
 		addrs = append(addrs, net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))))
 	}
-	if _, err = firstAnswer(bounded, advertised); err != nil && ctx.Err() == nil {
+	_, err = firstAnswer(bounded, advertised)
+	for IsAny(err, kerr.SaslAuthenticationFailed) && bounded.Err() == nil { // it has just worked, and each dial backs off
+		_, err = firstAnswer(bounded, advertised)
+	}
+	if err != nil && ctx.Err() == nil {
 		return problem.Stopf("%s advertises %s, which does not answer: %w", seeds, strings.Join(addrs, ","), err).
 			Remedyf("name a listener meant for this network in kafka.brokers, or correct the brokers' advertised.listeners")
 	}
@@ -47,7 +53,7 @@ func (c *Cluster) probe(ctx context.Context) error {
 }
 
 // firstAnswer asks all the brokers at once, so that a silent one does not hide the others.
-func firstAnswer(ctx context.Context, brokers []*kgo.Broker) (*kmsg.MetadataResponse, error) {
+func firstAnswer(ctx context.Context, brokers []*kgo.Broker, topics ...string) (*kmsg.MetadataResponse, error) {
 	type answer struct {
 		metadata *kmsg.MetadataResponse
 		err      error
@@ -55,7 +61,7 @@ func firstAnswer(ctx context.Context, brokers []*kgo.Broker) (*kmsg.MetadataResp
 	answers := make(chan answer, len(brokers))
 	for _, broker := range brokers {
 		go func() {
-			metadata, err := metadataRequest().RequestWith(ctx, broker)
+			metadata, err := metadataRequest(topics...).RequestWith(ctx, broker)
 			answers <- answer{metadata, err}
 		}()
 	}
@@ -86,6 +92,9 @@ func unreachable(err error) bool {
 
 // diagnose names the likeliest cause. A broker often just hangs up, so the settings are part of the evidence.
 func (c *Cluster) diagnose(where string, err error) error {
+	if IsAny(err, kerr.SaslAuthenticationFailed) {
+		return problem.Stopf("log in to %s: %w", where, brief{err, kerr.SaslAuthenticationFailed}).Remedyf(checkLogin)
+	}
 	if explained := Explain(err, "log in to "+where); problem.NeedsPerson(explained) {
 		return explained
 	}

@@ -3,23 +3,24 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
-	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// Horizon says where a Replay ends.
+// Horizon says where a read ends.
 type Horizon int
 
 const (
-	// Stable is the last stable offset at the time of the call. It never waits for a transaction.
+	// Stable is the last stable offset at the time of the call. It never waits for a transaction, so it can
+	// miss one that was committed a moment ago: Kafka answers a commit before it writes the markers.
 	Stable Horizon = iota
 	// Latest is the high watermark at the time of the call. It waits for open transactions below it,
 	// so it sees everything that was committed before the call.
@@ -27,242 +28,243 @@ const (
 )
 
 const (
-	// A replay holds one fetch at a time, so these bound its memory.
+	// A consumer holds one fetch from each broker, so these bound its memory.
 	fetchBytes          = 4 << 20
 	fetchPartitionBytes = 1 << 20
-
-	// Offsets below the stable offset count as compacted away once this many fetches in a row, the later
-	// ones allowed to wait, have returned nothing at all. A busy broker may send one empty answer, and
-	// tiered storage many, so a topic that is not compacted gets far more.
-	gapFetches            = 3
-	uncompactedGapFetches = 20
-	firstGapWait          = 150 * time.Millisecond
-	gapWait               = 2 * time.Second
-
-	// slowTransaction is when waiting for another writer's transaction is worth a log line.
-	slowTransaction = 5 * time.Second
-
-	unknownEnd = math.MaxInt64
+	// fetchWait is the longest that a partition waits for a fetch that was sent without it.
+	fetchWait = time.Second
+	// pollWait is how long the consumer may be silent before the leader is asked why.
+	pollWait = 250 * time.Millisecond
 )
 
 // Replay visits a topic's committed records, each partition's in order. next maps each partition to read to its
 // next offset (0 is the start of the log) and is advanced in place, so that calling again continues; a record
 // that visit refuses is not passed. Records share their fetch's memory, so copy what is kept for long.
 func (c *Cluster) Replay(ctx context.Context, topic string, next map[int32]int64, until Horizon, visit func(*kgo.Record) error) error {
-	r := replay{cluster: c, topic: topic, next: next, visit: visit, ends: make(map[int32]int64, len(next)), blanks: make(map[int32]int)}
-	for partition := range next {
-		r.ends[partition] = unknownEnd
+	defer c.Watch(topic)()
+	f := c.newFollower(topic, next, visit)
+	defer f.hangUp()
+	var err error
+	if f.limits, err = f.ends(ctx, slices.Collect(maps.Keys(next)), until); err != nil {
+		return err
 	}
-	if until == Latest {
-		if err := r.findWatermarks(ctx); err != nil {
-			return Explain(err, "find the end of topic "+topic)
-		}
-	}
-
-	lastProgress, logged := time.Now(), false
-	for idle := 0; len(r.ends) > 0; {
-		moved, err := r.round(ctx)
-		if err != nil {
-			return err
-		}
-		if moved || len(r.ends) == 0 {
-			idle, lastProgress = 0, time.Now()
-			continue
-		}
-		if !logged && time.Since(lastProgress) > slowTransaction {
-			c.log.Info("waiting for an open transaction to end", "topic", topic, "partitions", slices.Sorted(maps.Keys(r.ends)))
-			logged = true
-		}
-		// Waiting here, not in the broker, leaves the shared connection free for other replays.
-		if err := pause(ctx, idle); err != nil {
-			return err
-		}
-		idle++
-	}
-	return nil
+	return f.reach(ctx, f.limits)
 }
 
-type replay struct {
+// Follower is a Replay that keeps its consumer between calls, for a topic that is read again and again.
+// It is safe for concurrent use, and ends with its Cluster.
+type Follower struct {
 	cluster *Cluster
 	topic   string
-	next    map[int32]int64
 	visit   func(*kgo.Record) error
-	ends    map[int32]int64 // the partitions still to finish
-	blanks  map[int32]int   // empty fetches in a row below the stable offset
+	// limits holds the offsets at which a Replay stops visiting. It is nil for a Follower that goes on.
+	limits map[int32]int64
+
+	// turn is held by the caller that polls for everyone, and guards consumer.
+	turn     chan struct{}
+	consumer *kgo.Client
+	disown   func() bool // stops the Cluster's end from closing consumer
+
+	mu    sync.Mutex
+	next  map[int32]int64
+	moved chan struct{} // closed and replaced when next changes
 }
 
-// findWatermarks uses ListOffsets because, unlike Fetch, it refuses to answer while a new leader's watermark lags.
-func (r *replay) findWatermarks(ctx context.Context) error {
-	const latest = -1
-	for partition := range r.ends {
-		end, err := r.cluster.listOffset(ctx, r.topic, partition, latest)
-		if err != nil {
-			return err
-		}
-		r.ends[partition] = end
+// Follow returns a Follower at the start of all of a topic's partitions. visit gets one record at a time.
+func (c *Cluster) Follow(topic string, partitions int32, visit func(*kgo.Record) error) *Follower {
+	next := make(map[int32]int64, partitions)
+	for partition := range partitions {
+		next[partition] = 0
 	}
-	return nil
+	return c.newFollower(topic, next, visit)
 }
 
-// round fetches once from each leader of an unfinished partition.
-func (r *replay) round(ctx context.Context) (moved bool, err error) {
-	for waiting := slices.Sorted(maps.Keys(r.ends)); len(waiting) > 0; {
-		var fetched []kmsg.FetchResponseTopicPartition
-		var rest []int32
-		err := Retry(ctx, func(ctx context.Context) (err error) {
-			fetched, rest, err = r.fetch(ctx, waiting)
-			return err
-		})
-		if err != nil {
-			return moved, Explain(err, "read topic "+r.topic)
-		}
-		waiting = rest
+func (c *Cluster) newFollower(topic string, next map[int32]int64, visit func(*kgo.Record) error) *Follower {
+	return &Follower{cluster: c, topic: topic, visit: visit, next: next, turn: make(chan struct{}, 1), moved: make(chan struct{})}
+}
 
-		// One partition's records may have used up the room of the others.
-		empty := !slices.ContainsFunc(fetched, func(p kmsg.FetchResponseTopicPartition) bool { return len(p.RecordBatches) > 0 })
-		for i := range fetched {
-			before := r.next[fetched[i].Partition]
-			if err := r.consume(ctx, &fetched[i], empty); err != nil {
-				return moved, err
+// CatchUp returns once these partitions have been visited at least up to the horizon.
+func (f *Follower) CatchUp(ctx context.Context, partitions []int32, until Horizon) error {
+	defer f.cluster.Watch(f.topic)()
+	ends, err := f.ends(ctx, partitions, until)
+	if err != nil {
+		return err
+	}
+	return f.reach(ctx, ends)
+}
+
+// ends uses ListOffsets because, unlike Fetch, it refuses to answer while a new leader's watermark lags.
+func (f *Follower) ends(ctx context.Context, partitions []int32, until Horizon) (map[int32]int64, error) {
+	next, _ := f.positions()
+	ends, err := f.cluster.listOffsets(ctx, f.topic, partitions, logEnd, until)
+	if err != nil {
+		return nil, f.cluster.Blame(Explain(err, "find the end of topic "+f.topic), f.topic)
+	}
+	for partition, end := range ends {
+		if end < next[partition] {
+			return nil, f.lostData(partition, next[partition])
+		}
+	}
+	return ends, nil
+}
+
+func (f *Follower) lostData(partition int32, offset int64) error {
+	return problem.Stopf("partition %d of topic %s ends before offset %d, which was read from it earlier: it was recreated or lost data", partition, f.topic, offset).
+		Remedyf("restart the workers, then run nowstream verify on each stream")
+}
+
+func (f *Follower) reach(ctx context.Context, ends map[int32]int64) error {
+	var wait stall
+	for {
+		behind, moved := f.positions()
+		maps.DeleteFunc(behind, func(partition int32, next int64) bool { return next >= ends[partition] })
+		if len(behind) == 0 {
+			return nil
+		}
+		if !maps.Equal(behind, wait.at) {
+			wait = newStall(behind)
+		}
+		var err error
+		if wait.due() {
+			err = f.investigate(ctx, &wait)
+		} else {
+			select {
+			case <-ctx.Done():
+				err = ctx.Err()
+			case <-moved:
+			case f.turn <- struct{}{}:
+				err = f.poll(ctx, moved)
+				<-f.turn
 			}
-			moved = moved || r.next[fetched[i].Partition] > before
 		}
-	}
-	return moved, nil
-}
-
-// fetch asks the first partition's leader for all the partitions that it leads, and returns the others as rest.
-func (r *replay) fetch(ctx context.Context, partitions []int32) (fetched []kmsg.FetchResponseTopicPartition, rest []int32, err error) {
-	leaders, err := r.cluster.cachedLeaders(ctx, r.topic, partitions)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() {
 		if err != nil {
-			r.cluster.forgetLeaders(r.topic)
-		}
-	}()
-
-	leader, blanks := leaders[partitions[0]], 0
-	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.IsolationLevel = fetchBytes, 1 // read_committed
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: r.topic}}
-	for _, partition := range partitions {
-		if leaders[partition] != leader {
-			rest = append(rest, partition)
-			continue
-		}
-		want := kmsg.NewFetchRequestTopicPartition()
-		want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, r.next[partition], fetchPartitionBytes
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, want)
-		blanks = max(blanks, r.blanks[partition])
-	}
-	if blanks == 1 {
-		req.MinBytes, req.MaxWaitMillis = 1, int32(firstGapWait.Milliseconds())
-	} else if blanks > 1 {
-		req.MinBytes, req.MaxWaitMillis = 1, int32(gapWait.Milliseconds())
-	}
-	resp, err := req.RequestWith(ctx, r.cluster.client.Broker(int(leader)))
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, nil, err
-	}
-	for _, topic := range resp.Topics {
-		fetched = append(fetched, topic.Partitions...)
-	}
-	for _, p := range fetched {
-		if err := kerr.ErrorForCode(p.ErrorCode); err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
-			return nil, nil, err
+			return err
 		}
 	}
-	return fetched, rest, nil
 }
 
-// consume visits what one partition returned, and retires the partition at its end.
-func (r *replay) consume(ctx context.Context, p *kmsg.FetchResponseTopicPartition, empty bool) error {
-	partition := p.Partition
-	if p.ErrorCode == kerr.OffsetOutOfRange.Code {
-		return r.skipToStart(ctx, partition)
+// poll visits what the consumer has, unless another caller has moved on since moved was taken.
+func (f *Follower) poll(ctx context.Context, moved <-chan struct{}) (err error) {
+	select {
+	case <-moved:
+		return nil
+	default:
 	}
-	stable := p.LastStableOffset
-	if stable < 0 { // a broker without transactions
-		stable = p.HighWatermark
+	if f.consumer == nil {
+		return f.dial(ctx)
 	}
-	if r.ends[partition] == unknownEnd {
-		r.ends[partition] = stable
+	bounded, cancel := context.WithTimeout(ctx, pollWait)
+	defer cancel()
+	fetches := f.consumer.PollFetches(bounded)
+	if bounded.Err() != nil && errors.Is(fetches.Err0(), bounded.Err()) {
+		return ctx.Err()
 	}
-	end := r.ends[partition]
+	failed := false
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if err == nil {
+			err = f.consume(p.Partition, p.Records)
+		}
+		if err == nil && p.Err != nil {
+			err, failed = f.fetchFailure(p.Err), true
+		}
+	})
+	if err != nil || failed {
+		f.hangUp() // the consumer is past records that were not visited; the next one starts at them
+	}
+	if err == nil && failed {
+		return sleep(ctx, pollWait)
+	}
+	return err
+}
 
-	opts := kgo.ProcessFetchPartitionOpts{Offset: r.next[partition], IsolationLevel: kgo.ReadCommitted(), Topic: r.topic, Partition: partition}
-	decoded, after := kgo.ProcessFetchPartition(opts, p, r.cluster.decompressor, nil)
-	if decoded.Err != nil {
-		return Explain(decoded.Err, "read topic "+r.topic)
+// fetchFailure returns nil for an error that a new consumer may get past.
+func (f *Follower) fetchFailure(err error) error {
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+		return f.lostData(loss.Partition, loss.ConsumedTo)
 	}
-	for _, record := range decoded.Records {
-		if record.Offset >= end {
+	if err = Explain(err, "read topic "+f.topic); passing(err) || IsAny(err, kerr.OffsetOutOfRange) {
+		f.cluster.log.Debug("starting another consumer", "cause", err)
+		return nil
+	}
+	return err
+}
+
+func (f *Follower) consume(partition int32, records []*kgo.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	positions, _ := f.positions()
+	next := positions[partition]
+	defer func() { f.advance(partition, next) }()
+	for _, record := range records {
+		if limit, ok := f.limits[partition]; ok && record.Offset >= limit {
+			next = limit
+			f.consumer.PauseFetchPartitions(map[string][]int32{f.topic: {partition}})
 			break
 		}
-		if err := r.visit(record); err != nil {
-			r.next[partition] = record.Offset
-			return err
+		if record.Offset >= next && !record.Attrs.IsControl() {
+			if err := f.visit(record); err != nil {
+				return err
+			}
 		}
-	}
-
-	if empty && after < min(stable, end) {
-		if r.blanks[partition]++; r.isGap(ctx, partition) {
-			after = stable
-		}
-	}
-	if after > r.next[partition] {
-		r.next[partition] = max(r.next[partition], min(after, end))
-		delete(r.blanks, partition)
-	}
-	if r.next[partition] >= end {
-		delete(r.ends, partition)
+		next = max(next, record.Offset+1)
 	}
 	return nil
 }
 
-// isGap reports whether the empty fetches so far show that the log holds nothing more below the stable offset.
-func (r *replay) isGap(ctx context.Context, partition int32) bool {
-	if blanks := r.blanks[partition]; blanks != gapFetches {
-		return blanks >= uncompactedGapFetches
-	}
-	return r.cluster.CleanupPolicy(ctx, r.topic) != "delete"
-}
-
-// skipToStart handles an offset that the log does not hold.
-func (r *replay) skipToStart(ctx context.Context, partition int32) error {
-	const earliest = -2
-	start, err := r.cluster.listOffset(ctx, r.topic, partition, earliest)
+// dial starts a consumer where the last one stopped, or at the log's start if retention has passed that.
+func (f *Follower) dial(ctx context.Context) error {
+	next, _ := f.positions()
+	starts, err := f.cluster.listOffsets(ctx, f.topic, slices.Collect(maps.Keys(next)), logStart, Latest)
 	if err != nil {
-		return Explain(err, "find the start of topic "+r.topic)
+		return f.cluster.Blame(Explain(err, "find the start of topic "+f.topic), f.topic)
 	}
-	if start <= r.next[partition] {
-		return problem.Stopf("partition %d of topic %s ends before offset %d, which was read from it earlier: it was recreated or lost data", partition, r.topic, r.next[partition]).
-			Remedyf("restart the workers, then run nowstream verify on each stream")
+	offsets := make(map[int32]kgo.Offset, len(next))
+	for partition, start := range starts {
+		f.advance(partition, start)
+		if limit, ok := f.limits[partition]; !ok || next[partition] < limit {
+			offsets[partition] = kgo.NewOffset().At(max(start, next[partition]))
+		}
 	}
-	r.next[partition] = start
+	consumer, err := f.cluster.NewClient(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: offsets}),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // a log usually ends with a transaction's marker
+		kgo.FetchMaxBytes(fetchBytes),
+		kgo.FetchMaxPartitionBytes(fetchPartitionBytes),
+		kgo.FetchMaxWait(fetchWait),
+		kgo.DisableFetchSessions(),
+	)
+	if err != nil {
+		return fmt.Errorf("read topic %s: %w", f.topic, err)
+	}
+	f.consumer, f.disown = consumer, context.AfterFunc(f.cluster.life, consumer.Close)
 	return nil
 }
 
-func (c *Cluster) listOffset(ctx context.Context, topic string, partition int32, which int64) (offset int64, err error) {
-	err = Retry(ctx, func(ctx context.Context) error {
-		want := kmsg.NewListOffsetsRequestTopicPartition()
-		want.Partition, want.Timestamp = partition, which
-		req := kmsg.NewPtrListOffsetsRequest()
-		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{want}}}
-		resp, err := req.RequestWith(ctx, c.client)
-		if err != nil {
-			return err
-		}
-		if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-			return kerr.OffsetNotAvailable
-		}
-		offset = resp.Topics[0].Partitions[0].Offset
-		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
-	})
-	return offset, err
+func (f *Follower) hangUp() {
+	if f.consumer != nil && f.disown() {
+		f.consumer.Close()
+	}
+	f.consumer = nil
+}
+
+func (f *Follower) positions() (next map[int32]int64, moved <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return maps.Clone(f.next), f.moved
+}
+
+func (f *Follower) advance(partition int32, to int64) {
+	if limit, ok := f.limits[partition]; ok {
+		to = min(to, limit)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if to > f.next[partition] {
+		f.next[partition] = to
+		close(f.moved)
+		f.moved = make(chan struct{})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,47 +118,114 @@ func TestReplayOfAThinnedLog(t *testing.T) {
 	})
 }
 
-// answerFetches has the broker send these bytes for partition 0, whose stable offset is given, a number of times.
-func (w *world) answerFetches(times int, stable int64, batches []byte) {
+// answerFetches has the broker send these bytes for a topic's partition 0, whose stable offset is given, while it wants to.
+func (w *world) answerFetches(stable int64, batches []byte, wants func(offset int64) bool) {
+	w.t.Cleanup(func() { time.Sleep(time.Second) }) // for an answer that is still held back
 	w.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		if times--; times > 0 {
-			w.KeepControl()
-		} else {
-			w.DropControl()
+		w.KeepControl()
+		fetch := req.(*kmsg.FetchRequest)
+		if len(fetch.Topics) == 0 || !wants(fetch.Topics[0].Partitions[0].FetchOffset) {
+			return nil, nil, false
 		}
+		if fetch.MaxWaitMillis > 0 {
+			w.SleepControl(func() { time.Sleep(100 * time.Millisecond) })
+		}
+		answer := kmsg.NewFetchResponseTopicPartition()
+		answer.HighWatermark, answer.LastStableOffset, answer.RecordBatches = stable, stable, batches
 		resp := req.ResponseKind().(*kmsg.FetchResponse)
-		resp.Topics = []kmsg.FetchResponseTopic{{Topic: logTopic, Partitions: []kmsg.FetchResponseTopicPartition{
-			{HighWatermark: stable, LastStableOffset: stable, RecordBatches: batches},
-		}}}
+		resp.Topics = []kmsg.FetchResponseTopic{{Topic: fetch.Topics[0].Topic, TopicID: fetch.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
 		return resp, nil, true
 	})
 }
 
-func TestReplayOfOddAnswers(t *testing.T) {
-	virtually(t, func(t *testing.T, w *world) {
-		cluster, next := w.withLog(1), map[int32]int64{0: 0}
-		check(t, errors.Join(cluster.Put(t.Context(), records("a")...), cluster.Put(t.Context(), records("b")...)))
-		whole, _, err := (&replay{cluster: cluster, topic: logTopic, next: next}).fetch(t.Context(), []int32{0})
-		check(t, err)
+func during(d time.Duration) func(int64) bool {
+	end := time.Now().Add(d)
+	return func(int64) bool { return time.Now().Before(end) }
+}
 
-		w.answerFetches(gapFetches+1, 2, whole[0].RecordBatches[:len(whole[0].RecordBatches)-5]) // the last batch is cut short
+func TestOddAnswersSkipNothing(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster := w.withLog(1)
+		check(t, errors.Join(cluster.Put(t.Context(), records("a")...), cluster.Put(t.Context(), records("b")...)))
+		whole := must(cluster.fetch(t.Context(), logTopic, 0, 0)).RecordBatches
+
+		w.answerFetches(2, whole[:len(whole)-5], during(5*time.Second)) // the last batch is cut short
 		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Stable, "a", "b")
-		w.answerFetches(gapFetches-1, 2, nil) // a busy broker
-		wantValues(t, cluster, logTopic, next, Stable, "a", "b")
-		w.answerFetches(100, 5, nil) // the final markers were compacted away
-		if wantValues(t, cluster, logTopic, next, Stable); next[0] != 5 {
-			t.Errorf("next is %d", next[0])
+		w.answerFetches(2, nil, during(20*time.Second)) // a busy broker, or tiered storage
+		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Latest, "a", "b")
+
+		w.answerFetches(2, nil, during(time.Hour))
+		next := map[int32]int64{0: 0}
+		if err := cluster.Replay(t.Context(), logTopic, next, Latest, nil); !errors.Is(err, errNothingSent) || next[0] != 0 {
+			t.Errorf("with nothing but empty answers, it came to offset %d: %v", next[0], err)
 		}
 	})
 }
 
-func TestSlowTieredStorageIsNoGap(t *testing.T) {
+func TestALastMarkerThatWasCompactedAway(t *testing.T) {
 	virtually(t, func(t *testing.T, w *world) {
+		w.cfg.StatePartitions = 1
 		cluster := w.connect()
-		check(t, cluster.EnsureOrderedTopic(t.Context(), logTopic))
-		check(t, cluster.Put(t.Context(), records("a", "b")...))
-		w.answerFetches(10, 2, nil)
-		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Stable, "a", "b")
+		topic := must(cluster.EnsureState(t.Context(), "n")).Ledger
+		check(t, cluster.Put(t.Context(), &kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte("a")}))
+		first := must(cluster.fetch(t.Context(), topic, 0, 0)).RecordBatches
+		check(t, cluster.Put(t.Context(), &kgo.Record{Topic: topic, Key: []byte("stands for the marker")}))
+		writes := w.observe(kmsg.Produce)
+		w.answerFetches(2, first, func(offset int64) bool { return offset == 0 })
+		w.answerFetches(2, nil, func(offset int64) bool { return offset == 1 && writes.Hits() == 0 })
+		time.AfterFunc(100*time.Millisecond, func() {
+			w.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
+				if topics := req.(*kmsg.FetchRequest).Topics; len(topics) > 0 && topics[0].Partitions[0].FetchOffset == 1 {
+					topics[0].Partitions[0].FetchOffset = 2
+				}
+				return nil, nil, false
+			})
+		})
+		next := map[int32]int64{0: 0}
+		if wantValues(t, cluster, topic, next, Latest, "a"); next[0] != 2 || writes.Hits() != 1 {
+			t.Errorf("came to offset %d, with %d sentinels", next[0], writes.Hits())
+		}
+	})
+}
+
+func TestStableEndsBehindAbortedRecords(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster, next := w.withLog(1), map[int32]int64{0: 0}
+		begin(t, cluster, "one", "a")(kgo.TryCommit)
+		abort := begin(t, cluster, "one", "aborted")
+		commit := begin(t, cluster, "two", "b") // its start is the stable offset, and the abort's marker lies beyond
+		abort(kgo.TryAbort)
+		wantValues(t, cluster, logTopic, next, Stable, "a")
+		commit(kgo.TryCommit)
+		wantValues(t, cluster, logTopic, next, Stable, "b")
+	})
+}
+
+func TestAFollowerKeepsItsConsumerAndWaitsByPartition(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster := w.withLog(2)
+		var visits atomic.Int32
+		f := cluster.Follow(logTopic, 2, func(*kgo.Record) error { visits.Add(1); return nil })
+		commit := begin(t, cluster, "slow", "a")
+		settled := make(chan error)
+		go func() { settled <- f.CatchUp(t.Context(), []int32{0}, Latest) }()
+		round := func(want int32) {
+			check(t, cluster.Put(t.Context(), &kgo.Record{Topic: logTopic, Partition: 1, Key: []byte("k")}))
+			if check(t, f.CatchUp(t.Context(), []int32{0, 1}, Stable)); visits.Load() != want {
+				t.Fatalf("%d visits, want %d", visits.Load(), want)
+			}
+		}
+		round(1)
+		commit(kgo.TryCommit)
+		check(t, <-settled)
+		connections := w.observe(kmsg.ApiVersions)
+		for i := range int32(20) {
+			round(i + 3)
+			time.Sleep(time.Second)
+		}
+		if connections.Hits() > 3 {
+			t.Errorf("%d new connections", connections.Hits())
+		}
 	})
 }
 
@@ -203,7 +271,7 @@ func TestLongReplayFollowsLeaders(t *testing.T) {
 		}
 
 		requests := w.observe()
-		if wantValues(t, cluster, logTopic, next, Stable); requests.Hits() == 0 || requests.Hits() > 3 {
+		if wantValues(t, cluster, logTopic, next, Stable); requests.Hits() == 0 || requests.Hits() > 4 { // the leaders, and each one's offsets
 			t.Errorf("a quiet topic on three brokers cost %d requests", requests.Hits())
 		}
 

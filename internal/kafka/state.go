@@ -22,6 +22,11 @@ type State struct {
 	PolicyUnread bool
 }
 
+// StateOf returns the names of a connector's state topics.
+func StateOf(name string) State {
+	return State{Offsets: name + ".offsets", Ledger: name + ".ledger", DeadLetters: name + ".dead-letters"}
+}
+
 // stateSettings are tried in turn, since hosted clusters refuse some settings. Only closed segments are
 // compacted, and some brokers keep tombstones for ever unless told otherwise.
 var stateSettings = []map[string]string{
@@ -34,6 +39,9 @@ var stateSettings = []map[string]string{
 // EnsureState creates the state topics, if create_topics allows, and checks them.
 func (c *Cluster) EnsureState(ctx context.Context, name string) (State, error) {
 	state, err := c.loadState(ctx, name, c.cfg.CreateTopics)
+	c.topics.mu.Lock()
+	c.topics.written[state.Offsets], c.topics.written[state.Ledger] = true, true
+	c.topics.mu.Unlock()
 	if err == nil && state.PolicyUnread {
 		c.log.Warn("cannot check that the state topics are compacted; grant DescribeConfigs on them", "topics", state.Offsets+","+state.Ledger)
 	}
@@ -41,6 +49,12 @@ func (c *Cluster) EnsureState(ctx context.Context, name string) (State, error) {
 		err = errors.Join(err, c.EnsureTopic(ctx, state.DeadLetters))
 	}
 	return state, err
+}
+
+func (c *Cluster) writesState(topic string) bool {
+	c.topics.mu.Lock()
+	defer c.topics.mu.Unlock()
+	return c.topics.written[topic]
 }
 
 // InspectState checks the state topics and changes nothing. The names are set even with an error.
@@ -53,7 +67,7 @@ func (c *Cluster) InspectState(ctx context.Context, name string) (State, error) 
 }
 
 func (c *Cluster) loadState(ctx context.Context, name string, create bool) (State, error) {
-	state := State{Offsets: name + ".offsets", Ledger: name + ".ledger", DeadLetters: name + ".dead-letters"}
+	state := StateOf(name)
 	counts, err := c.statePartitions(ctx, create, state.Offsets, state.Ledger)
 	if err != nil {
 		return state, err

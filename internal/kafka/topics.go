@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -15,8 +16,9 @@ import (
 )
 
 const (
-	cleanupPolicy   = "cleanup.policy"
-	maxMessageBytes = "max.message.bytes"
+	cleanupPolicy     = "cleanup.policy"
+	maxMessageBytes   = "max.message.bytes"
+	minInSyncReplicas = "min.insync.replicas"
 
 	// topicsPerRequest keeps a creation below the controller's cap of 10,000 partitions in one request.
 	topicsPerRequest = 100
@@ -24,12 +26,13 @@ const (
 
 // topicCache remembers what has been learnt about topics.
 type topicCache struct {
-	turn chan struct{} // held by the caller that is preparing the pending topics for everyone
+	turn        chan struct{}               // held by the caller that is preparing the pending topics for everyone
+	replication atomic.Pointer[replication] // nil until the controller has been asked
 
 	mu      sync.Mutex
 	ready   map[string]bool
-	limits  map[string]int // the largest batch
-	leaders map[string][]int32
+	limits  map[string]int  // the largest batch
+	written map[string]bool // the state topics, if this process writes them
 	pending map[string]*topicRequest
 }
 
@@ -44,7 +47,7 @@ func newTopicCache() topicCache {
 		turn:    make(chan struct{}, 1),
 		ready:   make(map[string]bool),
 		limits:  make(map[string]int),
-		leaders: make(map[string][]int32),
+		written: make(map[string]bool),
 		pending: make(map[string]*topicRequest),
 	}
 }
@@ -178,15 +181,7 @@ type topicSpec struct {
 
 // create makes topics and waits for their leaders. It returns the brokers' refusals by topic.
 func (c *Cluster) create(ctx context.Context, spec topicSpec, topics ...string) (map[string]error, error) {
-	settings := make(map[string]*string, len(spec.settings))
-	for name, value := range spec.settings {
-		settings[name] = &value
-	}
-	bounded, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	const brokerDefault = -1
-	results, err := c.admin.CreateTopics(bounded, int32(cmp.Or(spec.partitions, brokerDefault)),
-		int16(cmp.Or(c.cfg.ReplicationFactor, brokerDefault)), settings, topics...)
+	results, err := c.createReplicated(ctx, c.admin.CreateTopics, spec, topics...)
 	if err != nil {
 		return nil, err
 	}
@@ -229,8 +224,13 @@ func (c *Cluster) createRemedy(topic string, spec topicSpec) string {
 	if spec.partitions > 0 {
 		command += fmt.Sprintf(" --partitions %d", spec.partitions)
 	}
-	for _, name := range slices.Sorted(maps.Keys(spec.settings)) {
-		command += fmt.Sprintf(" --config %s=%s", name, spec.settings[name])
+	r := c.assumedReplication()
+	settings := r.addTo(spec.settings)
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		command += fmt.Sprintf(" --config %s=%s", name, settings[name])
+	}
+	if r.factor > 1 {
+		command += fmt.Sprintf(" --replication-factor %d", r.factor)
 	}
 	return "create it: " + command
 }

@@ -97,8 +97,10 @@ const (
 // Worker is what one process knows about itself and its group.
 type Worker struct {
 	ID string
-	// Ready is true once the worker has joined its group.
+	// Ready is true while the worker is in its group and can use its state in Kafka.
 	Ready bool
+	// Waiting says what a worker that has been ready waits for, if it no longer is.
+	Waiting string
 	// Members counts the workers in the group.
 	Members int
 	// Streams are the ones that this worker owns.
