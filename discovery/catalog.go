@@ -25,6 +25,7 @@ type Catalog struct {
 	log    *slog.Logger
 
 	outline   atomic.Pointer[outline]
+	privacy   atomic.Pointer[Privacy]
 	revision  atomic.Uint64
 	checks    atomic.Uint64 // how many have begun
 	reviewing atomic.Bool
@@ -52,10 +53,12 @@ func (s *staleness) add(classes ...string) { s.classes = append(s.classes, class
 
 // NewCatalog makes an empty catalog. It sends nothing yet.
 func NewCatalog(client *servicenow.Client, log *slog.Logger) *Catalog {
-	return &Catalog{
+	c := &Catalog{
 		client: client, pager: client.Pager(pageSize), log: cmp.Or(log, slog.Default()),
 		tables: map[string]*Table{}, turn: make(chan struct{}, 1), classes: map[string]class{},
 	}
+	c.privacy.Store(&Privacy{})
+	return c
 }
 
 // Revision changes whenever something that had been read turns out to have changed.
@@ -87,6 +90,7 @@ func (c *Catalog) Table(ctx context.Context, name string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.applyPrivacy(c.outline.Load(), table)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tables[name] = table

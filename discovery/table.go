@@ -13,6 +13,9 @@ type Column struct {
 	Type      string // internal_type; for an unknown type, its sys_glide_object scalar type
 	Reference string // the table that it points to, if any
 	Choice    bool
+	Rule      Rule // of its value; never Omit, since such a column is a secret
+	// DisplayRule is that of the value which it shows from another row. It is zero until a plan fills it in.
+	DisplayRule Rule
 }
 
 // Table is a table or a database view as the dictionary described it at one moment. It must not be changed.
@@ -29,7 +32,8 @@ type Table struct {
 	// UnauditedClasses are the descendants that Unaudited is about. It is empty if it is about the table itself.
 	UnauditedClasses []string
 
-	display string // the column that a reference to this table shows
+	display string          // the column that a reference to this table shows
+	omitted map[string]Rule // the secrets that a privacy rule made
 }
 
 // Member is one of the tables that a view joins. The view calls its columns <Prefix>_<column>.

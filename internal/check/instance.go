@@ -40,6 +40,7 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 		return streams, batched
 	}
 	in := &instance{checker: c, client: client, catalog: discovery.NewCatalog(client, c.Logger)}
+	in.catalog.SetPrivacy(discovery.NewPrivacy(c.cfg))
 	batched = batched && in.checkBatchAPI(ctx)
 	if in.checkDictionary(ctx) {
 		planner := plan.NewPlanner(c.cfg, client, in.catalog, registry)

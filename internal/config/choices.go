@@ -35,6 +35,8 @@ const (
 
 	MaskBlank = "blank"
 	MaskHash  = "hash"
+	Omit      = "omit" // with the masks, the actions of a privacy rule
+	Publish   = "publish"
 )
 
 // Off is the value that disables listen, and any setting whose default it is.

@@ -73,6 +73,7 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 	env.override(reflect.ValueOf(c).Elem(), envPrefix, "")
 	_, c.ListenSet = d.origins["listen"]
 	c.check(d.report)
+	c.checkPrivacy(d.report)
 
 	d.report = d.inherited()
 	c.checkDefaults(d.report)

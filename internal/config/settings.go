@@ -15,23 +15,24 @@ import "time"
 
 // Config is a worker's whole configuration, with defaults applied.
 type Config struct {
-	Name              string           `yaml:"name" default:"nowstream" doc:"Names the consumer group, the transactional ids and the state topics. Workers with the same name share the streams. Letters, digits and '._-'."`
-	Listen            string           `yaml:"listen" default:"127.0.0.1:8083" doc:"Address of the API, the metrics and the status page, or 'off'. 'run --once' listens only if this is set."`
-	ListenSet         bool             `yaml:"-"` // the user gave listen, so run --once listens too
-	WorkerID          string           `yaml:"worker_id" doc:"Tells this worker from the others; a restart under the same id resumes at once. By default host:port, or random for a process that does not listen. Letters, digits and '._-:[]'."`
-	AdminToken        Secret           `yaml:"admin_token" doc:"Once set, every change over the API needs it. Without it, changes are taken only when 'listen' is a loopback address."`
-	LogLevel          string           `yaml:"log_level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages that are logged."`
-	DetailPages       int              `yaml:"detail_pages" default:"5" min:"0" max:"1000" doc:"How many of a stream's last pages its execution details show."`
-	DetailItems       int              `yaml:"detail_items" default:"1000" min:"0" max:"100000" doc:"How many of a stream's last items its execution details show."`
-	ServiceNow        ServiceNow       `yaml:"servicenow" env:"SERVICENOW_" doc:"How to reach the instance. The way of logging in follows from the credentials that are set."`
-	Profiles          map[string]Login `yaml:"profiles" doc:"Other logins to the same instance, by name, for a share's 'as'."`
-	Kafka             Kafka            `yaml:"kafka" env:"KAFKA_" doc:"How to reach the cluster and how to write to it."`
-	SchemaRegistry    SchemaRegistry   `yaml:"schema_registry" env:"SCHEMA_REGISTRY_" doc:"The registry that Avro needs."`
-	ExcludeTables     []string         `yaml:"exclude_tables" doc:"Tables, or patterns of them, that no pattern matches. A table named in a stream is read all the same."`
-	DiscoveryInterval time.Duration    `yaml:"discovery_interval" default:"10m" min:"1ms" doc:"How often patterns are expanded again, to find new tables."`
-	Defaults          Stream           `yaml:"defaults" env:"NOWSTREAM_" doc:"Stream settings that every stream and share starts from."`
-	Streams           []Stream         `yaml:"streams" doc:"The tables to follow. An item is a block of stream settings, or only a table's name."`
-	Shares            []Share          `yaml:"shares" doc:"Finite exports, run by 'nowstream share' or on a schedule."`
+	Name              string            `yaml:"name" default:"nowstream" doc:"Names the consumer group, the transactional ids and the state topics. Workers with the same name share the streams. Letters, digits and '._-'."`
+	Listen            string            `yaml:"listen" default:"127.0.0.1:8083" doc:"Address of the API, the metrics and the status page, or 'off'. 'run --once' listens only if this is set."`
+	ListenSet         bool              `yaml:"-"` // the user gave listen, so run --once listens too
+	WorkerID          string            `yaml:"worker_id" doc:"Tells this worker from the others; a restart under the same id resumes at once. By default host:port, or random for a process that does not listen. Letters, digits and '._-:[]'."`
+	AdminToken        Secret            `yaml:"admin_token" doc:"Once set, every change over the API needs it. Without it, changes are taken only when 'listen' is a loopback address."`
+	LogLevel          string            `yaml:"log_level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages that are logged."`
+	DetailPages       int               `yaml:"detail_pages" default:"5" min:"0" max:"1000" doc:"How many of a stream's last pages its execution details show."`
+	DetailItems       int               `yaml:"detail_items" default:"1000" min:"0" max:"100000" doc:"How many of a stream's last items its execution details show."`
+	ServiceNow        ServiceNow        `yaml:"servicenow" env:"SERVICENOW_" doc:"How to reach the instance. The way of logging in follows from the credentials that are set."`
+	Profiles          map[string]Login  `yaml:"profiles" doc:"Other logins to the same instance, by name, for a share's 'as'."`
+	Kafka             Kafka             `yaml:"kafka" env:"KAFKA_" doc:"How to reach the cluster and how to write to it."`
+	SchemaRegistry    SchemaRegistry    `yaml:"schema_registry" env:"SCHEMA_REGISTRY_" doc:"The registry that Avro needs."`
+	ExcludeTables     []string          `yaml:"exclude_tables" doc:"Tables, or patterns of them, that no pattern matches. A table named in a stream is read all the same."`
+	DiscoveryInterval time.Duration     `yaml:"discovery_interval" default:"10m" min:"1ms" doc:"How often patterns are expanded again, to find new tables."`
+	Privacy           map[string]string `yaml:"privacy" choices:"hash,blank,omit,publish" doc:"Rules by source column, as in 'sys_user.email: hash'. A rule follows the value into every stream and share. 'publish' lets an encrypted column leave."`
+	Defaults          Stream            `yaml:"defaults" env:"NOWSTREAM_" doc:"Stream settings that every stream and share starts from."`
+	Streams           []Stream          `yaml:"streams" doc:"The tables to follow. An item is a block of stream settings, or only a table's name."`
+	Shares            []Share           `yaml:"shares" doc:"Finite exports, run by 'nowstream share' or on a schedule."`
 }
 
 // ServiceNow says how to reach the instance.

@@ -43,6 +43,7 @@ func NewInstance(cfg *config.Config, o Options) (*Instance, error) {
 		return nil, err
 	}
 	catalog := discovery.NewCatalog(client, o.Logger)
+	catalog.SetPrivacy(discovery.NewPrivacy(cfg))
 	return &Instance{client, catalog, registry, plan.NewPlanner(cfg, client, catalog, registry)}, nil
 }
 

@@ -56,6 +56,7 @@ func (w *World) Load(yaml string) *config.Config { return Must(config.Parse([]by
 
 // Planner returns a planner for the configuration.
 func (w *World) Planner(cfg *config.Config) *plan.Planner {
+	w.Catalog.SetPrivacy(discovery.NewPrivacy(cfg))
 	return plan.NewPlanner(cfg, w.Client, w.Catalog, Must(schema.NewRegistry(cfg.SchemaRegistry, w.Network.Dial)))
 }
 
