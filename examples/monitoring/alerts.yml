@@ -11,10 +11,12 @@ groups:
           summary: "{{ $labels.stream }} has failed. The status page gives the cause and the remedy."
 
       - alert: NowstreamStreamLagging
-        # A paused or stopped stream falls behind on purpose.
+        # A paused or stopped stream falls behind on purpose, and a worker outside its group keeps old series.
         expr: |
-          max by (job, stream) (nowstream_stream_lag_seconds) > 300
-          and on (job, stream) nowstream_stream_state{state="RUNNING"} == 1
+          max by (job, stream) (
+            nowstream_stream_lag_seconds
+            and on (job, instance, stream) nowstream_stream_state{state="RUNNING"} == 1
+          ) > 300
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -40,9 +42,10 @@ groups:
       - alert: NowstreamBackfillStalled
         # Longer than a day, so that a backfill_window does not set it off.
         expr: |
-          max by (job, stream) (nowstream_stream_backfill_rows)
-          == max by (job, stream) (nowstream_stream_backfill_rows offset 25h)
-          and on (job, stream) nowstream_stream_state{state="RUNNING"} == 1
+          max by (job, stream) (
+            nowstream_stream_backfill_rows
+            and on (job, instance, stream) nowstream_stream_state{state="RUNNING"} == 1
+          ) == max by (job, stream) (nowstream_stream_backfill_rows offset 25h)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -76,7 +79,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is down or outside its group."
+          summary: "{{ $labels.instance }} is down, outside its group or waiting for Kafka."
 
       - alert: NowstreamAbsent
         expr: absent(nowstream_worker_ready == 1)

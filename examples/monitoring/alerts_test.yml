@@ -157,17 +157,54 @@ tests:
         alertname: NowstreamWorkerDown
         exp_alerts:
           - exp_labels: {job: nowstream, severity: warning, instance: a}
-            exp_annotations: {summary: "a is down or outside its group."}
+            exp_annotations: {summary: "a is down, outside its group or waiting for Kafka."}
       - {eval_time: 8m, alertname: NowstreamAbsent, exp_alerts: []}
       - eval_time: 20m
         alertname: NowstreamWorkerDown
         exp_alerts:
           - exp_labels: {job: nowstream, severity: warning, instance: a}
-            exp_annotations: {summary: "a is down or outside its group."}
+            exp_annotations: {summary: "a is down, outside its group or waiting for Kafka."}
           - exp_labels: {job: nowstream, severity: warning, instance: b}
-            exp_annotations: {summary: "b is down or outside its group."}
+            exp_annotations: {summary: "b is down, outside its group or waiting for Kafka."}
       - eval_time: 20m
         alertname: NowstreamAbsent
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No worker is running, so nothing is published."}
+
+  - name: a worker that is cut off keeps its series, while another runs the stream
+    interval: 1m
+    input_series:
+      - series: nowstream_stream_lag_seconds{job="nowstream",instance="a",stream="incident"}
+        values: 0+60x20
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="incident",state="RUNNING"}
+        values: 0x20
+      - series: nowstream_stream_lag_seconds{job="nowstream",instance="b",stream="incident"}
+        values: 0x20
+      - series: nowstream_stream_state{job="nowstream",instance="b",stream="incident",state="RUNNING"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 20m, alertname: NowstreamStreamLagging, exp_alerts: []}
+
+  - name: a cluster without a quorum
+    interval: 1m
+    input_series:
+      - series: nowstream_worker_ready{job="nowstream",instance="a"}
+        values: 1 0x10
+      - series: nowstream_group_workers{job="nowstream",instance="a"}
+        values: 1x11
+      - series: nowstream_group_streams{job="nowstream",instance="a",state="UNASSIGNED"}
+        values: 0 2x10
+      - series: nowstream_group_streams{job="nowstream",instance="a",state="FAILED"}
+        values: 0x11
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: NowstreamAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No worker is running, so nothing is published."}
+      - eval_time: 7m
+        alertname: NowstreamStreamsNotOwned
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: critical}
+            exp_annotations: {summary: "No worker runs 2 of the streams."}

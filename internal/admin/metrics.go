@@ -52,7 +52,7 @@ func counter(name, help string, labels ...string) metric {
 
 var (
 	buildInfo       = gauge("build_info", "Always 1. The labels name the build.", "version", "commit")
-	workerReady     = gauge("worker_ready", "1 once this worker has joined its group.")
+	workerReady     = gauge("worker_ready", "1 while this worker is in its group and can use its state in Kafka.")
 	groupWorkers    = gauge("group_workers", "Workers in the group.")
 	groupStreams    = gauge("group_streams", "Streams of the whole group in each state, as this worker sees them.", "state")
 	transactions    = counter("transactions_total", "Kafka transactions, by outcome.", "outcome")

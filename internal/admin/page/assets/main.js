@@ -25,7 +25,8 @@ async function refresh() {
     showContact("Offline", `The worker does not answer (${overview.message}).${since}`);
     return;
   }
-  if (overview.error) showContact("Out of date", `What other workers run may be out of date: ${overview.error}`);
+  if (overview.waiting) showContact("Waiting", `This worker waits for Kafka: ${overview.waiting}`);
+  else if (overview.error) showContact("Out of date", `What other workers run may be out of date: ${overview.error}`);
   else if (!overview.ready) showContact("Starting", "This worker has not joined its group yet.");
   else showContact("Live");
   show(overview);
