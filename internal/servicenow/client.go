@@ -34,6 +34,7 @@ type Client struct {
 	omitsCount atomic.Bool
 	// landmarks holds a known row for each source that is probed, by landmarkKey.
 	landmarks sync.Map
+	observer  Observer
 }
 
 // New makes a client. It sends nothing yet.
@@ -93,6 +94,13 @@ func (c *Client) parameters(encodedQuery string) url.Values {
 // list makes the call, and settles the page's End and Hidden as far as the reply tells them.
 // It reports false if the reply had no count, so that a short page proves nothing.
 func (c *Client) list(ctx context.Context, r listRequest) (page *Page, counted bool, err error) {
+	if c.observer != nil {
+		return c.listObserved(ctx, r)
+	}
+	return c.send(ctx, r)
+}
+
+func (c *Client) send(ctx context.Context, r listRequest) (page *Page, counted bool, err error) {
 	table, request := r.selection.Table, c.request(r)
 	if !c.Fits(request) {
 		return nil, false, problem.Usagef("the request for %s would pass the URL limit of 8 KB", table).

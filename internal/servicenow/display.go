@@ -9,7 +9,7 @@ import (
 // for all fields or none, so where those are few, a second request for them alone costs it much less.
 func (p *Pager) PageDisplaying(ctx context.Context, scan Scan, after Position, fields []string) (*Page, error) {
 	// The second request also reads the version, and runs the query again: past a third of the columns it gains little.
-	if !scan.Select.Display || len(fields) == 0 || 3*(len(fields)+3) > len(scan.Select.Fields) {
+	if !scan.Select.Display || len(fields) == 0 || len(scan.Select.TextReferences) > 0 || 3*(len(fields)+3) > len(scan.Select.Fields) {
 		return p.Page(ctx, scan, after)
 	}
 	raw, few := scan, scan
@@ -32,6 +32,19 @@ func (p *Pager) PageDisplaying(ctx context.Context, scan Scan, after Position, f
 	// A row changed between the two requests. One reply cannot disagree with itself.
 	page.Release()
 	return p.Page(ctx, scan, after)
+}
+
+// moveToDisplay makes a cell's text its display value. Ids stay, since an archive rule that begins
+// to retain references puts them back row by row.
+func (s *sheet) moveToDisplay(at int) {
+	const idLength = 32
+	for part := range bytes.SplitSeq(s.value(s.cells[at]), []byte{','}) {
+		if len(part) != idLength || !lowerHex(part) {
+			s.displays[at] = s.cells[at]
+			s.cells[at].size &= cellPresent
+			return
+		}
+	}
 }
 
 // takeDisplays copies the display values of another read of the same rows. It reports false unless

@@ -137,7 +137,7 @@ func (p *pageParser) row() error {
 	s, fields := p.sheet, p.sheet.selection.Fields
 	row := Row{sheet: s, base: len(s.cells)}
 	s.cells = withBlanks(s.cells, len(fields))
-	if s.selection.Display {
+	if s.selection.Display || len(s.selection.TextReferences) > 0 {
 		s.displays = withBlanks(s.displays, len(fields))
 	}
 	if _, err := p.dec.ReadToken(); err != nil {
@@ -162,6 +162,9 @@ func (p *pageParser) row() error {
 		if err := p.field(row.base + field); err != nil {
 			return err
 		}
+	}
+	for _, field := range s.selection.TextReferences {
+		s.moveToDisplay(row.base + field)
 	}
 	if row.id = row.identify(); row.id != "" {
 		p.page.Rows = append(p.page.Rows, row)

@@ -34,6 +34,9 @@ type Selection struct {
 	// Everything sends no list of fields, so that Page.Unlisted reveals new columns.
 	// It is ignored when a field is a dot-walk.
 	Everything bool
+	// TextReferences are the indexes of fields in which an archive holds a display value in place of the id.
+	// Rows give that text as the display value, beside an empty value.
+	TextReferences []int
 
 	index                   map[string]int
 	ids                     []int

@@ -19,6 +19,7 @@ type Column struct {
 	Display   bool // this column is the display value of the table's rows
 	Indexed   bool // conditions on it are answered without a scan
 	Unlisted  bool // served in rows but missing from the dictionary, as sys_tags is
+	Unserved  bool // in the dictionary but missing from rows, as sys_user.accumulated_roles is
 
 	referenceKey string // the target's column that holds the value, when that is not sys_id
 }

@@ -50,7 +50,7 @@ func (c *call) newRenderer(t *table) *renderer {
 }
 
 func (w *renderer) addField(name string, p path) {
-	if w.access.hidesColumn(p.table, p.column) {
+	if p.Unserved || w.access.hidesColumn(p.table, p.column) {
 		return
 	}
 	f := field{path: p, key: string(appendString(nil, name)) + ":"}

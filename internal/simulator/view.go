@@ -22,6 +22,8 @@ type ViewMember struct {
 	Prefix   string
 	Where    string // one of this member's columns and one of an earlier member's, as in "usr_sys_id = inc_caller_id"
 	LeftJoin bool
+	Inactive bool     // takes no part in the view
+	Fields   []string // the only columns that the view takes, sys_id and those of the join not excepted; default all
 }
 
 type view struct {
@@ -51,16 +53,22 @@ func (in *Instance) createView(spec View) {
 	}
 	t := in.defineTable(Table{Name: spec.Name, Label: spec.Label, NoTimestamps: true})
 	t.view = &view{View: spec}
+	t.view.Members = slices.DeleteFunc(slices.Clone(spec.Members), func(m ViewMember) bool { return m.Inactive })
 	joined := in.current(t)
 	id := in.add("sys_db_view", Row{"name": t.Name, "label": t.Label})
-	for i, member := range spec.Members {
+	for i, member := range t.view.Members {
 		if own, _ := joined.joinColumns(i); i > 0 && own == nil {
 			panic("simulator: view " + spec.Name + " cannot join on " + strconv.Quote(member.Where))
 		}
-		in.add("sys_db_view_table", Row{
+	}
+	for i, member := range spec.Members {
+		memberID := in.add("sys_db_view_table", Row{
 			"view": id, "table": member.Table, "variable_prefix": member.Prefix, "where_clause": member.Where,
-			"left_join": strconv.FormatBool(member.LeftJoin), "order": strconv.Itoa(100 * (i + 1)), "active": "true",
+			"left_join": strconv.FormatBool(member.LeftJoin), "order": strconv.Itoa(100 * (i + 1)), "active": strconv.FormatBool(!member.Inactive),
 		})
+		for _, field := range member.Fields {
+			in.add("sys_db_view_table_field", Row{"view_table": memberID, "field": field})
+		}
 	}
 }
 
@@ -91,6 +99,9 @@ func (in *Instance) join(t *table, sources []viewSource) *table {
 	columns := slices.Clone(t.own)
 	for i, source := range sources {
 		for _, base := range source.table.columns {
+			if !listedOrAny(t.view.Members[i].Fields, base.Name) {
+				continue
+			}
 			spec := base.Column
 			spec.Name, spec.Display = t.view.Members[i].Prefix+"_"+base.Name, false
 			c := in.newColumn(spec, ownSlots)
