@@ -1,8 +1,4 @@
 // Package connector runs nowstream inside a Go program: it streams ServiceNow tables to Kafka, as one worker of a group.
-//
-// A row's way through it is short. A pass (backfill.go, tail.go, sweep.go, deletes.go, reconcile.go, resync.go)
-// reads it; the stream's loop (stream.go) hands the read to the gate (gate.go), which decides whether it is news;
-// and publish.go commits message, ledger entry and cursor in one transaction.
 package connector
 
 import (

@@ -9,6 +9,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/internal/stream"
 )
 
 // outcome reports whether run --once is over: every stream has passed the command's start or has failed,
@@ -22,8 +23,8 @@ func (w *worker) outcome() (over bool, err error) {
 	}
 	var failures []error
 	var elsewhere []config.Stream
-	for _, settings := range w.roster.all() {
-		s, owned := w.slotOf(settings.Name)
+	for _, settings := range w.assignment.all() {
+		s, owned := w.taskOf(settings.Name)
 		switch target := w.board.Target(settings.Name); {
 		case !settings.Active:
 		case target != status.Running:
@@ -61,5 +62,5 @@ func (w *worker) passed(stored cursor.Cursor, settings config.Stream) bool {
 		return stored.Source != cursor.Source{} && stored.Backfill == nil
 	}
 	// The start was read from a clock that may trail by a second.
-	return stored.CaughtUp.After(w.startedAt.Add(clockSlack / 2))
+	return stored.CaughtUp.After(w.startedAt.Add(stream.ClockSlack / 2))
 }

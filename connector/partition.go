@@ -14,6 +14,7 @@ import (
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/internal/stream"
 )
 
 // onceAttempts is how often run --once takes a partition over without getting anywhere before it gives up.
@@ -25,14 +26,14 @@ type partition struct {
 	id      int32
 	cancel  context.CancelFunc
 	stopped chan struct{}
-	wake    chan struct{}
-	// forgive has the failed streams tried again.
-	forgive atomic.Bool
-	// revision is that of the roster which the slots follow.
+	wake    problem.Wakeup
+	// retryFailed has the failed streams tried again.
+	retryFailed atomic.Bool
+	// revision is that of the assignment which the tasks follow.
 	revision int
 
 	mu    sync.Mutex
-	slots map[string]*slot
+	tasks map[string]*task
 
 	// reported and reportedAt describe the last status record, and belong to the goroutine that writes it.
 	reported   string
@@ -40,9 +41,9 @@ type partition struct {
 }
 
 func startPartition(ctx context.Context, w *worker, id int32) *partition {
-	p := &partition{worker: w, id: id, stopped: make(chan struct{}), wake: make(chan struct{}, 1), slots: map[string]*slot{}}
+	p := &partition{worker: w, id: id, stopped: make(chan struct{}), wake: problem.NewWakeup(), tasks: map[string]*task{}}
 	ctx, p.cancel = context.WithCancel(ctx)
-	p.enrol()
+	p.assign()
 	go func() {
 		defer close(p.stopped)
 		p.run(ctx)
@@ -50,19 +51,20 @@ func startPartition(ctx context.Context, w *worker, id int32) *partition {
 	return p
 }
 
-// run holds one tenure after another. Each begins from what Kafka says, since the last may have ended
+// run holds one session after another. Each begins from what Kafka says, since the last may have ended
 // in a commit of unknown outcome, or because another worker had taken over.
 func (p *partition) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		// A partition with no streams needs no producer.
-		if p.enrol(); len(p.all()) == 0 {
-			sleep(ctx, time.Hour, p.wake)
+		p.assign()
+		if len(p.all()) == 0 {
+			_ = problem.SleepUntilWoken(ctx, time.Hour, p.wake)
 			continue
 		}
-		t, err := takeOver(ctx, p.worker, p.id)
+		s, err := openSession(ctx, p.worker, p.id)
 		if err == nil {
-			err = p.serve(ctx, t)
-			if t.commits.Load() > 0 {
+			err = p.serve(ctx, s)
+			if s.commits.Load() > 0 {
 				failures = 0
 			}
 		}
@@ -70,109 +72,109 @@ func (p *partition) run(ctx context.Context) {
 			return
 		}
 		failures++
-		final, delay := t == nil && problem.NeedsPerson(err), kafka.Jitter(backoff(failures-1)).Round(time.Millisecond)
+		final, delay := s == nil && problem.NeedsPerson(err), problem.Retry.Delay(failures)
 		if p.worker.once && failures >= onceAttempts {
 			final, err = true, kafka.Final(err)
 		}
 		p.interrupted(err, final, delay)
-		sleep(ctx, delay, nil)
+		_ = problem.Sleep(ctx, delay)
 	}
 }
 
 // interrupted tells the streams why they are not running.
 func (p *partition) interrupted(err error, final bool, delay time.Duration) {
-	for _, s := range p.all() {
+	for _, t := range p.all() {
 		switch {
-		case s.failed():
+		case t.failed():
 		case final:
-			s.fail(err)
-		case s.target == status.Running:
-			s.status.Retry(err, delay)
+			t.fail(err)
+		case t.target == status.Running:
+			t.status.Retry(err, delay)
 		}
 	}
 }
 
-// serve runs the streams until the tenure ends, and returns why it did.
-func (p *partition) serve(ctx context.Context, t *tenure) error {
-	defer t.close()
+// serve runs the streams until the session ends, and returns why it did.
+func (p *partition) serve(ctx context.Context, s *session) error {
+	defer s.close()
 	defer func() {
-		slots := p.all()
-		for _, s := range slots {
-			s.interrupt()
+		tasks := p.all()
+		for _, t := range tasks {
+			t.interrupt()
 		}
-		for _, s := range slots {
-			s.stop()
+		for _, t := range tasks {
+			t.stop()
 		}
 	}()
 	for {
-		p.enrol()
+		p.assign()
 		requests := p.worker.board.RequestsIn(p.id)
-		forgive := p.forgive.Swap(false)
-		for _, s := range p.all() {
-			if forgive {
-				s.forgive()
+		retryFailed := p.retryFailed.Swap(false)
+		for _, t := range p.all() {
+			if retryFailed {
+				t.clearFailure()
 			}
-			if err := s.obey(ctx, t, requests[s.settings.Name]); err != nil && !errors.Is(err, errTenureOver) {
+			if err := t.apply(ctx, s, requests[t.settings.Name]); err != nil && !errors.Is(err, stream.ErrSessionEnded) {
 				return err
 			}
 		}
 		// Only now has every loop been handed a list without them.
-		t.forgetCarriedOut(requests)
+		s.forgetCompleted(requests)
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-t.over:
-			return t.cause
+		case <-s.over:
+			return s.cause
 		case <-p.wake:
 		}
 	}
 }
 
-// enrol makes the slots match the roster. A stream whose settings have changed gets a new slot; the others run on.
-func (p *partition) enrol() {
-	listings, revision := p.worker.roster.in(p.id)
+// assign makes the tasks match the assignment. A stream whose settings have changed gets a new task; the others run on.
+func (p *partition) assign() {
+	assigned, revision := p.worker.assignment.in(p.id)
 	if revision == p.revision {
 		return
 	}
-	slots := map[string]*slot{}
-	for _, l := range listings {
-		s := p.slots[l.settings.Name]
-		if s == nil || !reflect.DeepEqual(s.settings, l.settings) || (s.refusal == nil) != (l.refusal == nil) {
-			s = newSlot(p.worker, l)
+	tasks := map[string]*task{}
+	for _, l := range assigned {
+		t := p.tasks[l.settings.Name]
+		if t == nil || !reflect.DeepEqual(t.settings, l.settings) || (t.refusal == nil) != (l.refusal == nil) {
+			t = newTask(p.worker, l)
 		}
-		slots[l.settings.Name] = s
+		tasks[l.settings.Name] = t
 	}
-	for name, old := range p.slots {
-		if slots[name] != old {
+	for name, old := range p.tasks {
+		if tasks[name] != old {
 			old.stop()
 		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.slots, p.revision = slots, revision
+	p.tasks, p.revision = tasks, revision
 }
 
-func (p *partition) all() []*slot {
+func (p *partition) all() []*task {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Values(p.slots))
+	return slices.Collect(maps.Values(p.tasks))
 }
 
-func (p *partition) slot(name string) *slot {
+func (p *partition) task(name string) *task {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.slots[name]
+	return p.tasks[name]
 }
 
 func (p *partition) report() control.Report {
 	report := control.Report{Partition: p.id, Worker: p.worker.id, At: time.Now()}
 	now, outage, board := p.worker.instance.Client.Now(), p.worker.cluster.Outage(), p.worker.board
-	for _, s := range p.all() {
-		stream := s.status.Status(now)
-		if own := outage.Affecting(stream.Topic, board.Offsets, board.Ledger); own != nil && stream.State == status.Running {
-			stream.Waiting = own.Error()
+	for _, t := range p.all() {
+		reported := t.status.Status(now)
+		if own := outage.Affecting(reported.Topic, board.Offsets, board.Ledger); own != nil && reported.State == status.Running {
+			reported.Waiting = own.Error()
 		}
-		report.Streams = append(report.Streams, stream)
+		report.Streams = append(report.Streams, reported)
 	}
 	sortByName(report.Streams)
 	return report

@@ -27,8 +27,8 @@ func (w *worker) publishReports(ctx context.Context) error {
 		if i == 0 { // a pinned share's own partition may be another worker's
 			report.Streams = append(report.Streams, w.schedules.statuses()...)
 		}
-		if gist := gistOf(report); gist != p.reported || time.Since(p.reportedAt) >= control.ReportInterval-syncInterval {
-			reports, due[p] = append(reports, report), gist
+		if summary := summaryOf(report); summary != p.reported || time.Since(p.reportedAt) >= control.ReportInterval-syncInterval {
+			reports, due[p] = append(reports, report), summary
 		}
 	}
 	if len(reports) == 0 {
@@ -37,19 +37,19 @@ func (w *worker) publishReports(ctx context.Context) error {
 	if err := w.board.Publish(ctx, reports...); err != nil {
 		return err
 	}
-	for p, gist := range due {
-		p.reported, p.reportedAt = gist, time.Now()
+	for p, summary := range due {
+		p.reported, p.reportedAt = summary, time.Now()
 	}
 	return nil
 }
 
-// gistOf leaves out the figures, which change all the time.
-func gistOf(report control.Report) string {
-	var gist strings.Builder
+// summaryOf leaves out the figures, which change all the time.
+func summaryOf(report control.Report) string {
+	var summary strings.Builder
 	for _, s := range report.Streams {
-		fmt.Fprintln(&gist, s.Name, s.State, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
+		fmt.Fprintln(&summary, s.Name, s.State, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
 	}
-	return gist.String()
+	return summary.String()
 }
 
 func (w *worker) publishRelease(released []*partition) {
@@ -74,7 +74,7 @@ func sortByName(streams []status.Stream) {
 
 func (w *worker) Config() *config.Config { return w.config() }
 
-func (w *worker) Streams() []config.Stream { return w.roster.all() }
+func (w *worker) Streams() []config.Stream { return w.assignment.all() }
 
 func (w *worker) Worker() status.Worker {
 	worker := status.Worker{
@@ -120,7 +120,7 @@ func (w *worker) waiting() string {
 }
 
 func (w *worker) Details(stream string) (status.Details, bool) {
-	if s, _ := w.slotOf(stream); s != nil {
+	if s, _ := w.taskOf(stream); s != nil {
 		return s.status.Details(), true
 	}
 	if t := w.schedules.find(stream); t != nil {
@@ -135,7 +135,7 @@ func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 	}
 	_, err := w.instance.Planner.Plan(ctx, s)
 	// Of two streams, the later one gets the blame.
-	others := slices.DeleteFunc(slices.Clone(w.roster.all()), func(other config.Stream) bool { return other.Name == s.Name })
+	others := slices.DeleteFunc(slices.Clone(w.assignment.all()), func(other config.Stream) bool { return other.Name == s.Name })
 	return errors.Join(err, topicCollisions(append(others, s), w.config().ServiceNow.InstanceName)[s.Name])
 }
 
@@ -143,17 +143,17 @@ func (w *worker) Refresh(ctx context.Context) error {
 	if err := w.board.Sync(ctx); err != nil {
 		return err
 	}
-	w.act()
+	w.notifyPartitions()
 	return nil
 }
 
-// slotOf returns a stream's slot, if it has one yet, and whether its partition is owned here.
-func (w *worker) slotOf(stream string) (s *slot, owned bool) {
+// taskOf returns a stream's task, if it has one yet, and whether its partition is owned here.
+func (w *worker) taskOf(stream string) (s *task, owned bool) {
 	w.mu.Lock()
 	p := w.partitions[w.board.Partition(stream)]
 	w.mu.Unlock()
 	if p == nil {
 		return nil, false
 	}
-	return p.slot(stream), true
+	return p.task(stream), true
 }

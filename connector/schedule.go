@@ -76,11 +76,11 @@ func (w *worker) keepSchedules(ctx context.Context) {
 			t.stop()
 		}
 	}()
-	for ; ctx.Err() == nil && !w.once; sleep(ctx, syncInterval, nil) {
+	for ; ctx.Err() == nil && !w.once; _ = problem.Sleep(ctx, syncInterval) {
 		all = w.reviseTimetables(all)
 		running := map[string]*timetable{}
 		for name, t := range all {
-			_, owner := w.slotOf(t.settings.Name)
+			_, owner := w.taskOf(t.settings.Name)
 			if t.settings.Worker == w.id || t.settings.Worker == "" && owner {
 				running[name] = t
 				t.follow(ctx, w.board.Target(name))
@@ -167,15 +167,16 @@ func (t *timetable) run(ctx context.Context) {
 			t.status.Fail(err)
 			cause, remedy := problem.Split(err)
 			t.log.Error("share stopped until it is next due", "cause", cause, "remedy", remedy)
-			sleep(ctx, time.Until(t.schedule.Next(time.Now().UTC())), nil)
+			_ = problem.Sleep(ctx, time.Until(t.schedule.Next(time.Now().UTC())))
 			t.failed.Store(false)
 		case err != nil && !errors.Is(err, share.ErrNotDue):
-			t.status.Retry(err, backoff(failures))
-			sleep(ctx, backoff(failures), nil)
 			failures++
+			delay := problem.Retry.Delay(failures)
+			t.status.Retry(err, delay)
+			_ = problem.Sleep(ctx, delay)
 		default:
 			failures = 0
-			sleep(ctx, syncInterval, nil)
+			_ = problem.Sleep(ctx, syncInterval)
 		}
 	}
 }
@@ -255,7 +256,7 @@ func (t *timetable) due(standing share.Standing) (slot time.Time, due bool) {
 func (t *timetable) warnIfMissed() {
 	standing, err := share.StandingOf(t.worker.board, t.settings.Name)
 	next := t.next(standing)
-	if err == nil && time.Since(latest(next, standing.Written)) > shareSilence && !next.Equal(t.missed) {
+	if err == nil && min(time.Since(next), time.Since(standing.Written)) > shareSilence && !next.Equal(t.missed) {
 		t.missed = next
 		t.log.Warn("a share is overdue; check that the worker that it names is running", "due", next, "pinned_to", t.settings.Worker)
 	}

@@ -33,7 +33,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 		return orCheck(err, "servicenow.url (SERVICENOW_URL), and that the instance is awake and can be reached from here")
 	}
 	w.startedAt = w.instance.Client.Now()
-	streams, err := w.vet(ctx, cfg)
+	streams, err := w.validate(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -46,8 +46,8 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err := w.cluster.EnsureTopic(ctx, w.board.DeadLetters); err != nil {
 		return err
 	}
-	w.roster.setConfigured(streams)
-	w.roster.update(cfg, w.board)
+	w.assignment.setConfigured(streams)
+	w.assignment.update(cfg, w.board)
 	if err := w.listen(cfg); err != nil {
 		return err
 	}
@@ -64,8 +64,8 @@ func (w *worker) requireWork(cfg *config.Config) error {
 	return cfg.Require(config.NeedStreams)
 }
 
-// vet expands a configuration's patterns, and checks its named streams against the dictionary.
-func (w *worker) vet(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
+// validate expands a configuration's patterns, and checks its named streams against the dictionary.
+func (w *worker) validate(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
 	streams, err := w.expand(ctx, cfg)
 	if err != nil {
 		return nil, err

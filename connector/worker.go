@@ -17,6 +17,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/wiring"
 )
@@ -33,19 +34,19 @@ type worker struct {
 	once     bool
 	settings atomic.Pointer[config.Config]
 
-	id        string
-	startedAt time.Time // on the instance's clock
-	instance  *wiring.Instance
-	audit     *servicenow.DeleteAudit
-	cluster   *kafka.Cluster
-	board     *control.Board
-	roster    roster
-	schedules schedules
+	id         string
+	startedAt  time.Time // on the instance's clock
+	instance   *wiring.Instance
+	audit      *servicenow.DeleteAudit
+	cluster    *kafka.Cluster
+	board      *control.Board
+	assignment assignment
+	schedules  schedules
 	// group is set just after joining, and joined is closed then.
 	group  *kafka.Group
 	joined chan struct{}
 	// changed wakes the main loop when a stream has caught up or failed.
-	changed chan struct{}
+	changed problem.Wakeup
 
 	mu         sync.Mutex
 	partitions map[int32]*partition
@@ -63,16 +64,13 @@ type worker struct {
 func newWorker(c *Connector, once bool) *worker {
 	w := &worker{
 		log: c.log, logLevel: c.logLevel, dial: c.dial, listener: c.listener, once: once,
-		joined: make(chan struct{}), changed: make(chan struct{}, 1), partitions: map[int32]*partition{},
+		joined: make(chan struct{}), changed: problem.NewWakeup(), partitions: map[int32]*partition{},
 	}
 	w.settings.Store(c.config)
 	return w
 }
 
 func (w *worker) config() *config.Config { return w.settings.Load() }
-
-// crowded reports whether enough streams run here for sharing requests to be worth a moment's wait.
-func (w *worker) crowded() bool { return w.running.Load() > 2 }
 
 func (w *worker) run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -86,14 +84,14 @@ func (w *worker) run(ctx context.Context) (err error) {
 	}
 	close(w.joined)
 	defer w.leave()
-	w.log.Info("worker started", "worker_id", w.id, "streams", len(w.roster.all()))
+	w.log.Info("worker started", "worker_id", w.id, "streams", len(w.assignment.all()))
 
 	served := make(chan error, 1)
 	if w.listener != nil {
 		w.log.Info("serving the API, metrics and status page", "url", "http://"+w.listener.Addr().String()+"/ui")
 		background.Go(func() { served <- w.serve(ctx) })
 	}
-	background.Go(func() { w.keepInTouch(ctx) })
+	background.Go(func() { w.syncOffsets(ctx) })
 	background.Go(func() { w.rediscover(ctx) })
 	background.Go(func() { w.keepSchedules(ctx) })
 
@@ -129,9 +127,9 @@ func (w *worker) serve(ctx context.Context) error {
 	})
 }
 
-// keepInTouch reads what others wrote to the offsets topic, and writes this worker's status records.
-func (w *worker) keepInTouch(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; sleep(ctx, syncInterval, nil) {
+// syncOffsets reads what others wrote to the offsets topic, and writes this worker's status records.
+func (w *worker) syncOffsets(ctx context.Context) {
+	for failing := false; ctx.Err() == nil; _ = problem.Sleep(ctx, syncInterval) {
 		err := w.Refresh(ctx)
 		if err == nil {
 			err = w.publishReports(ctx)
@@ -145,7 +143,7 @@ func (w *worker) keepInTouch(ctx context.Context) {
 
 // rediscover expands the patterns again, to pick up new tables.
 func (w *worker) rediscover(ctx context.Context) {
-	for sleep(ctx, w.config().DiscoveryInterval, nil); ctx.Err() == nil; sleep(ctx, w.config().DiscoveryInterval, nil) {
+	for problem.Sleep(ctx, w.config().DiscoveryInterval) == nil {
 		cfg := w.config()
 		if !slices.ContainsFunc(cfg.Streams, config.Stream.IsPattern) {
 			continue
@@ -154,7 +152,7 @@ func (w *worker) rediscover(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			w.log.Warn("new tables cannot be looked for; the known ones go on", "cause", err)
 		} else if err == nil && cfg == w.config() {
-			w.roster.setConfigured(streams)
+			w.assignment.setConfigured(streams)
 		}
 	}
 }
@@ -169,25 +167,25 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 	if err := w.instance.Catalog.Refresh(ctx); err != nil {
 		return err
 	}
-	streams, err := w.vet(ctx, &cfg)
+	streams, err := w.validate(ctx, &cfg)
 	if err != nil {
 		return err
 	}
 	w.settings.Store(&cfg)
-	w.roster.setConfigured(streams)
+	w.assignment.setConfigured(streams)
 	for _, p := range w.owned() {
-		p.forgive.Store(true)
+		p.retryFailed.Store(true)
 	}
-	w.act()
+	w.notifyPartitions()
 	w.log.Info("configuration reloaded; changes to connections need a restart", "streams", len(streams))
 	return nil
 }
 
-// act has each partition compare its streams with the roster and the board.
-func (w *worker) act() {
-	w.roster.update(w.config(), w.board)
+// notifyPartitions has each partition compare its streams with the assignment and the board.
+func (w *worker) notifyPartitions() {
+	w.assignment.update(w.config(), w.board)
 	for _, p := range w.owned() {
-		poke(p.wake)
+		p.wake.Send()
 	}
 }
 
@@ -207,7 +205,7 @@ func (w *worker) assigned(ctx context.Context, ids []int32) {
 			w.partitions[id] = startPartition(ctx, w, id)
 		}
 	}
-	poke(w.changed)
+	w.changed.Send()
 }
 
 // revoked returns once the partitions' streams have stopped, so that their next owner finds them still.

@@ -1,4 +1,4 @@
-package connector
+package stream
 
 import (
 	"slices"

@@ -13,8 +13,8 @@ import (
 	"github.com/nowstream/nowstream/internal/wiring"
 )
 
-// roster is every stream that a worker knows, whoever owns it. It is safe for concurrent use.
-type roster struct {
+// assignment is every stream that a worker knows, whoever owns it. It is safe for concurrent use.
+type assignment struct {
 	mu sync.Mutex
 	// configured holds the file's streams, with patterns expanded.
 	configured []config.Stream
@@ -23,24 +23,24 @@ type roster struct {
 
 	streams []config.Stream
 	// byPartition is replaced, never changed, and revision counts the replacements.
-	byPartition map[int32][]listing
+	byPartition map[int32][]assignedStream
 	revision    int
 }
 
-// listing is a stream, and the reason why it cannot run if there is one.
-type listing struct {
+// assignedStream is a stream, and the reason why it cannot run if there is one.
+type assignedStream struct {
 	settings config.Stream
 	refusal  error
 }
 
-func (r *roster) setConfigured(streams []config.Stream) {
+func (r *assignment) setConfigured(streams []config.Stream) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.configured, r.definitions = streams, nil
 }
 
 // update merges in the streams that were made over the API. Where names clash, the file wins.
-func (r *roster) update(cfg *config.Config, board *control.Board) {
+func (r *assignment) update(cfg *config.Config, board *control.Board) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	definitions := map[string]string{}
@@ -61,21 +61,21 @@ func (r *roster) update(cfg *config.Config, board *control.Board) {
 	}
 	r.streams = slices.SortedFunc(maps.Values(byName), func(a, b config.Stream) int { return cmp.Compare(a.Name, b.Name) })
 	maps.Copy(refusals, topicCollisions(r.streams, cfg.ServiceNow.InstanceName))
-	r.byPartition, r.definitions = map[int32][]listing{}, definitions
+	r.byPartition, r.definitions = map[int32][]assignedStream{}, definitions
 	for _, s := range r.streams {
 		partition := board.Partition(s.Name)
-		r.byPartition[partition] = append(r.byPartition[partition], listing{s, refusals[s.Name]})
+		r.byPartition[partition] = append(r.byPartition[partition], assignedStream{s, refusals[s.Name]})
 	}
 	r.revision++
 }
 
-func (r *roster) all() []config.Stream {
+func (r *assignment) all() []config.Stream {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.streams
 }
 
-func (r *roster) in(partition int32) (streams []listing, revision int) {
+func (r *assignment) in(partition int32) (streams []assignedStream, revision int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.byPartition[partition], r.revision

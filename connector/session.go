@@ -1,0 +1,114 @@
+package connector
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/stream"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// session is the right to write a partition's state, from fencing the last owner until a commit fails.
+// What it holds in memory is true only for that long.
+type session struct {
+	worker *worker
+	writer *producer.Writer
+	// ctx ends when the partition is given up.
+	ctx context.Context
+	// lock lets one stream at a time have a transaction.
+	lock    chan struct{}
+	commits atomic.Int64
+	// over is closed, after cause is set, when the writer is dead.
+	over  chan struct{}
+	cause error
+
+	// states belongs to the partition's goroutine, and each state to its stream while that runs.
+	states *stream.States
+
+	mu sync.Mutex
+	// done holds the ids of requests that are carried out, until the board has seen them removed.
+	done map[string]bool
+}
+
+// openSession fences whoever wrote the partition before, and only then reads what they left.
+func openSession(ctx context.Context, w *worker, partition int32) (*session, error) {
+	if err := w.cluster.Stagger(ctx); err != nil {
+		return nil, err
+	}
+	// Fencing is not asked about ownership: without this, a worker that woke from a freeze would fence its successor.
+	if err := w.group.Confirm(ctx, partition); err != nil {
+		return nil, err
+	}
+	writer, err := producer.Open(ctx, w.cluster, fmt.Sprintf("%s-%d", w.config().Name, partition))
+	if err != nil {
+		return nil, err
+	}
+	states, err := stream.Load(ctx, w.cluster, w.board, partition)
+	if err != nil {
+		writer.Close()
+		return nil, err
+	}
+	return &session{
+		worker: w, writer: writer, ctx: ctx, lock: make(chan struct{}, 1), over: make(chan struct{}), states: states, done: map[string]bool{},
+	}, nil
+}
+
+// commit writes one batch. If that fails the session is over, and the error is stream.ErrSessionEnded
+// unless the batch itself needs a person.
+func (s *session) commit(ctx context.Context, batch producer.Batch) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.over:
+		return stream.ErrSessionEnded
+	case s.lock <- struct{}{}:
+	}
+	// Stopping one stream must not break off a transaction, which would cost the others their session.
+	began := time.Now()
+	err := s.writer.Commit(s.ctx, batch)
+	s.worker.commitTime.Add(int64(time.Since(began)))
+	if err == nil {
+		s.worker.committed.Add(1)
+		s.commits.Add(1)
+		<-s.lock
+		return nil
+	}
+	s.worker.aborted.Add(1)
+	s.cause = err
+	close(s.over)
+	if problem.NeedsPerson(err) {
+		return err
+	}
+	return stream.ErrSessionEnded
+}
+
+func (s *session) close() { s.writer.Close() }
+
+func (s *session) completed(request control.Request) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.done[request.ID]
+}
+
+func (s *session) complete(request control.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.done[request.ID] = true
+}
+
+// forgetCompleted drops the ids that are no longer among the waiting requests.
+func (s *session) forgetCompleted(waiting map[string][]control.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.Concat(slices.Collect(maps.Values(waiting))...)
+	maps.DeleteFunc(s.done, func(id string, _ bool) bool {
+		return !slices.ContainsFunc(all, func(r control.Request) bool { return r.ID == id })
+	})
+}

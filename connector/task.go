@@ -1,0 +1,244 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/internal/stream"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// task is a stream's place on its owner. It outlasts the stream's loop, which stops for a pause,
+// a failure, a change of cursor or a new session.
+type task struct {
+	assignedStream
+	worker *worker
+	log    *slog.Logger
+	status *status.Recorder
+	wake   problem.Wakeup
+	// resyncs holds the requests that the loop carries out itself.
+	resyncs  atomic.Pointer[[]control.Request]
+	caughtUp atomic.Bool
+	failure  atomic.Pointer[failure]
+
+	// The rest belongs to the partition's goroutine.
+	target    status.State
+	restarted bool
+	// retrying is the failure after which the loop was last started.
+	retrying *failure
+	cancel   context.CancelFunc
+	stopped  chan struct{}
+}
+
+// restartBackoff paces the restarts of a failed stream.
+var restartBackoff = problem.Backoff{First: 30 * time.Second, Max: 10 * time.Minute}
+
+// failure is why a stream has stopped.
+type failure struct {
+	err error
+	// count is how often in a row it has.
+	count     int
+	restartAt time.Time
+}
+
+func newTask(w *worker, l assignedStream) *task {
+	cfg, log := w.config(), w.log.With("stream", l.settings.Name)
+	t := &task{assignedStream: l, worker: w, log: log, status: status.NewRecorder(log, cfg.DetailPages, cfg.DetailItems), wake: problem.NewWakeup()}
+	t.target = t.wanted()
+	t.status.Update(func(st *status.Stream) {
+		*st = status.Stream{
+			Name: l.settings.Name, Table: l.settings.Table, Topic: l.settings.TopicName(cfg.ServiceNow.InstanceName),
+			State: t.target, Phase: status.PhaseStarting, Worker: w.id,
+		}
+	})
+	return t
+}
+
+func (t *task) wanted() status.State {
+	if !t.settings.Active {
+		return status.Stopped
+	}
+	return t.worker.board.Target(t.settings.Name)
+}
+
+// apply carries out the stream's requests, and starts or stops its loop as operators want.
+func (t *task) apply(ctx context.Context, s *session, requests []control.Request) error {
+	var resyncs []control.Request
+	for _, request := range requests {
+		switch {
+		case s.completed(request):
+		case request.Action == control.Resync:
+			resyncs = append(resyncs, request)
+		default:
+			if err := t.execute(ctx, s, request); err != nil {
+				return err
+			}
+		}
+	}
+	if t.resyncs.Store(&resyncs); len(resyncs) > 0 {
+		t.wake.Send()
+	}
+	if target := t.wanted(); target != t.target {
+		t.stop()
+		t.clearFailure()
+		t.target = target
+		t.status.Enter(target)
+		t.log.Info("state changed on request", "state", target)
+	}
+	switch failed := t.failure.Load(); {
+	case t.target != status.Running:
+	case failed != nil:
+		if t.refusal == nil && !t.worker.once && !errors.Is(failed.err, stream.ErrClockWentBack) &&
+			time.Now().After(failed.restartAt) && (failed != t.retrying || t.cancel == nil) {
+			t.stop()
+			t.retrying, t.restarted = failed, true
+			t.start(ctx, s)
+		}
+	case t.cancel != nil:
+	case t.refusal != nil:
+		t.fail(t.refusal)
+	default:
+		t.start(ctx, s)
+	}
+	return nil
+}
+
+// execute handles a request that needs the loop stopped, and removes it in the same transaction.
+func (t *task) execute(ctx context.Context, s *session, request control.Request) error {
+	t.stop()
+	name, board := t.settings.Name, t.worker.board
+	state := s.states.Of(name)
+	var records []*kgo.Record
+	fresh := cursor.Cursor{Generation: state.NextGeneration(), Began: request.Time}
+	moves := request.Action == control.Set || request.Action == control.Reset
+	if moves {
+		records = append(records, board.Record(control.KindCursor, name, fresh.Marshal()), board.Record(control.KindColumns, name, nil))
+	} else if request.Action != control.Restart {
+		t.status.Warn("a request that this release does not understand was dropped")
+	}
+	if err := s.commit(ctx, producer.Batch{Cursor: append(records, board.Done(request))}); err != nil {
+		return err
+	}
+	if moves {
+		state.Reset(fresh)
+		t.caughtUp.Store(false)
+		t.status.Reach(request.Time, 0)
+		t.status.Update(func(st *status.Stream) { st.Phase, st.Backfill, st.Warnings = status.PhaseStarting, nil, nil })
+	}
+	s.complete(request)
+	t.clearFailure()
+	t.log.Info("request carried out", "action", request.Action)
+	return nil
+}
+
+func (t *task) start(ctx context.Context, s *session) {
+	ctx, t.cancel = context.WithCancel(ctx)
+	w, stopped := t.worker, make(chan struct{})
+	options := stream.Options{
+		Settings: t.settings, ServiceNow: w.config().ServiceNow, Instance: w.instance, Audit: w.audit, Cluster: w.cluster, Offsets: w.board,
+		Task: runningTask{t, s}, State: s.states.Of(t.settings.Name), Log: t.log, Status: t.status, Wake: t.wake, Once: w.once, Restarted: t.restarted,
+	}
+	t.stopped = stopped
+	if !t.failed() {
+		t.status.Enter(status.Running)
+	}
+	t.worker.running.Add(1)
+	go func() {
+		defer close(stopped)
+		defer t.worker.running.Add(-1)
+		if err := stream.Run(ctx, options); err != nil {
+			t.fail(err)
+		}
+	}()
+}
+
+// interrupt asks the loop to end, and stop waits until it has.
+func (t *task) interrupt() {
+	if t.cancel != nil {
+		t.cancel()
+	}
+}
+
+func (t *task) stop() {
+	if t.cancel != nil {
+		t.cancel()
+		<-t.stopped
+		t.cancel = nil
+	}
+}
+
+// fail stops the stream, and leaves its cursor where it is. It counts as failed until a restart has got somewhere.
+func (t *task) fail(err error) {
+	t.status.Fail(err)
+	now := &failure{err: fmt.Errorf("stream %s: %w", t.settings.Name, err), count: 1}
+	last := t.failure.Load()
+	if last != nil {
+		now.count += last.count
+	}
+	now.restartAt = time.Now().Add(restartBackoff.Delay(now.count))
+	if last == nil || last.err.Error() != now.err.Error() {
+		cause, remedy := problem.Split(err)
+		t.log.Error("stream stopped", "cause", cause, "remedy", remedy)
+	}
+	t.failure.Store(now)
+	t.worker.changed.Send()
+}
+
+func (t *task) failed() bool { return t.failure.Load() != nil }
+
+func (t *task) clearFailure() {
+	if t.failed() {
+		t.stop()
+		t.failure.Store(nil)
+		t.restarted = true
+		t.status.Enter(t.target)
+	}
+}
+
+// runningTask is a task as its stream sees it during one session.
+type runningTask struct {
+	task    *task
+	session *session
+}
+
+func (r runningTask) Commit(ctx context.Context, batch producer.Batch) error {
+	return r.session.commit(ctx, batch)
+}
+
+func (r runningTask) NextResync() (control.Request, bool) {
+	if waiting := r.task.resyncs.Load(); waiting != nil {
+		for _, request := range *waiting {
+			if !r.session.completed(request) {
+				return request, true
+			}
+		}
+	}
+	return control.Request{}, false
+}
+
+func (r runningTask) Complete(request control.Request) { r.session.complete(request) }
+
+func (r runningTask) Healthy() {
+	if r.task.failure.Swap(nil) != nil {
+		r.task.status.Enter(status.Running)
+		r.task.log.Info("stream recovered")
+	}
+}
+
+func (r runningTask) CaughtUp() {
+	if !r.task.caughtUp.Swap(true) {
+		r.task.worker.changed.Send()
+	}
+}
+
+func (r runningTask) ShareRequests() bool { return r.task.worker.running.Load() > 2 }

@@ -1,0 +1,110 @@
+package stream
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+)
+
+// resync publishes rows again on request. It reads them in the stream's own loop, at the moment of
+// publishing, so it can never put an older version after a newer one.
+type resync struct {
+	request control.Request
+	// removal takes the request out of the offsets topic.
+	removal *kgo.Record
+}
+
+func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
+	if len(r.request.IDs) == 0 && v.settings.BackfillWindow.Wait(time.Now()) > 0 {
+		return nil, nil
+	}
+	progress := &cursor.Resync{Request: r.request.ID}
+	if stored := v.cursor.Resync; stored != nil && stored.Request == r.request.ID {
+		*progress = *stored
+	}
+	b, err := r.read(ctx, v, progress)
+	if r.isToBlame(ctx, v, err) {
+		// A bad request must not stop the stream, or it would block its own removal.
+		v.status.Warn("a resync was dropped: " + err.Error())
+		b, err = v.newBatch(resyncPolicy), nil
+		b.last = true
+	}
+	if err != nil {
+		return nil, err
+	}
+	if b.last {
+		progress, b.records = nil, append(b.records, r.removal)
+	}
+	b.store, b.advance = true, func(c *cursor.Cursor) { c.Resync = progress }
+	return b, nil
+}
+
+func (*resync) Committed(*batch) {}
+
+// isToBlame tells a bad request from a table that cannot be read at all, for which the request must wait.
+func (r *resync) isToBlame(ctx context.Context, v view, err error) bool {
+	return problem.IsUsage(err) || problem.NeedsPerson(err) && r.request.Filter != "" && v.client.Probe(ctx, v.plan.Rows.Source) == nil
+}
+
+func (r *resync) read(ctx context.Context, v view, progress *cursor.Resync) (*batch, error) {
+	filter, err := r.filter(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	scan := servicenow.Scan{Select: v.plan.Rows, Where: query.And(v.plan.Filter, filter), Bulk: true}
+	if len(r.request.IDs) > 0 {
+		return r.readIDs(ctx, v, scan, progress)
+	}
+	if filter.IsZero() {
+		scan.Where = v.scope()
+	}
+	page, err := v.rows.Page(ctx, scan, progress.After)
+	if err != nil {
+		return nil, err
+	}
+	b := v.newBatch(resyncPolicy, page)
+	progress.After, b.last = page.Next, page.End
+	return b, nil
+}
+
+func (r *resync) readIDs(ctx context.Context, v view, scan servicenow.Scan, progress *cursor.Resync) (b *batch, err error) {
+	ids := r.request.IDs
+	rest := ids[min(progress.Done, len(ids)-1):]
+	if r.request.Filter == "" {
+		b, rest, err = v.readByID(ctx, resyncPolicy, rest)
+	} else {
+		// A row that the request's own filter leaves out is not gone.
+		var page *servicenow.Page
+		page, rest, err = v.rows.ByID(ctx, scan, rest)
+		if err == nil {
+			b = v.newBatch(resyncPolicy, page)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	progress.Done = len(ids) - len(rest)
+	b.keys, b.last = r.request.Keys, len(rest) == 0
+	return b, nil
+}
+
+// filter checks the request's filter against the dictionary, since a misspelt field would select every row.
+func (r *resync) filter(ctx context.Context, v view) (query.Query, error) {
+	filter, err := query.Parse(r.request.Filter)
+	if err != nil {
+		return filter, problem.Usagef("filter: %w", err)
+	}
+	for _, field := range filter.Fields() {
+		if _, err := v.catalog.Resolve(ctx, v.plan.Table, field); err != nil {
+			return filter, err
+		}
+	}
+	return filter, nil
+}
