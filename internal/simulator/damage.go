@@ -28,11 +28,21 @@ func (c *call) frontDoorFault() *reply {
 	case ServerError:
 		return failure(cmp.Or(f.Status, 500), quotaMessage, "")
 	case GatewayError:
-		return htmlReply(cmp.Or(f.Status, 502), http.StatusText(cmp.Or(f.Status, 502)))
+		return gatewayReply(cmp.Or(f.Status, 502), f.Body)
 	case Unauthorized:
 		return notAuthenticated()
 	}
 	return nil
+}
+
+func gatewayReply(status int, body string) *reply {
+	r := htmlReply(status, http.StatusText(status))
+	if body != "" {
+		r = newReply(status, jsonType, []byte(body))
+	}
+	r.header.Set("Server", "gateway")
+	r.header[http.CanonicalHeaderKey("X-Transaction-ID")] = nil
+	return r
 }
 
 func (c *call) damage(r *reply) *reply {

@@ -16,7 +16,7 @@ const (
 	NotRun       FaultKind = "not-run"       // 202 with no body
 	RateLimited  FaultKind = "rate-limited"  // 429, with Retry-After if Delay is set
 	ServerError  FaultKind = "server-error"  // Status (default 500) with a JSON error
-	GatewayError FaultKind = "gateway-error" // Status (default 502) with an HTML page
+	GatewayError FaultKind = "gateway-error" // Status (default 502) with an HTML page, or with Body as JSON, and none of the instance's headers
 	Unauthorized FaultKind = "unauthorized"  // 401, whatever the credentials
 	BatchRefused FaultKind = "batch-refused" // Status (default 403) from the Batch API
 )
@@ -62,6 +62,7 @@ type Fault struct {
 	IDs     []string
 	Columns []string
 	Status  int
+	Body    string
 	Delay   time.Duration
 }
 

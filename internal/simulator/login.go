@@ -15,6 +15,7 @@ type User struct {
 
 	TimeZone      *time.Location
 	ReadOnly      bool
+	BasicAuthRole bool   // has snc_basic_auth_api_access
 	Domain        string // when set, rows whose sys_domain is neither this nor global are not seen or counted
 	QueryNoDomain bool   // may see all domains with sysparm_query_no_domain
 }
@@ -85,12 +86,15 @@ func (c *call) authenticate() bool {
 	case basic && c.behavior.DisableBasicLogin:
 	case basic:
 		a = c.checkPassword(name, password)
+		if a != nil && c.behavior.RestrictBasicLogin && !a.BasicAuthRole {
+			return false // as for a wrong password
+		}
 	case strings.EqualFold(scheme, "Bearer"):
 		t := l.tokens[bearer]
 		if t == nil || t.refresh || !t.valid() {
 			return false
 		}
-		a = l.accounts[t.user]
+		a, c.client = l.accounts[t.user], l.clients[t.client]
 	case key != "":
 		for _, candidate := range l.accounts {
 			if candidate.APIKey == key {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -19,6 +20,9 @@ type Client struct {
 	Secret string                      // empty for a public client, which may use only the JWT bearer grant
 	User   string                      // the OAuth Application User; without one, client credentials are refused
 	Keys   map[string]crypto.PublicKey // by kid, for the JWT bearer grant
+
+	SecurelyScoped bool  // its tokens reach only the APIs in Scopes
+	Scopes         []API // those that its auth scopes cover
 }
 
 // JWTBearerGrant is the grant_type of the JWT bearer grant.
@@ -89,6 +93,17 @@ func (in *Instance) issue(client, user string, refresh bool) *token {
 	t := &token{rand.Text(), client, user, refresh, time.Now().Add(lifetime)}
 	tokens[t.text] = t
 	return t
+}
+
+// checkScope refuses an API that the token's client may not call, before any ACL is looked at.
+func (c *call) checkScope() *reply {
+	switch {
+	case !c.client.SecurelyScoped || slices.Contains(c.client.Scopes, c.log.API):
+		return nil
+	case len(c.client.Scopes) == 0:
+		return failure(403, "User Not Authorized", "Access to unscoped api is not allowed")
+	}
+	return failure(403, "User Not Authorized", "Missing required api access scope: "+string(c.log.API))
 }
 
 type tokenReply struct {

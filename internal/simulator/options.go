@@ -43,6 +43,7 @@ type Behavior struct {
 	LockOutAfter    int // failed logins in a row that lock an account; 0 is never
 
 	DisableBasicLogin    bool
+	RestrictBasicLogin   bool          // glide.authenticate.basic_auth.restriction.enforce: only users with BasicAuthRole
 	AccessTokenLifetime  time.Duration // default 30 minutes
 	RefreshTokenLifetime time.Duration // default 100 days
 }

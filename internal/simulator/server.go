@@ -18,6 +18,7 @@ type call struct {
 	now      time.Time
 	serial   uint64
 	user     User
+	client   Client // whose token was presented, if any
 	access   access
 	log      Request
 
@@ -91,6 +92,9 @@ func (c *call) admit(header http.Header) *reply {
 		return notAuthenticated()
 	}
 	header.Set("X-Is-Logged-In", "true")
+	if refusal := c.checkScope(); refusal != nil {
+		return refusal
+	}
 	leave, refusal := c.queue(header)
 	if refusal != nil {
 		return refusal

@@ -26,7 +26,11 @@ const (
 	maxFailedRides = 2
 	// batchRefusedPause is how long a refused Batch API is left alone.
 	batchRefusedPause = time.Hour
+	// maxBlockedBatches is how often in a row a gateway may fail a batch while it lets other requests through.
+	maxBlockedBatches = 3
 )
+
+var errBatchBlocked = errors.New("only batches fail")
 
 // batcher gathers small requests that arrive together.
 type batcher struct {
@@ -195,8 +199,29 @@ func (c *Client) sendBatch(riders []*rider) ([]servedItem, error) {
 			r.reasons.post(reason)
 		}
 	}}
-	err = c.send(c.life, call)
+	call.batch = true
+	err = c.sendPastGateway(call)
 	return answer.Served, err
+}
+
+// sendPastGateway tells a gateway's outage, which a plain read waits out, from a gateway that lets plain reads
+// through and never a batch.
+func (c *Client) sendPastGateway(batch *call) error {
+	for attempt := 1; ; attempt++ {
+		err := c.send(c.life, batch)
+		if _, gateway := errors.AsType[*gatewayError](err); !gateway || problem.NeedsPerson(err) {
+			return err
+		}
+		if attempt == maxBlockedBatches {
+			return fmt.Errorf("%w: %w", errBatchBlocked, err)
+		}
+		if err := sleep(c.life, firstBackoff); err != nil {
+			return err
+		}
+		if err := c.probe(c.life, nil, batch.waiter); err != nil {
+			return err
+		}
+	}
 }
 
 // sortOut gives each rider its part of the reply. Those that it leaves out were not serviced.
@@ -232,6 +257,7 @@ func (c *Client) sortOut(served []servedItem, riders int) []rideOutcome {
 
 func (c *Client) batchFailed(err error) rideOutcome {
 	_, refused := errors.AsType[*StatusError](err)
+	_, outOfScope := errors.AsType[*scopeError](err)
 	switch {
 	case c.life.Err() != nil:
 		return rideOutcome{err: errClosed}
@@ -239,6 +265,7 @@ func (c *Client) batchFailed(err error) rideOutcome {
 		c.metrics.retries.Inc()
 		c.log.Warn("a batch failed, asking for its items again", "error", err)
 		return rideOutcome{failed: true}
+	case outOfScope, errors.Is(err, errBatchBlocked):
 	case !refused || problem.NeedsPerson(err):
 		return rideOutcome{err: err}
 	}

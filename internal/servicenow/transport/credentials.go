@@ -150,7 +150,7 @@ func (c *Client) refusedLogin(cause error) *problem.Problem {
 		what, remedy = "the login by bearer token", "supply a bearer_token that is still valid"
 	case cfg.Username != "":
 		what = fmt.Sprintf("the login of user %q", cfg.Username)
-		remedy = "check username and password, and that the account is active, not locked and allowed basic authentication"
+		remedy = "check username and password, and that the account is active, is not locked and has the role snc_basic_auth_api_access, which basic login needs"
 	case cfg.APIKey.IsSet():
 		what, remedy = "the login by API key", "check api_key, and that an API access policy admits it"
 	case cfg.TLS.CertFile != "":
@@ -159,5 +159,19 @@ func (c *Client) refusedLogin(cause error) *problem.Problem {
 		what, remedy = "a request with no login", "set username and password, or another login"
 	}
 	// The cause is only quoted: a caller must not take this for the status of its own request.
-	return problem.Stopf("%s refused %s: %w", c.origin.Host, what, errors.New(cause.Error())).Remedyf("%s", remedy)
+	quoted := &loginError{text: cause.Error(), password: c.cfg.Password.IsSet()}
+	return problem.Stopf("%s refused %s: %w", c.origin.Host, what, quoted).Remedyf("%s", remedy)
+}
+
+type loginError struct {
+	text     string
+	password bool
+}
+
+func (e *loginError) Error() string { return e.text }
+
+// IsPasswordRefused reports whether err is a refused login of the kind that, repeated, locks an account.
+func IsPasswordRefused(err error) bool {
+	refused, ok := errors.AsType[*loginError](err)
+	return ok && refused.password
 }

@@ -135,6 +135,8 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 	c.scheduler.served()
 	call.retryAfter = retryAfter(reply.Header)
 	switch {
+	case c.fromGateway(call, reply):
+		return c.gatewayFailure(call, login, status)
 	case call.token && status/100 == 4:
 		// The body of a refused grant is for the OAuth library to read.
 	case status == http.StatusUnauthorized:
@@ -150,7 +152,7 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 	case IsPage(reply.Header) && status/100 != 4:
 		return &passing{cause: describePage(reply)}
 	case status/100 == 4 && status != http.StatusRequestTimeout:
-		return statusError(reply, login.secrets)
+		return explainScope(call, statusError(reply, login.secrets))
 	case status/100 != 2:
 		return &passing{cause: errors.New(statusError(reply, login.secrets).Error())}
 	}
@@ -160,7 +162,7 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 
 // fromInstance tells the instance's replies from those that a proxy with its own clock may write.
 func fromInstance(response *http.Response) bool {
-	return response.StatusCode < 500 && response.StatusCode != http.StatusTooManyRequests && !IsPage(response.Header)
+	return (response.StatusCode < 400 || signedByInstance(response.Header)) && !IsPage(response.Header)
 }
 
 // IsPage reports whether a reply is a web page, other than one stored as an attachment.

@@ -242,6 +242,7 @@ func (c *Client) pause(ctx context.Context, strikes int, known secrets, refused 
 }
 
 // probe asks for next to nothing. Being told that the table is not for this user proves a login too.
+// A nil login is the proven one.
 func (c *Client) probe(ctx context.Context, login *grant, w *waiter) error {
 	call := c.newCall(Request{
 		Path:  "/v2/table/sys_db_object",

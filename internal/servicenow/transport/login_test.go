@@ -270,9 +270,16 @@ func TestARotatedSecretIsUsedBeforeTheOldOneFails(t *testing.T) {
 	})
 }
 
+// refuse answers as the instance does.
+func refuse(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		answer(w, code, `{"error":{"message":"User Not Authorized","detail":null},"status":"failure"}`)
+	}
+}
+
 func TestARefusalOfOnePathHoldsNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, loggedIn(status(401)))
+		r := newRig(t, loggedIn(refuse(401)))
 		_, err := fetch(t.Context(), r.Client, Request{Path: "/stats/incident"})
 		wantError(t, err, "access policy cover /stats/incident")
 		if got, ok := errors.AsType[*StatusError](err); !ok || got.Status != 401 {
@@ -284,7 +291,7 @@ func TestARefusalOfOnePathHoldsNothingElse(t *testing.T) {
 
 func TestWhatTheFirstReplyProves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		if err := newRig(t, status(403)).Login(t.Context()); err != nil {
+		if err := newRig(t, refuse(403)).Login(t.Context()); err != nil {
 			t.Errorf("403: %v", err)
 		}
 		elsewhere := newRig(t, newInstance(t, nil), func(cfg *config.ServiceNow, _ *Options) { cfg.APIPath = "/api/wrong" })

@@ -50,6 +50,7 @@ type call struct {
 
 	trial *grant // credentials being proved; nil uses the proven ones
 	token bool   // asks for an OAuth token
+	batch bool   // a gateway's failure is returned at once, for sendPastGateway
 
 	// Of the last exchange:
 	answered   bool // it reached read
@@ -86,6 +87,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 		}
 		_, passes := errors.AsType[*passing](err)
 		_, refused := errors.AsType[*refusal](err)
+		_, gateway := errors.AsType[*gatewayError](err)
 		bad := errors.Is(err, ErrBadReply)
 		switch {
 		case call.answered && !bad:
@@ -101,7 +103,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 				return fmt.Errorf("%w, though the login works elsewhere (does an API access policy cover %s?)", err, call.name())
 			}
 			continue
-		case !passes && (!bad || call.Shrinkable), problem.NeedsPerson(err):
+		case !passes && (!bad || call.Shrinkable), gateway && call.batch, problem.NeedsPerson(err):
 			return err
 		case retries >= c.cfg.Retries:
 			return fmt.Errorf("%w (attempts: %d)", err, retries+1)
