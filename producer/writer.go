@@ -63,6 +63,7 @@ func Open(ctx context.Context, cluster *kafka.Cluster, transactionalID string) (
 	opts := []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(choosePartition)),
+		kgo.BrokerMaxWriteBytes(int32(cluster.MaxRequestBytes())),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(cluster.MaxBatchBytes(topic)) }),
 		// A Batch is already in memory: buffer all of it, then send full batches with no linger.
 		kgo.ManualFlushing(),

@@ -161,7 +161,7 @@ func TestReadsOutliveKafka(t *testing.T) {
 
 func TestAboutAndHealth(t *testing.T) {
 	w := start(t, setup{})
-	w.ask("GET /").is(200, `{"version": "devel", "commit": "unknown", "kafka_cluster_id": "cluster-1"}`)
+	w.ask("GET /").is(200, `{"version": "3.9.0-nowstream-devel", "commit": "unknown", "kafka_cluster_id": "cluster-1"}`)
 	w.ask("GET /health").is(200, `{"status": "healthy", "message": "The worker is in its group, and Kafka answers."}`)
 	w.set(broken)
 	w.ask("GET /health").has(200)

@@ -10,21 +10,26 @@ import (
 	"github.com/nowstream/nowstream/internal/version"
 )
 
+// connectVersion is the release of Kafka Connect whose API this is. Clients such as kcctl read its first two
+// numbers to learn which routes exist.
+const connectVersion = "3.9.0"
+
 func (s *server) about(w http.ResponseWriter, _ *http.Request) error {
 	release, commit := version.Info()
 	return reply(w, http.StatusOK, struct {
 		Version   string `json:"version"`
 		Commit    string `json:"commit"`
 		ClusterID string `json:"kafka_cluster_id"`
-	}{release, commit, s.ClusterID})
+	}{connectVersion + "-nowstream-" + release, commit, s.ClusterID})
+}
+
+type verdict struct {
+	Status  string `json:"status"`
+	Message string `json:"message"`
 }
 
 // health is about the worker. A failed stream is no reason to take it out of service.
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
-	type verdict struct {
-		Status  string `json:"status"`
-		Message string `json:"message"`
-	}
 	worker := s.Backend.Worker()
 	if worker.Waiting != "" {
 		return reply(w, http.StatusInternalServerError, verdict{"unhealthy", "The worker waits for Kafka: " + worker.Waiting})

@@ -12,8 +12,11 @@ import (
 
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
 )
+
+const notReloaded = "the configuration was not reloaded, and nothing has changed"
 
 func (a *app) runCommand() *cobra.Command {
 	var once bool
@@ -23,6 +26,7 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run the streams, as one of the workers that share a name.
 
 SIGTERM or Ctrl-C ends the worker cleanly. SIGHUP reads the file again; a bad file changes nothing.
+If the password is refused at the start, it waits for a new one or for SIGHUP, so that restarts do not lock the account.
 With --once, the worker catches up to the present, prints what it published and exits.`,
 		Example: `  SERVICENOW_URL=https://acme.service-now.com SERVICENOW_USERNAME=kafka SERVICENOW_PASSWORD=... \
   KAFKA_BROKERS=localhost:9092 NOWSTREAM_TABLES=incident,sys_user nowstream run
@@ -44,6 +48,17 @@ func (a *app) run(ctx context.Context, once bool) error {
 	if err != nil {
 		return err
 	}
+	for cfg != nil {
+		tried := readLoginSecrets(cfg.ServiceNow.Login)
+		if err = a.runWorker(ctx, cfg, once, hangups); once || !transport.IsPasswordRefused(err) {
+			break
+		}
+		cfg = a.awaitNewPassword(ctx, cfg, tried, err, hangups)
+	}
+	return err
+}
+
+func (a *app) runWorker(ctx context.Context, cfg *config.Config, once bool, hangups <-chan os.Signal) error {
 	worker := connector.New(cfg, connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel))
 	defer background(ctx, func(ctx context.Context) { a.reloadOn(ctx, hangups, worker) })()
 	stopBar := a.stderr.watchProgress("backfill", func() status.Progress { return backfillProgress(worker.Streams()) })
@@ -51,7 +66,7 @@ func (a *app) run(ctx context.Context, once bool) error {
 	if !once {
 		return worker.Run(ctx)
 	}
-	err = worker.RunOnce(ctx)
+	err := worker.RunOnce(ctx)
 	stopBar()
 	if streams := worker.Streams(); err == nil || len(streams) > 0 {
 		err = errors.Join(err, a.summarize(streams))
@@ -71,7 +86,7 @@ func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, worker *co
 			err = worker.Reload(ctx, cfg)
 		}
 		if err != nil && ctx.Err() == nil {
-			a.log.Error("the configuration was not reloaded, and nothing has changed", "cause", err)
+			a.log.Error(notReloaded, "cause", err)
 		}
 	}
 }

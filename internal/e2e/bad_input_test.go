@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -50,7 +51,9 @@ func TestBadInputAtStartUp(t *testing.T) {
 		status  int
 		pattern string
 	}{
-		{"wrong password", setting("SERVICENOW_PASSWORD=" + simulator.SecretMarker + "wrong"), 1, `(?i)401.*password`},
+		{"wrong password", func(s *e2e.Site) *e2e.Process {
+			return s.With("SERVICENOW_PASSWORD="+simulator.SecretMarker+"wrong").Start("run", "--once")
+		}, 1, `(?i)401.*password`},
 		{"no password", setting("SERVICENOW_PASSWORD="), 2, `SERVICENOW_PASSWORD`},
 		{"unknown table", setting("NOWSTREAM_TABLES=incident,incidnet"), 2, `incidnet.*incident`},
 		{"misspelt field", setting("NOWSTREAM_FIELDS=number,caler_id"), 2, `caler_id.*caller_id`},
@@ -100,8 +103,13 @@ func TestBadCredentialsDoNotLockTheAccount(t *testing.T) {
 				t.Parallel()
 				s := e2e.New(t, sandbox.Options{})
 				tables := s.Instance.GenerateTables("u_t", 30, 1)
-				s.With(settings...).With("SERVICENOW_PASSWORD="+simulator.SecretMarker+"wrong", "NOWSTREAM_TABLES="+strings.Join(tables, ",")).
-					Start(strings.Fields(command)...).Exits(1)
+				p := s.With(settings...).With("SERVICENOW_PASSWORD="+simulator.SecretMarker+"wrong", "NOWSTREAM_TABLES="+strings.Join(tables, ",")).
+					Start(strings.Fields(command)...)
+				if command == "run" {
+					p.Await(waitsForPassword)
+					p.Signal(os.Interrupt)
+				}
+				p.Exits(1)
 				if failed := s.Instance.Counters().FailedLogins; failed < 1 || failed > 2 {
 					t.Errorf("%d failed logins, want one or two", failed)
 				}
