@@ -42,7 +42,7 @@ services:
   nowstream:
     build: .
     command: [run]
-    restart: "no" # restarting with a wrong password would lock the account
+    restart: "no" # so that a mistake in .env ends the log
     environment:
       SERVICENOW_URL: ${SERVICENOW_URL:-http://simulator:8090}
       SERVICENOW_ALLOW_HTTP: ${SERVICENOW_ALLOW_HTTP:-true}
