@@ -59,18 +59,14 @@ func (c *Catalog) IsSecret(ctx context.Context, table, column string) (bool, err
 	table, column = strings.ToLower(table), strings.ToLower(column)
 	_, known := o.objects[table]
 	switch {
-	case column == rowXMLColumn && (!known || holdsRowXML(o.lineage(table))):
+	// An audit row does not say which variable an answer is to, and it may be a masked one.
+	case c.whySecret(o, table, column) != "", o.holdsAnswers(table, column):
 		return true, nil
 	case o.secretsPartial && !known:
 		return false, grant(problem.Stopf("sys_dictionary hides some secret columns, so it cannot be told whether %q is one", column), "sys_dictionary")
 	case o.secretsPartial:
 		described, err := c.Table(ctx, table)
-		if err != nil || described.isSecret(column) {
-			return err == nil, err
-		}
+		return err == nil && described.isSecret(column), err
 	}
-	if !o.secretNames[column] || !known {
-		return o.secretNames[column], nil
-	}
-	return slices.ContainsFunc(o.secretsOf(table), func(e entry) bool { return e.element == column }), nil
+	return false, nil
 }

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -18,10 +19,7 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 		c.stale.outline = true
 		return nil, grant(problem.Stopf("sys_db_object hides the table that %s extends", root), "sys_db_object")
 	}
-	secret := map[string]bool{rowXMLColumn: holdsRowXML(lineage)}
-	for _, e := range o.secretsOf(name) {
-		secret[e.element] = true
-	}
+	why := map[string]string{}
 	for _, class := range o.classesFor(name) {
 		if c.classes[class].partial {
 			c.stale.add(o.classesFor(name)...) // so that the next try sees a new grant
@@ -29,13 +27,13 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 			return nil, grant(problem.Stopf("sys_dictionary hides some or all columns of %s, so its secrets cannot be told", class), "sys_dictionary")
 		}
 		for _, e := range c.classes[class].entries {
-			secret[e.element] = secret[e.element] || o.types.isSecret(e.internalType) || o.keyedBySecret(e)
+			why[e.element] = cmp.Or(why[e.element], c.whySecret(o, name, e.element), c.whyEntryIsSecret(o, e))
 		}
 	}
 
 	table := &Table{
 		Name: name, Label: o.objects[name].label, Ancestors: lineage[1:], Descendants: o.descendants(name),
-		Rotated: o.rotatedAmong(lineage) != "",
+		Rotated: o.rotatedAmong(lineage) != "", why: map[string]string{},
 	}
 	merged := map[string]entry{}
 	for _, class := range slices.Backward(lineage) {
@@ -45,6 +43,9 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 				table.display = e.element
 			}
 		}
+		for _, element := range o.overrides().columns[class] {
+			table.display = element
+		}
 	}
 	if _, ok := merged["sys_id"]; !ok {
 		c.stale.add(lineage...)
@@ -53,10 +54,14 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 	table.Unaudited, table.UnauditedClasses = o.deleteAudit.gaps(table, merged[""])
 	table.Columns = make([]Column, 0, len(merged))
 	for _, element := range slices.Sorted(maps.Keys(merged)) {
-		switch e := merged[element]; {
+		e := merged[element]
+		if e.internalType == "journal_list" && c.encryptsJournal(o, name, merged) {
+			why[element] = "it shows the entries of an encrypted journal"
+		}
+		switch {
 		case element == "":
-		case secret[element]:
-			table.Secrets = append(table.Secrets, element)
+		case why[element] != "":
+			table.Secrets, table.why[element] = append(table.Secrets, element), why[element]
 		case !e.inactive && isName(element):
 			table.Columns = append(table.Columns, o.column(e))
 		}
@@ -76,12 +81,6 @@ func (o *outline) column(e entry) Column {
 		column.Reference = e.reference
 	}
 	return column
-}
-
-// keyedBySecret reports whether a reference stores a secret column of its target in place of the sys_id.
-func (o *outline) keyedBySecret(e entry) bool {
-	return o.secretNames[e.referenceKey] &&
-		slices.ContainsFunc(o.secretsOf(e.reference), func(s entry) bool { return s.element == e.referenceKey })
 }
 
 // isName reports whether a name stays one name in a query or a list of fields.

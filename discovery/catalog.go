@@ -29,9 +29,12 @@ type Catalog struct {
 	revision  atomic.Uint64
 	checks    atomic.Uint64 // how many have begun
 	reviewing atomic.Bool
+	// displaysWatched says that some plan publishes the display values of references.
+	displaysWatched atomic.Bool
 
 	mu        sync.Mutex
 	tables    map[string]*Table
+	findings  map[columnName]finding
 	forgotten []string
 
 	// turn is held by whoever reads from the instance into the fields below, so an older read never replaces a newer.
@@ -55,7 +58,7 @@ func (s *staleness) add(classes ...string) { s.classes = append(s.classes, class
 func NewCatalog(client *servicenow.Client, log *slog.Logger) *Catalog {
 	c := &Catalog{
 		client: client, pager: client.Pager(pageSize), log: cmp.Or(log, slog.Default()),
-		tables: map[string]*Table{}, turn: make(chan struct{}, 1), classes: map[string]class{},
+		tables: map[string]*Table{}, findings: map[columnName]finding{}, turn: make(chan struct{}, 1), classes: map[string]class{},
 	}
 	c.privacy.Store(&Privacy{})
 	return c
@@ -274,5 +277,6 @@ func (c *Catalog) changed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.tables)
+	clear(c.findings)
 	c.revision.Add(1)
 }

@@ -241,7 +241,7 @@ func TestAThousandTablesLoadInFewRequests(t *testing.T) {
 				t.Fatalf("%s has %v", name, got.Columns)
 			}
 		}
-		if counters := w.Instance.Counters(); counters.Requests > 12 || counters.LongestURL > 8000 {
+		if counters := w.Instance.Counters(); counters.Requests > 14 || counters.LongestURL > 8000 {
 			t.Errorf("%d requests, the longest of %d bytes", counters.Requests, counters.LongestURL)
 		}
 	})

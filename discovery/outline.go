@@ -3,6 +3,7 @@ package discovery
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -24,6 +25,10 @@ type outline struct {
 	secrets        map[string][]entry
 	secretNames    map[string]bool
 	secretsPartial bool
+	// typesPartial says that sys_glide_object may have types that it does not show.
+	typesPartial bool
+	// listings holds the encrypted columns and the overridden display columns, by the table that lists them.
+	listings map[string]listed
 }
 
 // object is one row of sys_db_object.
@@ -38,13 +43,13 @@ func (c *Catalog) readOutline(ctx context.Context) (*outline, error) {
 	if err := c.readObjects(ctx, o); err != nil {
 		return nil, err
 	}
-	err := c.scanOptional(ctx, fieldsOf("sys_glide_object", "name scalar_type"), query.Query{}, func(row servicenow.Row) {
-		o.types[row.Get("name")] = row.Get("scalar_type")
-	})
-	if err != nil {
+	if err := c.readTypes(ctx, o); err != nil {
 		return nil, err
 	}
-	err = c.scanOptional(ctx, fieldsOf("sys_table_rotation", "name type"), query.Query{}, func(row servicenow.Row) {
+	if err := c.readListings(ctx, o); err != nil {
+		return nil, err
+	}
+	err := c.scanOptional(ctx, fieldsOf("sys_table_rotation", "name type"), query.Query{}, func(row servicenow.Row) {
 		// A table that is extended in shards is listed too, and drops no rows.
 		if kind := strings.ToLower(row.Get("type")); kind == "" || strings.HasPrefix(kind, "rotat") {
 			o.rotated[row.Get("name")] = true
@@ -70,7 +75,23 @@ func (c *Catalog) readOutline(ctx context.Context) (*outline, error) {
 	return o, nil
 }
 
+func (c *Catalog) readTypes(ctx context.Context, o *outline) error {
+	hidden, err := c.scan(ctx, fieldsOf("sys_glide_object", "name scalar_type"), query.Query{}, func(row servicenow.Row) {
+		o.types[row.Get("name")] = row.Get("scalar_type")
+	})
+	_, unnamed := o.types[""]
+	o.typesPartial = err != nil || hidden > 0 || unnamed || len(o.types) == 0
+	if statusOf(err) == http.StatusForbidden || statusOf(err) == http.StatusBadRequest {
+		return nil
+	}
+	return err
+}
+
+// secretTyped matches the rows of sys_dictionary whose type is secret, or cannot be resolved.
 func (o *outline) secretTyped() query.Query {
+	if o.typesPartial {
+		return query.Where("internal_type", "NOT IN", strings.Join(o.types.openSpellings(), ","))
+	}
 	return query.In("internal_type", o.types.secretSpellings()...)
 }
 

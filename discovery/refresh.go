@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -15,7 +16,8 @@ import (
 
 const (
 	// overlap is how long after its timestamp a dictionary row may be committed and still be found by a check.
-	overlap = 10 * time.Minute
+	overlap    = 10 * time.Minute
+	typePrefix = "type "
 	// burst is more recent rows than are worth listing over and over, as after a plugin is installed.
 	burst = 200
 	// reviewInterval is how often everything is read again, for changes that stamp no row, such as a dropped column.
@@ -28,7 +30,7 @@ type check struct {
 	err    error
 	// since is the instance's time from which the next check lists rows.
 	since time.Time
-	// strangers are the names in sys_dictionary that turned out to be no table's.
+	// strangers are the names in sys_dictionary that turned out to be no table's or, after typePrefix, no type's.
 	strangers map[string]bool
 	hidden    hiddenRows
 	// probed says that sys_dictionary honours the conditions of a check.
@@ -39,7 +41,7 @@ type check struct {
 type hiddenRows struct{ recent, secret int }
 
 // Refresh returns once a check for changes that began after the call has finished. Concurrent callers share
-// one check, which is two small requests side by side if nothing changed. Every ten minutes one caller also compares
+// one check, which is a few small requests side by side if nothing changed. Every ten minutes one caller also compares
 // all that is loaded with the instance, while the others go on.
 func (c *Catalog) Refresh(ctx context.Context) error {
 	wanted := c.checks.Load() + 1
@@ -74,9 +76,22 @@ func (c *Catalog) check(ctx context.Context) error {
 		c.lastCheck.probed = true
 	}
 	o, began := c.outline.Load(), time.Now()
-	listed, hidden, err := c.listRecentAndSecret(ctx, o)
-	if err != nil {
+	var relisted []string
+	var listings errgroup.Group
+	listings.Go(func() (err error) {
+		relisted, err = c.changedListings(ctx, o)
 		return err
+	})
+	listed, hidden, err := c.listRecentAndSecret(ctx, o)
+	if err := cmp.Or(err, listings.Wait()); err != nil {
+		return err
+	}
+	for _, table := range relisted {
+		c.stale.outline = true
+		// A column that is no longer listed may have been dropped, which stamps nothing.
+		for name := range o.listings[table].columns {
+			c.stale.add(o.classesFor(name)...)
+		}
 	}
 	if hidden.recent > c.lastCheck.hidden.recent || hidden.secret > c.lastCheck.hidden.secret {
 		c.stale.outline = true
@@ -93,7 +108,10 @@ func (c *Catalog) check(ctx context.Context) error {
 				c.stale.add(name)
 			}
 			wasSecret := slices.ContainsFunc(o.secrets[name], func(s entry) bool { return s.element == e.element })
-			if isSecret := o.types.isSecret(e.internalType); isSecret != wasSecret || isSecret && !slices.Contains(o.secrets[name], e) {
+			if !wasSecret && !o.typesPartial && o.types.isUnlisted(e.internalType) {
+				strangers[typePrefix+e.internalType] = true
+				c.stale.outline = c.stale.outline || !c.lastCheck.strangers[typePrefix+e.internalType]
+			} else if isSecret := o.types.isSecret(e.internalType); isSecret != wasSecret || isSecret && !slices.Contains(o.secrets[name], e) {
 				c.stale.outline = true
 			} else if !isSecret {
 				recent++
@@ -120,8 +138,13 @@ func (c *Catalog) check(ctx context.Context) error {
 // in sys_dictionary, so no index can serve an OR of the two.
 func (c *Catalog) listRecentAndSecret(ctx context.Context, o *outline) (listed map[string][]entry, hidden hiddenRows, err error) {
 	secretTyped := o.secretTyped()
-	if names := chunks(c.watched()); len(names) == 1 {
-		secretTyped = query.And(secretTyped, query.In("name", names[0]...))
+	// The list of open types, which stands in for unknown secret ones, leaves a URL no room for more.
+	if names := chunks(c.watched()); len(names) == 1 && !o.typesPartial {
+		relevant := query.In("name", names[0]...)
+		if c.displaysWatched.Load() {
+			relevant = query.Or(relevant, o.displayCandidates())
+		}
+		secretTyped = query.And(secretTyped, relevant)
 	}
 	var secrets map[string][]entry
 	var both errgroup.Group
@@ -156,7 +179,7 @@ func (c *Catalog) watched() []string {
 	for _, table := range c.tables {
 		names = append(names, table.Descendants...)
 	}
-	return sortedSet(names)
+	return sortedSet(append(names, c.keyedTables(c.outline.Load())...))
 }
 
 func (c *Catalog) instanceTime(moment time.Time) time.Time {

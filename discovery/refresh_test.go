@@ -28,13 +28,13 @@ func settle(t *testing.T, w *world) {
 	w.Instance.ResetCounters()
 }
 
-func TestAQuietCheckIsTwoSmallRequests(t *testing.T) {
+func TestAQuietCheckIsThreeSmallRequests(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		settle(t, w)
 		before := table(t, w, "incident")
 		refresh(t, w)
-		if counters := w.Instance.Counters(); counters.Requests != 2 || counters.RowsReturned != 3 {
-			t.Errorf("%d requests for %d rows, want 2 for the 3 secrets", counters.Requests, counters.RowsReturned)
+		if counters := w.Instance.Counters(); counters.Requests != 3 || counters.RowsReturned != 3 {
+			t.Errorf("%d requests for %d rows, want 3 for the 3 secrets", counters.Requests, counters.RowsReturned)
 		}
 		time.Sleep(11 * time.Minute)
 		refresh(t, w)
@@ -92,14 +92,14 @@ func TestRefreshFindsALateCommitAndRereadsOnlyItsTable(t *testing.T) {
 		w.Instance.ResetCounters()
 		refresh(t, w)
 		requests := w.Instance.Requests()
-		if len(requests) != 3 || !strings.HasPrefix(requests[2].Params.Get("sysparm_query"), "nameINincident^") {
+		if len(requests) != 4 || !strings.HasPrefix(requests[3].Params.Get("sysparm_query"), "nameINincident^") {
 			t.Errorf("requests %+v", requests)
 		}
 		if !has(table(t, w, "incident"), "u_late") {
 			t.Error("the column is missing")
 		}
 		refresh(t, w)
-		if n := len(w.Instance.Requests()); n != 5 || w.Catalog.Revision() != 1 {
+		if n := len(w.Instance.Requests()); n != 7 || w.Catalog.Revision() != 1 {
 			t.Errorf("a change that is known is read again: %d requests, revision %d", n, w.Catalog.Revision())
 		}
 	})
@@ -156,7 +156,7 @@ func TestCallersShareOnlyACheckThatBeganAfterThem(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		if n := w.Instance.Counters().Requests; n != 5 || stall.Fired() != 1 {
+		if n := w.Instance.Counters().Requests; n != 7 || stall.Fired() != 1 {
 			t.Errorf("%d requests, want two checks and one table", n)
 		}
 	})

@@ -25,8 +25,11 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 			return Column{}, problem.Usagef("%q is a catalog variable, which no dictionary describes", name).
 				Remedyf("stream the tables that hold variables: sc_item_option with sc_item_option_mtom for requested items, " +
 					"question_answer for record producers, and item_option_new for their definitions")
+		case table.isSecret(step):
+			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.WhySecret(step)).
+				Remedyf("leave it out")
 		// What a dot-walk finds in an audit row cannot be checked against the column that the row is about.
-		case table.isSecret(step), i > 0 && holdsAuditValue(table, step):
+		case i > 0 && holdsAuditValue(table, step):
 			return Column{}, problem.Usagef("%s is %w: %s.%s may hold a password or encrypted text", name, ErrSecret, table.Name, step).
 				Remedyf("leave it out")
 		case !ok:
@@ -57,49 +60,4 @@ func unknownColumn(table *Table, steps []string, i int) error {
 		return unknown.Remedyf("did you mean %s?", strings.Join(slices.Concat(steps[:i], []string{meant}, steps[i+1:]), "."))
 	}
 	return unknown.Remedyf("list its columns with `nowstream schema %s`; a child table's own columns need a stream of that table", table.Name)
-}
-
-// DisplaysSecret reports whether a column's display value may be a secret of the table that it points to.
-func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, error) {
-	o := c.outline.Load()
-	if column.Type == "document_id" { // it can point to any table
-		for _, secrets := range o.secrets {
-			if slices.ContainsFunc(secrets, func(e entry) bool { return e.display }) {
-				return true, nil
-			}
-		}
-		return false, nil
-	}
-	if column.Reference == "" || !o.mayDisplaySecret() {
-		return false, nil
-	}
-	// A display column that is itself a reference shows the display value of its own target.
-	for seen := map[string]bool{}; column.Reference != "" && !seen[column.Reference]; {
-		seen[column.Reference] = true
-		if _, ok := o.objects[column.Reference]; !ok {
-			return o.objectsHidden, nil
-		}
-		target, err := c.Table(ctx, column.Reference)
-		if problem.NeedsPerson(err) {
-			return true, nil // its dictionary is hidden
-		} else if err != nil {
-			return false, err
-		}
-		if target.isSecret(target.display) || holdsAuditValue(target, target.display) ||
-			slices.ContainsFunc(o.secretsOf(target.Name), func(e entry) bool { return e.display }) {
-			return true, nil
-		}
-		column, _ = target.Column(target.display)
-	}
-	return false, nil
-}
-
-// mayDisplaySecret is false on nearly every instance, which spares reading the targets of references.
-func (o *outline) mayDisplaySecret() bool {
-	for _, secrets := range o.secrets {
-		if slices.ContainsFunc(secrets, func(e entry) bool { return e.display || slices.Contains(displayFallbacks, e.element) }) {
-			return true
-		}
-	}
-	return o.secretsPartial
 }

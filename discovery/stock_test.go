@@ -48,7 +48,7 @@ func TestFlowVariablesAreNoColumns(t *testing.T) {
 				refresh(t, w)
 				w.Instance.AddFlowVariable("b2", "pin", "password2")
 				w.Instance.ResetCounters()
-				if refresh(t, w); w.Instance.Counters().Requests != 2 {
+				if refresh(t, w); w.Instance.Counters().Requests != 3 {
 					t.Errorf("editing a flow costs %d requests", w.Instance.Counters().Requests)
 				}
 			})

@@ -23,7 +23,7 @@ type Table struct {
 	Name        string
 	Label       string
 	Columns     []Column // those that may be published, sorted by name
-	Secrets     []string // the columns that may not: passwords, encrypted text and row XML; sorted
+	Secrets     []string // the columns that may not: see WhySecret; sorted
 	Ancestors   []string // the parent first
 	Descendants []string // sorted
 	Members     []Member // the tables that a view joins, in its order; empty for a table
@@ -32,8 +32,9 @@ type Table struct {
 	// UnauditedClasses are the descendants that Unaudited is about. It is empty if it is about the table itself.
 	UnauditedClasses []string
 
-	display string          // the column that a reference to this table shows
-	omitted map[string]Rule // the secrets that a privacy rule made
+	display string            // the column that a reference to this table shows
+	why     map[string]string // what makes each of the other Secrets secret
+	omitted map[string]Rule   // the secrets that a privacy rule made
 }
 
 // Member is one of the tables that a view joins. The view calls its columns <Prefix>_<column>.

@@ -17,6 +17,20 @@ var knownTypes = strings.Fields(`
 	script script_plain string sys_class_name table_name timer translated_field translated_html translated_text url
 	user_image user_input user_roles variables xml`)
 
+// otherStockTypes come with the platform and extend no secret type, which is known without sys_glide_object.
+var otherStockTypes = strings.Fields(`
+	approval_rules audio auto_number bootstrap_color breakdown_element catalog_preview collection color color_display
+	composite_field composite_name compressed condition_string counter css currency2 data_array data_object data_structure
+	day_of_week days_of_week documentation_field email_script expression external_names file_attachment formula
+	glide_action_list glide_precise_time glyphicon graphql_schema html_script html_template icon index_name insert_timestamp int
+	integer_time internal_type ip_address json_translations language long mask_code metric_absolute metric_counter metric_derive
+	metric_gauge mid_config month_of_year multi_small name_values nds_icon nl_task_int1 phone_number properties radio records
+	reference_name related_tags reminder_field_name repeat_count repeat_type replication_payload schedule_interval_count
+	script_client script_server short_field_name short_table_name simple_name_values slushbucket snapshot_template_value
+	source_id source_name source_table string_boolean string_full_utf8 sys_class_path sysevent_name sysrule_field_name
+	template_value time translated tree_code tree_path variable_conditions variable_template_value version video week_of_month
+	wide_text wiki_text wms_job workflow workflow_conditions`)
+
 // scalarTypes maps each type of sys_glide_object, as the instance spells it, to the type that it extends.
 type scalarTypes map[string]string
 
@@ -33,8 +47,36 @@ func (s scalarTypes) reduce(internal string) string {
 	return internal
 }
 
-func (s scalarTypes) isSecret(internal string) bool {
-	return indexFold(secretTypes, internal) >= 0 || indexFold(secretTypes, s[internal]) >= 0
+func (s scalarTypes) isSecret(internal string) bool { return s.whySecret(internal) != "" }
+
+// whySecret follows a type through those that it extends. One that leads to no stock type may extend a secret one.
+func (s scalarTypes) whySecret(internal string) string {
+	name := internal
+	for range len(s) + 1 { // in case they form a circle
+		if indexFold(secretTypes, name) >= 0 {
+			return "it has the type " + name
+		}
+		scalar := s[name]
+		if scalar == "" || scalar == name {
+			break
+		}
+		name = scalar
+	}
+	if indexFold(knownTypes, name) >= 0 || indexFold(otherStockTypes, name) >= 0 {
+		return ""
+	}
+	return "sys_glide_object does not show what its type " + internal + " extends"
+}
+
+// isUnlisted picks out a custom type that sys_glide_object lacked, which secretSpellings therefore cannot name.
+func (s scalarTypes) isUnlisted(internal string) bool {
+	_, listed := s[internal]
+	return !listed && s.isSecret(internal) && indexFold(secretTypes, internal) < 0
+}
+
+// openSpellings lists the types that are known not to be secret, for a query.
+func (s scalarTypes) openSpellings() []string {
+	return slices.DeleteFunc(sortedSet(slices.Concat(knownTypes, otherStockTypes, slices.Collect(maps.Keys(s)))), s.isSecret)
 }
 
 // secretSpellings lists the secret types and those that extend them, for a query.

@@ -92,7 +92,7 @@ func (c *Catalog) buildView(o *outline, name string) (*Table, error) {
 		c.stale.views = true
 		return nil, grant(problem.Stopf("sys_db_view_table does not show all the tables that the view %s joins", name), "sys_db_view_table")
 	}
-	table := &Table{Name: name, Label: v.label, Unaudited: "it is a view"}
+	table := &Table{Name: name, Label: v.label, Unaudited: "it is a view", why: map[string]string{}}
 	columns := map[string]Column{}
 	for _, j := range v.joins {
 		if _, ok := o.objects[j.table]; !ok || !isName(j.prefix) {
@@ -113,6 +113,7 @@ func (c *Catalog) buildView(o *outline, name string) (*Table, error) {
 		}
 		for _, secret := range base.Secrets {
 			table.Secrets = append(table.Secrets, j.prefix+"_"+secret)
+			table.why[j.prefix+"_"+secret] = base.why[secret]
 		}
 	}
 	// Prefixes can overlap: u_user_password is both u + user_password and u_user + password.

@@ -89,7 +89,7 @@ func (in *instance) checkDictionary(ctx context.Context) bool {
 		}
 	}
 	for table, loss := range map[string]string{
-		"sys_glide_object":   "columns of custom types are published as text, even if the type extends a secret one",
+		"sys_glide_object":   "columns of custom types are left out, since the type may extend a secret one",
 		"sys_table_rotation": "patterns match rotated tables too",
 	} {
 		if err := in.readable(ctx, servicenow.Select(servicenow.Source{Table: table})); err != nil && !problem.IsUsage(err) {
@@ -127,6 +127,7 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*s
 	if in.fail("dictionary", err) || in.fail("dictionary", in.catalog.Load(ctx, tables...)) {
 		return streams
 	}
+	in.checkSecretSources()
 	for _, pattern := range in.cfg.Streams {
 		matches := func(s config.Stream) bool { return config.MatchTable(pattern.Table, s.Table) }
 		if pattern.IsPattern() && !slices.ContainsFunc(settings, matches) {
@@ -139,6 +140,7 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*s
 			s.absent = problem.IsUsage(err)
 		} else if s.plan, err = planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
 			in.warn(s.subject(), s.plan.Warnings)
+			in.checkAnswerTypes(ctx, s)
 		}
 	}
 	return streams

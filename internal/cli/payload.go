@@ -65,6 +65,9 @@ func messageByID(ctx context.Context, pager *servicenow.Pager, p *plan.Plan, id 
 		return nil, problem.Stopf("stream %s has no row %q", p.Stream.Name, id).
 			Remedyf("check that it is a sys_id of %s, that the filter matches the row and that this user may read it", p.Table.Name)
 	}
+	if err := p.CheckCurrent(ctx); err != nil {
+		return nil, err
+	}
 	record, err := messageOf(ctx, p, page.Rows[0])
 	if record == nil && err == nil {
 		err = fmt.Errorf("row %s would not be published: skip_if holds for it, or it records the value of a secret column", id)
@@ -77,6 +80,9 @@ func firstMessage(ctx context.Context, pager *servicenow.Pager, p *plan.Plan) (*
 	for pages := 0; pages < samplePages && !page.End; pages++ {
 		var err error
 		if page, err = pager.Page(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, page.Next); err != nil {
+			return nil, err
+		}
+		if err := p.CheckCurrent(ctx); err != nil {
 			return nil, err
 		}
 		for _, row := range page.Rows {

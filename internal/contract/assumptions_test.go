@@ -42,6 +42,9 @@ var assumptions = []assumption{
 	{"a counted total is of all matches", "Going on past hidden pages where the uncounted total is missing.", countedTotal},
 	{"the Aggregate API counts matches", "Progress, previews, and paging behind a gateway that strips X-Total-Count.", aggregateCount},
 	{"the dictionary describes every column", "Keeping secrets out: a column that it lacks is never published.", dictionary},
+	{"encryption is configured by table and column", "Keeping out the columns under Field or Edge Encryption. Grant read access to both configuration tables.", encryptionSettings},
+	{"an override names a display column", "Keeping out a secret that a reference would show. Grant read access to sys_dictionary_override.", displayOverrides},
+	{"an answer shows the type of its variable", "Telling masked catalog answers from the others. Grant read access to the variables.", answerTypes},
 	{"the audit of deletes names rows that are gone", "Deletes. Grant read access to sys_audit_delete, or set reconcile_interval.", deleteAudit},
 	{"a batch answers as a single request does", "Asking many quiet tables at once. Without it, set batch_api to false.", batches},
 }

@@ -67,6 +67,16 @@ var breaches = map[string][]breach{
 		}, says: `["u_stray"]`},
 		restrict(simulator.Rule{Table: "sys_dictionary", HideColumns: []string{"internal_type"}}, "gives no type"),
 	},
+	"encryption is configured by table and column": {
+		restrict(simulator.Rule{Table: string(simulator.FieldEncryption), Deny: true}, "403"),
+		restrict(simulator.Rule{Table: string(simulator.EdgeEncryption), HideColumns: []string{"table"}}, "names no column"),
+		{body: [2]string{`"column":"\w+"`, `"column":"0123abcd"`}, says: "names no column"},
+	},
+	"an override names a display column": {
+		restrict(simulator.Rule{Table: "sys_dictionary_override", Deny: true}, "403"),
+		{body: [2]string{`"display_override"`, `"display"`}, says: "no display_override"},
+	},
+	"an answer shows the type of its variable": {restrict(simulator.Rule{Table: "question", Deny: true}, "shows no type")},
 	"the audit of deletes names rows that are gone": {
 		restrict(simulator.Rule{Table: "sys_audit_delete", Deny: true}, "403"),
 		restrict(simulator.Rule{Table: "sys_audit_delete", HideRow: func(simulator.Record) bool { return true }}, "shows none"),

@@ -90,6 +90,11 @@ func simulated(t *testing.T, options simulator.Options) *simulator.Instance {
 	second := time.Now().Add(-time.Hour)
 	sim.Generate(simulator.Bulk{Table: "incident", Rows: 10, From: second, To: second})
 	sim.Delete("incident", sim.IDs("incident")[0])
+	sim.Encrypt("incident", "description", simulator.FieldEncryption)
+	sim.Encrypt("sys_user", "phone", simulator.EdgeEncryption)
+	sim.OverrideDisplay("cmdb_ci_server", "asset_tag")
+	sim.CreateVariableTables()
+	sim.Insert("sc_item_option", simulator.Row{"item_option_new": sim.Insert("item_option_new", simulator.Row{"type": simulator.MaskedVariable})})
 	return sim
 }
 

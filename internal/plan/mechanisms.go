@@ -27,6 +27,9 @@ func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Colu
 	for _, subject := range p.subjects {
 		read = append(read, subject.Table, subject.Column)
 	}
+	for _, c := range p.conditionals {
+		read = append(read, c.Inputs...)
+	}
 	p.Rows = servicenow.Select(source, read...)
 	p.Rows.Display = producer.NeedsDisplay(r.effective, columns, r.known)
 	p.Rows.Everything = len(p.Stream.Fields) == 0 && len(columns) == len(p.Table.Columns) && len(p.Table.Secrets) == 0

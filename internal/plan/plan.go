@@ -57,11 +57,12 @@ type Plan struct {
 	Warnings []string
 	Format   *producer.Format
 
-	planner  *Planner
-	tracked  []int              // the indexes of Tracked in Rows
-	dotWalks []discovery.Column // what the plan rests on beyond Table
-	subjects []discovery.Subject
-	revision atomic.Uint64 // of the catalog, when the plan was last found to hold
+	planner      *Planner
+	tracked      []int              // the indexes of Tracked in Rows
+	dotWalks     []discovery.Column // what the plan rests on beyond Table
+	subjects     []discovery.Subject
+	conditionals []discovery.Conditional
+	revision     atomic.Uint64 // of the catalog, when the plan was last found to hold
 }
 
 // Plan resolves a stream strictly, for start-up, and reports every mistake together.
@@ -118,6 +119,9 @@ func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Pla
 		return nil, err
 	}
 	plan.subjects = plan.Table.Subjects()
+	if err := r.findConditionals(ctx); err != nil {
+		return nil, err
+	}
 	r.selectRows(source, columns)
 	for _, name := range plan.Tracked {
 		plan.tracked = append(plan.tracked, plan.Rows.Index(name))

@@ -13,6 +13,9 @@ func (p *Plan) FormatFor(ctx context.Context, row servicenow.Row) (*producer.For
 	if withheld, err := p.Withholds(ctx, row); withheld || err != nil {
 		return nil, err
 	}
+	if err := p.blankConditionals(ctx, row); err != nil {
+		return nil, err
+	}
 	return p.Format, nil
 }
 

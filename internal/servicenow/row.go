@@ -70,6 +70,14 @@ func (r Row) Display(field int) []byte {
 	return r.sheet.value(r.sheet.displays[r.base+field])
 }
 
+// Blank empties a field's raw and display value, for every holder of the row.
+func (r Row) Blank(field int) {
+	r.sheet.cells[r.base+field] = cell{size: cellPresent}
+	if len(r.sheet.displays) > 0 {
+		r.sheet.displays[r.base+field] = cell{size: cellPresent}
+	}
+}
+
 // Get returns the raw value of a field by name, for code off the hot path.
 func (r Row) Get(field string) string {
 	if i := r.sheet.selection.Index(field); i >= 0 {

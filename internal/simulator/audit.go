@@ -57,7 +57,7 @@ func (in *Instance) audit(c *change) {
 			if entry, written := c.journal[column.Name]; written {
 				old, next = "JOURNAL FIELD ADDITION", entry
 			}
-			if old != next && !strings.HasPrefix(column.Name, "sys_") {
+			if old != next && !strings.HasPrefix(column.Name, "sys_") && !in.isFieldEncrypted(class, column.Name) {
 				in.auditEdit(c, column, old, next)
 			}
 		}

@@ -19,7 +19,8 @@ func platformTables() []Table {
 			byName("reference", "sys_db_object"))),
 		metadata("sys_dictionary_override", "Dictionary Entry Override", columnsOf(
 			"name* table_name", "base_table table_name", "element", "default_value", "default_value_override boolean",
-			"attributes", "attributes_override boolean")),
+			"attributes", "attributes_override boolean", "display_override* boolean")),
+		FieldEncryption.table(),
 		metadata("sys_glide_object", "Field class", append(columnsOf("name*", "scalar_type"), Column{Name: "label", Display: true})),
 		metadata("sys_number", "Number", append(columnsOf("prefix", "number integer", "maximum_digits integer"),
 			byName("category", "sys_db_object"))),

@@ -35,6 +35,8 @@ type table struct {
 	parent   *table
 	view     *view
 	archives string // of an ar_ table: the class that its rows keep
+	// displayOverride is the inherited column that sys_dictionary_override makes the display value.
+	displayOverride string
 	schema
 	rows    *rowSet
 	replica *rowSet // what categorised queries see, while the replica is frozen
@@ -211,7 +213,7 @@ func (t *table) setColumns(own []*column) {
 			s.display = c
 		}
 	}
-	s.display = cmp.Or(s.display, s.byName["name"], s.byName["number"], s.byName["sys_id"])
+	s.display = cmp.Or(s.byName[t.overriddenDisplay(own)], s.display, s.byName["name"], s.byName["number"], s.byName["sys_id"])
 	t.schema = s
 }
 

@@ -104,6 +104,11 @@ func couldBeID(source servicenow.Source, id string) bool {
 }
 
 func (t *table) visitPage(ctx context.Context, page *servicenow.Page, visit func(id string, row sighting)) error {
+	if len(page.Rows) > 0 {
+		if err := t.Plan.CheckCurrent(ctx); err != nil {
+			return err
+		}
+	}
 	for _, row := range page.Rows {
 		seen, err := t.sight(ctx, row)
 		if err != nil {

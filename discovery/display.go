@@ -1,0 +1,130 @@
+package discovery
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
+)
+
+// displayOverrides make an inherited column the display value of a child class.
+var displayOverrides = listing{"sys_dictionary_override", "name", "element", query.Equal("display_override", "true")}
+
+func (o *outline) overrides() listed { return o.listings[displayOverrides.table] }
+
+// watchDisplays has every later check also look for what changes the column that a reference shows.
+func (c *Catalog) watchDisplays() { c.displaysWatched.Store(true) }
+
+// displayCandidates matches the rows of sys_dictionary that a reference may show.
+func (o *outline) displayCandidates() query.Query {
+	elements := slices.Clone(displayFallbacks)
+	for _, columns := range o.overrides().columns {
+		elements = append(elements, columns...)
+	}
+	return query.Or(query.Equal("display", "true"), query.In("element", sortedSet(elements)...))
+}
+
+// DisplaysSecret reports whether a column's display value may be a secret of the table that it points to.
+func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, error) {
+	c.watchDisplays()
+	o := c.outline.Load()
+	if column.Type == "document_id" { // it can point to any table
+		return c.anyShowsSecret(ctx, o, func(string) bool { return true })
+	}
+	// A display column that is itself a reference shows the display value of its own target.
+	for seen := map[string]bool{}; column.Reference != "" && !seen[column.Reference]; {
+		seen[column.Reference] = true
+		_, known := o.objects[column.Reference]
+		switch {
+		case o.overrides().incomplete && c.inheritsSecret(o, column.Reference):
+			return true, nil
+		case !o.mayDisplaySecret() && !o.holdsCopies(column.Reference):
+			return false, nil
+		case !known:
+			return o.objectsHidden, nil
+		}
+		target, err := c.Table(ctx, column.Reference)
+		if problem.NeedsPerson(err) {
+			return true, nil // its dictionary is hidden
+		} else if err != nil {
+			return false, err
+		}
+		if target.showsSecret() {
+			return true, nil
+		}
+		if shows, err := c.anyShowsSecret(ctx, o, func(class string) bool { return slices.Contains(target.Descendants, class) }); shows || err != nil {
+			return shows, err
+		}
+		column, _ = target.Column(target.display)
+	}
+	return false, nil
+}
+
+func (t *Table) showsSecret() bool {
+	return t.isSecret(t.display) || len(conditionalsOf(t, "", t.display)) > 0
+}
+
+// anyShowsSecret reports whether one of the chosen classes has a secret as its display column.
+func (c *Catalog) anyShowsSecret(ctx context.Context, o *outline, chosen func(class string) bool) (bool, error) {
+	for class, columns := range o.overrides().columns {
+		if chosen(class) && slices.ContainsFunc(columns, func(column string) bool { return c.whySecret(o, class, column) != "" }) {
+			return true, nil
+		}
+	}
+	// Only its own dictionary tells whether a class shows an encrypted column, or falls back on a secret one.
+	var suspects []string
+	for class, secrets := range o.secrets {
+		if !chosen(class) {
+			continue
+		}
+		if slices.ContainsFunc(secrets, func(e entry) bool { return e.display }) {
+			return true, nil
+		}
+		if slices.ContainsFunc(secrets, func(e entry) bool { return slices.Contains(displayFallbacks, e.element) }) {
+			suspects = append(suspects, class)
+		}
+	}
+	for class := range o.encryptedColumns {
+		suspects = append(suspects, class)
+	}
+	for _, class := range sortedSet(suspects) {
+		if _, known := o.objects[class]; !known || !chosen(class) {
+			continue
+		}
+		table, err := c.Table(ctx, class)
+		if err != nil && !problem.NeedsPerson(err) {
+			return false, err
+		}
+		if err != nil || table.showsSecret() {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// inheritsSecret reports whether an override could make a secret the display column of a table.
+func (c *Catalog) inheritsSecret(o *outline, table string) bool {
+	lineage := o.lineage(table)
+	for class, column := range o.encryptedColumns {
+		if len(lineage) > 1 && slices.Contains(lineage, class) && c.encryptedBy(o, table, column) != "" {
+			return true
+		}
+	}
+	return slices.ContainsFunc(lineage[1:], func(ancestor string) bool { return len(o.secrets[ancestor]) > 0 })
+}
+
+// mayDisplaySecret is false on most instances, which spares reading the targets of references.
+func (o *outline) mayDisplaySecret() bool {
+	for range o.encryptedColumns {
+		return true
+	}
+	for _, secrets := range o.secrets {
+		if slices.ContainsFunc(secrets, func(e entry) bool {
+			return e.display || slices.Contains(displayFallbacks, e.element) || o.overrides().names(e.element)
+		}) {
+			return true
+		}
+	}
+	return o.secretsPartial
+}
