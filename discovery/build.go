@@ -66,6 +66,7 @@ func (c *Catalog) buildTable(o *outline, name string) (*Table, error) {
 			table.Columns = append(table.Columns, o.column(e))
 		}
 	}
+	c.markTextReferences(o, table)
 	for _, element := range displayFallbacks {
 		if _, ok := merged[element]; ok && table.display == "" {
 			table.display = element

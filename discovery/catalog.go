@@ -129,6 +129,9 @@ func (c *Catalog) build(ctx context.Context, name string) (*Table, error) {
 		}
 	}
 	if c.isView(name) {
+		if err := c.requireMemberIDs(ctx, name); err != nil {
+			return nil, err
+		}
 		return c.buildView(c.outline.Load(), name)
 	}
 	return c.buildTable(c.outline.Load(), name)

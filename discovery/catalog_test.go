@@ -119,9 +119,9 @@ func TestViewsResolveToTheirBaseTables(t *testing.T) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_a", Columns: columns{{Name: "user_pin"}, {Name: "note"}, {Name: "unused"}}})
 		w.Instance.CreateTable(simulator.Table{Name: "u_b", Columns: columns{{Name: "pin", Type: "password"}}})
 		view := w.Instance.Insert("sys_db_view", simulator.Row{"name": "u_overlap"})
-		w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_b", "variable_prefix": "u_user", "order": "1", "left_join": "true"})
-		first := w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_a", "variable_prefix": "U", "order": "2"})
-		for _, field := range []string{"user_pin", "note"} {
+		w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_b", "variable_prefix": "u_user", "order": "1", "left_join": "true", "active": "true"})
+		first := w.Instance.Insert("sys_db_view_table", simulator.Row{"view": view, "table": "u_a", "variable_prefix": "U", "order": "2", "active": "true"})
+		for _, field := range []string{"user_pin", "note", "sys_id"} {
 			w.Instance.Insert("sys_db_view_table_field", simulator.Row{"view_table": first, "field": field})
 		}
 

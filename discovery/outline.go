@@ -184,9 +184,9 @@ func (o *outline) classesFor(name string) []string {
 		return nil
 	}
 	if o.secretsPartial {
-		return o.hierarchy(name)
+		return append(o.hierarchy(name), o.liveLineage(name)...)
 	}
-	return o.lineage(name)
+	return append(o.lineage(name), o.liveLineage(name)...)
 }
 
 func (o *outline) rotatedAmong(names []string) string {

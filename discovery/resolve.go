@@ -39,6 +39,10 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 			column.Name, column.Label = name, strings.Join(labels, " ")
 			return column, nil
 		}
+		if column.TextReference {
+			return Column{}, problem.Usagef("%q walks through %s.%s, which the archive holds as text", name, table.Name, step).
+				Remedyf("leave it out, or have the archive rule retain references")
+		}
 		if column.Reference == "" || column.Type == "glide_list" {
 			return Column{}, problem.Usagef("%q walks through %s.%s, which is not a reference", name, table.Name, step).
 				Remedyf("use %s itself", strings.Join(steps[:i+1], "."))

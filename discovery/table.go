@@ -13,7 +13,9 @@ type Column struct {
 	Type      string // internal_type; for an unknown type, its sys_glide_object scalar type
 	Reference string // the table that it points to, if any
 	Choice    bool
-	Rule      Rule // of its value; never Omit, since such a column is a secret
+	// TextReference says that an archive holds the display value of a row of Reference, in place of its id.
+	TextReference bool
+	Rule          Rule // of its value; never Omit, since such a column is a secret
 	// DisplayRule is that of the value which it shows from another row. It is zero until a plan fills it in.
 	DisplayRule Rule
 }

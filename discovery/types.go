@@ -12,7 +12,7 @@ var secretTypes = []string{"glide_encrypted", "password", "password2"}
 var knownTypes = strings.Fields(`
 	GUID auto_increment boolean calendar_date_time char choice conditions currency date datetime decimal document_id domain_id
 	domain_path due_date email field_list field_name float glide_date glide_date_time glide_duration glide_list
-	glide_time glide_utc_time glide_var html image integer integer_date ip_addr journal journal_input journal_list
+	glide_time glide_utc_time glide_var html image integer integer_date integer_time ip_addr journal journal_input journal_list
 	json longint multi_two_lines order_index percent_complete ph_number phone_number_e164 price reference schedule_date_time
 	script script_plain string sys_class_name table_name timer translated_field translated_html translated_text url
 	user_image user_input user_roles variables xml`)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,8 @@ type views struct {
 	byName map[string]view
 	// partial says that ACLs hid some joins, any of which may belong to any view.
 	partial bool
+	// fieldsPartial says that the members' lists of fields could not all be read.
+	fieldsPartial bool
 }
 
 type view struct {
@@ -44,19 +47,23 @@ func (c *Catalog) readViews(ctx context.Context) (*views, error) {
 		return all, err
 	}
 	fields := map[string][]string{}
-	err = c.scanOptional(ctx, fieldsOf("sys_db_view_table_field", "view_table field"), query.Query{}, func(row servicenow.Row) {
-		fields[row.Get("view_table")] = append(fields[row.Get("view_table")], row.Get("field"))
+	hidden, err := c.scan(ctx, fieldsOf("sys_db_view_table_field", "view_table field"), query.Query{}, func(row servicenow.Row) {
+		member, field := row.Get("view_table"), row.Get("field")
+		fields[member] = append(fields[member], field)
+		all.fieldsPartial = all.fieldsPartial || member == "" || field == ""
 	})
-	if err != nil {
+	refused := statusOf(err) == http.StatusForbidden || statusOf(err) == http.StatusBadRequest
+	if err != nil && !refused {
 		return nil, err
 	}
-	selection := fieldsOf("sys_db_view_table", "view table variable_prefix order left_join")
-	hidden, err := c.scan(ctx, selection, query.Query{}, func(row servicenow.Row) {
+	all.fieldsPartial = all.fieldsPartial || refused || hidden > 0
+	selection := fieldsOf("sys_db_view_table", "view table variable_prefix order left_join active")
+	hidden, err = c.scan(ctx, selection, query.Query{}, func(row servicenow.Row) {
 		for _, field := range []string{"view", "table", "variable_prefix"} {
 			all.partial = all.partial || !row.Has(selection.Index(field))
 		}
 		name, ok := names[row.Get("view")]
-		if !ok {
+		if !ok || row.Get("active") == "false" {
 			return
 		}
 		order, _ := strconv.Atoi(row.Get("order")) // an empty order is 0

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -23,6 +22,7 @@ type instance struct {
 	*checker
 	client  *servicenow.Client
 	catalog *discovery.Catalog
+	timings timings
 }
 
 // checkInstance returns the streams, as far as they can be told, and whether the Batch API would serve them.
@@ -41,11 +41,16 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	}
 	in := &instance{checker: c, client: client, catalog: discovery.NewCatalog(client, c.Logger)}
 	in.catalog.SetPrivacy(discovery.NewPrivacy(c.cfg))
+	in.timings.slow = map[string][]servicenow.Observed{}
+	client.Observe(in.timings.observe)
 	batched = batched && in.checkBatchAPI(ctx)
-	if in.checkDictionary(ctx) {
+	if usable, probed := in.checkDictionary(ctx); usable {
 		planner := plan.NewPlanner(c.cfg, client, in.catalog, registry)
 		streams = in.planStreams(ctx, planner)
 		c.checkShares(ctx, &wiring.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: planner})
+		if probed { // what a worker asks before each publish
+			in.fail("dictionary", in.catalog.Refresh(ctx))
+		}
 	}
 
 	// As many at once as fill a batch; the client keeps to max_connections.
@@ -54,8 +59,8 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	in.checkOverlaps(streams)
 	readable := having(streams, func(s *stream) bool { return s.readable && s.plan != nil })
 	in.checkDomains(ctx, readable)
-	// No more than have a connection each, so that no time is spent in a queue.
 	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.measure(ctx, s) })
+	in.reportSlowQueries(ctx)
 	return streams, batched
 }
 
@@ -78,14 +83,14 @@ func (in *instance) checkBatchAPI(ctx context.Context) bool {
 const jsonType = "application/json"
 
 // checkDictionary tries each metadata table on its own, so that one refusal does not hide the next.
-// It reports whether tables can be described.
-func (in *instance) checkDictionary(ctx context.Context) bool {
-	usable := true
+// It reports whether tables can be described, and whether the conditions that find changes are honoured.
+func (in *instance) checkDictionary(ctx context.Context) (usable, probed bool) {
+	usable, probed = true, true
 	for _, source := range []servicenow.Source{{Table: "sys_db_object"}, {Table: "sys_dictionary", TimeField: "sys_updated_on"}} {
 		if in.fail("dictionary", in.readable(ctx, servicenow.Select(source))) {
 			usable = false
-		} else {
-			in.fail("dictionary", in.client.Probe(ctx, source))
+		} else if in.fail("dictionary", in.client.Probe(ctx, source)) {
+			probed = false
 		}
 	}
 	for table, loss := range map[string]string{
@@ -96,7 +101,7 @@ func (in *instance) checkDictionary(ctx context.Context) bool {
 			in.add(Warning, "dictionary", table+" cannot be read, so "+loss, "grant the user read access to "+table)
 		}
 	}
-	return usable
+	return usable, probed
 }
 
 // readable fails if a table is refused, or counts rows and shows none of them whole.
@@ -144,35 +149,6 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*s
 		}
 	}
 	return streams
-}
-
-// checkDeletes reads sys_audit_delete as the streams will.
-func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
-	following := having(streams, (*stream).followsAudit)
-	if len(following) == 0 {
-		return
-	}
-	source := servicenow.Source{Table: "sys_audit_delete", TimeField: "sys_created_on"}
-	selection := servicenow.Select(source, "tablename", "documentkey")
-	err := in.readable(ctx, selection)
-	if err == nil {
-		err = in.client.Probe(ctx, source)
-	}
-	if err == nil {
-		_, err = in.timeCursor(ctx, "deletes", selection, query.Query{}, following[0].Lookback)
-	}
-	level, ways := Warning, "" // a reconcile finds the deletes, though later
-	if slices.ContainsFunc(following, func(s *stream) bool {
-		return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0)
-	}) {
-		level, ways = Problem, "; or leave delete out of actions; or set reconcile_interval"
-	}
-	if p, ok := errors.AsType[*problem.Problem](err); ok {
-		cause, remedy := problem.Split(p)
-		in.add(level, "deletes", cause, remedy+ways)
-	} else {
-		in.report(level, "deletes", err)
-	}
 }
 
 func (in *instance) checkOverlaps(streams []*stream) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -13,15 +12,12 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
-	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 const (
 	// smallSample rides in a batch; largeSample lists only ids.
 	smallSample = 20
 	largeSample = 1000
-	// slowCursor is how much longer than a trivial request a cursor query may take. With an index it takes next to nothing.
-	slowCursor = time.Second
 )
 
 // sample is what some rows say about ACLs.
@@ -77,6 +73,7 @@ func (in *instance) checkTable(ctx context.Context, s *stream) {
 	if !s.plan.Filter.IsZero() {
 		s.readable = !in.fail(s.subject(), in.checkFilter(ctx, s)) && s.readable
 	}
+	s.readable = s.readable && !in.fail(s.subject(), in.tryBackfill(ctx, s))
 }
 
 // checkUnplanned finds what can be found without the dictionary, so that the grants can be asked for together.
@@ -109,7 +106,7 @@ func (in *instance) checkColumns(s *stream, absent []string) {
 	for _, name := range absent {
 		if rows := s.plan.Rows; name == rows.TimeField || name == rows.CountField || name == s.KeyField {
 			vital = append(vital, name)
-		} else {
+		} else if !s.plan.Table.NeverServes(name) {
 			others = append(others, name)
 		}
 	}
@@ -162,14 +159,14 @@ func (in *instance) count(ctx context.Context, s *stream, where query.Query) (in
 	return n, err == nil
 }
 
-// measure times the tail's query, and counts the rows that the ledger will hold.
+// measure tries the tail's query, and counts the rows that the ledger will hold.
 func (in *instance) measure(ctx context.Context, s *stream) {
 	if s.Mode == config.Initial {
 		return
 	}
 	p := s.plan
 	if p.Rows.TimeField != "" {
-		recent, err := in.timeCursor(ctx, s.subject(), p.Rows.Versions(), p.Filter, s.Lookback)
+		recent, err := in.countRecent(ctx, s)
 		if in.fail(s.subject(), err) {
 			return
 		}
@@ -186,31 +183,24 @@ func (in *instance) measure(ctx context.Context, s *stream) {
 	}
 }
 
-// timeCursor asks for the rows of the last lookback in the cursor's order, warns if that is slow, and counts up to largeSample of them.
-func (in *instance) timeCursor(ctx context.Context, subject string, selection *servicenow.Selection, where query.Query, lookback time.Duration) (int, error) {
-	waited := false
-	ctx = transport.WithWaiter(ctx, func(reason string) { waited = waited || reason != "" })
-	read := func(scan servicenow.Scan, limit int) (int, time.Duration, error) {
-		page, err := in.client.Pager(limit).Page(ctx, scan, nil)
-		if err != nil {
-			return 0, 0, err
-		}
-		defer page.Release()
-		return len(page.Rows) + page.Hidden, page.Took, nil
+// countRecent makes the sweep's query, which has the tail's conditions, and counts up to largeSample of its rows.
+func (in *instance) countRecent(ctx context.Context, s *stream) (int, error) {
+	rows := s.plan.Rows.Versions()
+	scan := servicenow.Scan{Select: rows, Where: s.plan.Filter, By: rows.TimeField, From: query.Time(in.client.Now().Add(-s.Lookback))}
+	page, err := in.client.Pager(largeSample).Page(ctx, scan, nil)
+	if err != nil {
+		return 0, err
 	}
-	scan := servicenow.Scan{Select: selection, Where: where, By: selection.TimeField, From: query.Time(in.client.Now().Add(-lookback))}
-	recent, took, err := read(scan, largeSample)
-	if err != nil || took < slowCursor {
-		return recent, err
+	defer page.Release()
+	return len(page.Rows) + page.Hidden, nil
+}
+
+// tryBackfill makes the query by which a backfill or a reconcile begins.
+func (in *instance) tryBackfill(ctx context.Context, s *stream) error {
+	scan := servicenow.Scan{Select: s.plan.Rows.Versions(), Where: s.plan.Filter, Quiet: true}
+	page, err := in.client.Pager(smallSample).Page(ctx, scan, nil)
+	if err == nil {
+		page.Release()
 	}
-	// The time may have gone on the rows or the network, and not on finding where they start.
-	if _, took, err = read(scan, 1); err != nil {
-		return recent, err
-	}
-	_, trivial, err := read(servicenow.Scan{Select: selection}, 1)
-	if err == nil && !waited && took-trivial >= slowCursor {
-		in.add(Warning, subject, fmt.Sprintf("a query of %s by %s takes %.1f s, and is made at every poll", selection.Table, selection.TimeField, took.Seconds()),
-			fmt.Sprintf("add a database index on %s.%s", selection.Table, selection.TimeField))
-	}
-	return recent, err
+	return err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/producer"
 )
 
 // defaultReconcileInterval applies where only a reconcile can see changes or deletes.
@@ -31,7 +30,7 @@ func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Colu
 		read = append(read, c.Inputs...)
 	}
 	p.Rows = servicenow.Select(source, read...)
-	p.Rows.Display = producer.NeedsDisplay(r.effective, columns, r.known)
+	r.selectDisplays(columns)
 	p.Rows.Everything = len(p.Stream.Fields) == 0 && len(columns) == len(p.Table.Columns) && len(p.Table.Secrets) == 0
 
 	_, hasUpdatedOn := p.Table.Column(updatedOn)

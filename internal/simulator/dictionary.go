@@ -89,6 +89,7 @@ func (in *Instance) describeChoices(t *table, element string, choices []Choice) 
 }
 
 var scalarTypes = map[string]string{
+	"integer_time": "integer", "integer_date": "integer",
 	"boolean": "boolean", "integer": "integer", "longint": "longint", "float": "float", "decimal": "decimal",
 	"percent_complete": "decimal", "currency": "decimal", "price": "decimal", "glide_date": "date", "date": "date",
 	"glide_date_time": "datetime", "due_date": "datetime", "datetime": "datetime", "glide_duration": "datetime",
