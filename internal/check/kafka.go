@@ -146,9 +146,10 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 			missing = append(missing, name)
 		case err != nil:
 			b.failed(ctx, kafka.Explain(err, "describe topic "+name))
-		default:
-			b.checkRights(name, kadm.DecodeACLOperations(topic.AuthorizedOperations), isState)
+			continue
 		}
+		// Kafka lists the rights on a topic before it exists.
+		b.checkRights(name, kadm.DecodeACLOperations(topic.AuthorizedOperations), state)
 	}
 	if !b.cfg.Kafka.CreateTopics {
 		each(missing, batchSize, func(topic string) { b.failed(ctx, b.cluster.EnsureTopic(ctx, topic)) }) // it only looks
@@ -157,18 +158,6 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 	return errors.Join(
 		b.checkCreation(ctx, "compacted topics", missingState, b.cfg.Kafka.StatePartitions, map[string]string{"cleanup.policy": "compact"}),
 		b.checkCreation(ctx, "topics", missing, b.cfg.Kafka.Partitions, b.cfg.Kafka.TopicConfig))
-}
-
-func (b brokers) checkRights(topic string, allowed []kadm.ACLOperation, isState bool) {
-	if len(allowed) == 0 || slices.Contains(allowed, kadm.OpAll) { // brokers before 2.3 do not tell
-		return
-	}
-	if !slices.Contains(allowed, kadm.OpWrite) {
-		b.add(Problem, "kafka", "this principal may not write to topic "+topic, "grant it Write on the topic (see docs/kafka-admin.md)")
-	}
-	if isState && !slices.Contains(allowed, kadm.OpRead) {
-		b.add(Problem, "kafka", "this principal may not read topic "+topic, "grant it Read on the topic (see docs/kafka-admin.md)")
-	}
 }
 
 // checkCreation has the brokers validate the creation of topics without carrying it out.
