@@ -3,6 +3,8 @@ package rig
 import (
 	"bytes"
 	"fmt"
+	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -20,6 +22,8 @@ type Judgement struct {
 	Repeats bool
 	// Ignore lists columns that are not compared.
 	Ignore []string
+	// Decimals lists columns that are compared as numbers, since Avro pads them to a fixed scale.
+	Decimals []string
 }
 
 // InStep fails the test unless the table's topic passes the plainest Judgement.
@@ -109,7 +113,7 @@ func (j Judgement) shows(m Message, version simulator.Version) bool {
 	}
 	for name, value := range fields {
 		// A column that has been dropped since is in no row of the table.
-		if want, ok := version.Values[name]; ok && plain(value) != want {
+		if want, ok := version.Values[name]; ok && !j.same(name, value, want) {
 			return false
 		}
 	}
@@ -119,6 +123,15 @@ func (j Judgement) shows(m Message, version simulator.Version) bool {
 		}
 	}
 	return true
+}
+
+func (j Judgement) same(name, value, want string) bool {
+	if !slices.Contains(j.Decimals, name) {
+		return plain(value) == want
+	}
+	number, isNumber := new(big.Rat).SetString(value)
+	wanted, wantsNumber := new(big.Rat).SetString(want)
+	return isNumber && wantsNumber && number.Cmp(wanted) == 0
 }
 
 func (j Judgement) ignores(name string) bool {

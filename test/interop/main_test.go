@@ -31,7 +31,7 @@ func onlyInFull(t *testing.T) {
 	}
 }
 
-// stockCluster returns three healthy brokers with default settings, which the trials use one after another.
+// stockCluster returns three healthy brokers with default settings and no topics, which the trials use one after another.
 // A trial may leave nodes stopped or frozen.
 func stockCluster(t *testing.T) *cluster.Cluster {
 	t.Helper()
@@ -41,6 +41,11 @@ func stockCluster(t *testing.T) *cluster.Cluster {
 	c := sharedCluster
 	t.Cleanup(func() { c.LogIfFailed(t) })
 	c.Heal(t)
+	// Or each trial would make the brokers slower to restart.
+	topics, err := c.Admin.ListTopics(t.Context())
+	must(t, err)
+	_, err = c.Admin.DeleteTopics(t.Context(), topics.Names()...)
+	must(t, err)
 	return c
 }
 
