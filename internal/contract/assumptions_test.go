@@ -45,6 +45,10 @@ var assumptions = []assumption{
 	{"encryption is configured by table and column", "Keeping out the columns under Field or Edge Encryption. Grant read access to both configuration tables.", encryptionSettings},
 	{"an override names a display column", "Keeping out a secret that a reference would show. Grant read access to sys_dictionary_override.", displayOverrides},
 	{"an answer shows the type of its variable", "Telling masked catalog answers from the others. Grant read access to the variables.", answerTypes},
+	{"columns and flow variables are of different classes", "Leaving flow variables out of the dictionary, and no secret column with them.", dictionaryClasses},
+	{"the dictionary is quick to search by stamp and by type", "The two queries before each publish. Add the index that nowstream check names.", dictionaryIndexes},
+	{"a rotated table has a type that says so", "Telling rotated tables from extended ones.", rotationTypes},
+	{"an archive's references hold ids, or are no references", "Telling an archived id from archived text.", archivedReferences},
 	{"the audit of deletes names rows that are gone", "Deletes. Grant read access to sys_audit_delete, or set reconcile_interval.", deleteAudit},
 	{"a batch answers as a single request does", "Asking many quiet tables at once. Without it, set batch_api to false.", batches},
 }

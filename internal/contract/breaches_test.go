@@ -77,6 +77,20 @@ var breaches = map[string][]breach{
 		{body: [2]string{`"display_override"`, `"display"`}, says: "no display_override"},
 	},
 	"an answer shows the type of its variable": {restrict(simulator.Rule{Table: "question", Deny: true}, "shows no type")},
+	"columns and flow variables are of different classes": {
+		{query: [2]string{`sys_class_name%3D`, `unknown%3D`}, says: "a flow variable"},
+		{query: [2]string{`sys_class_name%3Dsys_dictionary`, `sys_class_name%3Dother`}, says: "gave []"},
+	},
+	"the dictionary is quick to search by stamp and by type": {inject(simulator.RangeRefused, "403")},
+	"a rotated table has a type that says so":                {{body: [2]string{`"rotate"`, `"2"`}, says: `type "2"`}},
+	"an archive's references hold ids, or are no references": {{prepare: func(sim *simulator.Instance) {
+		sim.RetypeColumn("ar_incident", "caller_id", "reference")
+		for _, entry := range sim.Rows("sys_dictionary") {
+			if entry["name"] == "ar_incident" && entry["element"] == "caller_id" {
+				sim.Update("sys_dictionary", entry["sys_id"], simulator.Row{"reference": "sys_user"})
+			}
+		}
+	}, says: `["caller_id"]`}},
 	"the audit of deletes names rows that are gone": {
 		restrict(simulator.Rule{Table: "sys_audit_delete", Deny: true}, "403"),
 		restrict(simulator.Rule{Table: "sys_audit_delete", HideRow: func(simulator.Record) bool { return true }}, "shows none"),

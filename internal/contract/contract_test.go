@@ -95,6 +95,8 @@ func simulated(t *testing.T, options simulator.Options) *simulator.Instance {
 	sim.OverrideDisplay("cmdb_ci_server", "asset_tag")
 	sim.CreateVariableTables()
 	sim.Insert("sc_item_option", simulator.Row{"item_option_new": sim.Insert("item_option_new", simulator.Row{"type": simulator.MaskedVariable})})
+	sim.AddFlowVariable("a1", "token", "password2")
+	sim.Archive("incident", sim.Insert("incident", simulator.Row{"caller_id": sim.IDs("sys_user")[0]}))
 	return sim
 }
 

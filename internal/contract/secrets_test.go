@@ -7,7 +7,9 @@ import (
 	"strconv"
 )
 
-func (in *instance) hasTable(name string) bool { return len(in.list("sys_db_object", "name="+name)) > 0 }
+func (in *instance) hasTable(name string) bool {
+	return len(in.list("sys_db_object", "name="+name)) > 0
+}
 
 // namesColumn demands that two fields of a row hold the names of a table and of a column.
 func (in *instance) namesColumn(listing, table, column string) error {
