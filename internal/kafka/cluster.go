@@ -42,6 +42,7 @@ type Cluster struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	topics topicCache
+	ids    idLookups
 	health health
 	logins loginPacer
 	// life ends at Close, and with it the diagnoses and the Followers' consumers.

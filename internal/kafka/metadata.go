@@ -111,7 +111,7 @@ func describeSettings(ctx context.Context, via kmsg.Requestor, topics []string) 
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {
 		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{cleanupPolicy, maxMessageBytes, minInSyncReplicas},
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{cleanupPolicy, maxMessageBytes, minInSyncReplicas, deleteRetention},
 		})
 	}
 	resp, err := req.RequestWith(ctx, via)
