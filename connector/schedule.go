@@ -50,7 +50,7 @@ type timetable struct {
 }
 
 // scheduleMistakes checks the scheduled shares against the dictionary. Any other failure is for a share's timetable to show.
-func (w *worker) scheduleMistakes(ctx context.Context, cfg *config.Config) (mistakes []error) {
+func (w *worker) scheduleMistakes(ctx context.Context, instance *wiring.Instance, cfg *config.Config) (mistakes []error) {
 	for _, named := range cfg.Shares {
 		if named.Schedule == "" || !named.Active || w.once {
 			continue
@@ -58,7 +58,7 @@ func (w *worker) scheduleMistakes(ctx context.Context, cfg *config.Config) (mist
 		// A file of ids may be on another worker's disk alone, and each try of a profile's password may be a failed login.
 		settings := cfg.Share(named.Name)
 		settings.IDs, settings.As = nil, ""
-		_, err := share.Vet(ctx, cfg, settings, w.instance, wiring.Options{Logger: w.log, Dial: w.dial})
+		_, err := share.Vet(ctx, cfg, settings, instance, wiring.Options{Logger: w.log, Dial: w.dial})
 		for _, part := range problem.List(err) {
 			if problem.IsUsage(part) {
 				mistakes = append(mistakes, fmt.Errorf("share %s: %w", named.Name, part))

@@ -33,7 +33,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 		return orCheck(err, "servicenow.url (SERVICENOW_URL), and that the instance is awake and can be reached from here")
 	}
 	w.startedAt = w.instance.Client.Now()
-	streams, err := w.validate(ctx, cfg)
+	streams, err := w.validate(ctx, w.instance, cfg)
 	if err != nil {
 		return err
 	}
@@ -65,18 +65,18 @@ func (w *worker) requireWork(cfg *config.Config) error {
 }
 
 // validate expands a configuration's patterns, and checks its named streams against the dictionary.
-func (w *worker) validate(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
-	streams, err := w.expand(ctx, cfg)
+func (w *worker) validate(ctx context.Context, instance *wiring.Instance, cfg *config.Config) ([]config.Stream, error) {
+	streams, err := instance.Expand(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	mistakes := w.scheduleMistakes(ctx, cfg)
+	mistakes := w.scheduleMistakes(ctx, instance, cfg)
 	for _, s := range cfg.Streams {
 		if s.IsPattern() || !s.Active {
 			continue
 		}
 		// A table that is merely denied stops its own stream, and no other.
-		if _, err := w.instance.Planner.Plan(ctx, s); problem.IsUsage(err) {
+		if _, err := instance.Planner.Plan(ctx, s); problem.IsUsage(err) {
 			mistakes = append(mistakes, err)
 		} else if err != nil && !problem.NeedsPerson(err) {
 			return nil, err
@@ -103,21 +103,6 @@ func orCheck(err error, what string) error {
 		return err
 	}
 	return problem.Stopf("%w", err).Remedyf("check %s", what)
-}
-
-// expand lists a configuration's streams, and reads their dictionaries in bulk.
-func (w *worker) expand(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
-	streams, err := w.instance.Streams(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	var tables []string
-	for _, s := range streams {
-		if s.Active {
-			tables = append(tables, s.Table)
-		}
-	}
-	return streams, w.instance.Catalog.Load(ctx, tables...)
 }
 
 func (w *worker) listen(cfg *config.Config) (err error) {

@@ -148,7 +148,7 @@ func (w *worker) rediscover(ctx context.Context) {
 		if !slices.ContainsFunc(cfg.Streams, config.Stream.IsPattern) {
 			continue
 		}
-		streams, err := w.expand(ctx, cfg)
+		streams, err := w.instance.Expand(ctx, cfg)
 		if err != nil && ctx.Err() == nil {
 			w.log.Warn("new tables cannot be looked for; the known ones go on", "cause", err)
 		} else if err == nil && cfg == w.config() {
@@ -160,17 +160,19 @@ func (w *worker) rediscover(ctx context.Context) {
 func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 	cfg := *w.config()
 	cfg.Streams, cfg.Shares, cfg.Defaults, cfg.Profiles = loaded.Streams, loaded.Shares, loaded.Defaults, loaded.Profiles
-	cfg.ExcludeTables, cfg.DiscoveryInterval, cfg.AdminToken = loaded.ExcludeTables, loaded.DiscoveryInterval, loaded.AdminToken
+	cfg.ExcludeTables, cfg.DiscoveryInterval, cfg.AdminToken, cfg.Privacy = loaded.ExcludeTables, loaded.DiscoveryInterval, loaded.AdminToken, loaded.Privacy
 	if err := w.requireWork(&cfg); err != nil {
 		return err
 	}
 	if err := w.instance.Catalog.Refresh(ctx); err != nil {
 		return err
 	}
-	streams, err := w.validate(ctx, &cfg)
+	trial := w.instance.Under(&cfg, w.log)
+	streams, err := w.validate(ctx, trial, &cfg)
 	if err != nil {
 		return err
 	}
+	w.instance.Catalog.SetPrivacy(trial.Catalog.Privacy())
 	w.settings.Store(&cfg)
 	w.assignment.setConfigured(streams)
 	for _, p := range w.owned() {

@@ -14,6 +14,8 @@ type Conditional struct {
 	// Inputs are the fields that tell which, and must be read with it.
 	Inputs []string
 	kind   conditionalKind
+	// displayed says that it holds a reference as its display value.
+	displayed bool
 }
 
 type conditionalKind uint8
@@ -23,6 +25,9 @@ const (
 	copiedValue                           // in an audit, history or journal row; the inputs are its table and column
 	deletedDisplay                        // the display value of a deleted row; the input is its table
 )
+
+// displayedCopies are the fields of sys_history_line that show a value as a form does.
+var displayedCopies = []string{"old", "new"}
 
 // answerTables hold the answers to catalog variables in answerColumn. Each has its reference to the variable.
 var answerTables = map[string]string{
@@ -48,14 +53,14 @@ func conditionalsIn(lineage []string, prefix string) []Conditional {
 	for _, class := range lineage {
 		class = strings.TrimPrefix(class, archivePrefix)
 		if variable, ok := answerTables[class]; ok {
-			all = append(all, Conditional{prefix + answerColumn, []string{prefix + variable + ".type"}, answer})
+			all = append(all, Conditional{prefix + answerColumn, []string{prefix + variable + ".type"}, answer, false})
 		}
 		if class == "sys_audit_delete" {
-			all = append(all, Conditional{prefix + "display_value", []string{prefix + "tablename"}, deletedDisplay})
+			all = append(all, Conditional{prefix + "display_value", []string{prefix + "tablename"}, deletedDisplay, true})
 		}
 		for _, subject := range subjectsOf(class, nil, prefix) {
 			for _, value := range subject.Values {
-				all = append(all, Conditional{value, []string{subject.Table, subject.Column}, copiedValue})
+				all = append(all, Conditional{value, []string{subject.Table, subject.Column}, copiedValue, slices.Contains(displayedCopies, value[len(prefix):])})
 			}
 		}
 	}

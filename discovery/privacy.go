@@ -62,7 +62,7 @@ func NewPrivacy(cfg *config.Config) *Privacy {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Privacy)) {
 		table, column, _ := strings.Cut(name, ".")
 		action := Action(slices.Index(actionNames, cfg.Privacy[name]))
-		p.rules = append(p.rules, columnRule{table, column, Rule{action, "the privacy rule for " + name}})
+		p.rules = append(p.rules, columnRule{table, column, Rule{action, "a privacy rule covers " + name}})
 		if action == Hash {
 			p.MaskKey = cfg.Defaults.MaskKey
 		}
@@ -132,6 +132,8 @@ var userCopies = map[string]string{
 // rulesOf returns the rule of each column of a table that has one. Its classes must have been read, and the caller has the turn.
 func (c *Catalog) rulesOf(o *outline, table string) map[string]Rule {
 	rules := map[string]Rule{}
+	var journals Rule
+	var lists []string
 	for _, class := range o.lineage(table) {
 		for _, e := range c.classes[class].entries {
 			rule := rules[e.element].or(c.ruleOn(o, table, e.element))
@@ -144,7 +146,15 @@ func (c *Catalog) rulesOf(o *outline, table string) map[string]Rule {
 			if rule.Action != Publish {
 				rules[e.element] = rule
 			}
+			if e.internalType == "journal_list" {
+				lists = append(lists, e.element)
+			} else if strings.HasPrefix(e.internalType, "journal") {
+				journals = journals.or(rule)
+			}
 		}
+	}
+	for _, list := range lists { // it shows the entries of the table's journals
+		rules[list] = rules[list].or(journals)
 	}
 	return rules
 }

@@ -16,6 +16,7 @@ var ErrSecret = errors.New("secret")
 // A name that is unknown or secret is a usage problem; the latter wraps ErrSecret.
 func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Column, error) {
 	var labels []string
+	var rule Rule // a dot-walk would give away the reference that it passes through
 	steps := strings.Split(name, ".")
 	for i := 0; ; i++ {
 		step := steps[i]
@@ -28,6 +29,8 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 		case table.isSecret(step):
 			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.WhySecret(step)).
 				Remedyf("leave it out")
+		case table.omitted[step].Action == Omit:
+			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.omitted[step].Why).Remedyf("leave it out")
 		// What a dot-walk finds in an audit row cannot be checked against the column that the row is about.
 		case i > 0 && holdsAuditValue(table, step):
 			return Column{}, problem.Usagef("%s is %w: %s.%s may hold a password or encrypted text", name, ErrSecret, table.Name, step).
@@ -35,8 +38,9 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 		case !ok:
 			return Column{}, unknownColumn(table, steps, i)
 		}
+		rule = rule.or(column.Rule)
 		if labels = append(labels, column.Label); i == len(steps)-1 {
-			column.Name, column.Label = name, strings.Join(labels, " ")
+			column.Name, column.Label, column.Rule = name, strings.Join(labels, " "), rule
 			return column, nil
 		}
 		if column.TextReference {

@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/nowstream/nowstream/discovery"
@@ -27,6 +30,8 @@ type Spec struct {
 	Known map[string]discovery.Column
 	// Selection is what the rows were read with.
 	Selection *servicenow.Selection
+	// RuleKey is the key under which the columns' rules hash.
+	RuleKey config.Secret
 }
 
 // Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
@@ -45,8 +50,13 @@ type Format struct {
 	raw, avro    bool
 	deleteFormat string
 	subject      string
-	schemaID     atomic.Int64
-	registered   atomic.Bool
+	*registration
+}
+
+// registration is shared by the formats that have one schema.
+type registration struct {
+	schemaID   atomic.Int64
+	registered atomic.Bool
 }
 
 // NewFormat works out the stream's key, headers and value. It reports every mistake in the settings together.
@@ -59,6 +69,7 @@ func NewFormat(spec Spec) (*Format, error) {
 	}
 	f := &Format{
 		envelope:     env,
+		registration: new(registration),
 		fields:       l.fields(),
 		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
 		headers:      l.headers(),
@@ -84,6 +95,39 @@ func NewFormat(spec Spec) (*Format, error) {
 	return f, nil
 }
 
+// Hashing returns the format of the same spec and schema in which a privacy rule hashes some text columns.
+func (f *Format) Hashing(spec Spec, names []string) (*Format, error) {
+	hashed := func(column discovery.Column) discovery.Column {
+		if slices.Contains(names, column.Name) {
+			column.Rule.Action = max(column.Rule.Action, discovery.Hash)
+		}
+		return column
+	}
+	spec.Columns, spec.Known = slices.Clone(spec.Columns), maps.Clone(spec.Known)
+	for i, column := range spec.Columns {
+		spec.Columns[i] = hashed(column)
+	}
+	for name, column := range spec.Known {
+		spec.Known[name] = hashed(column)
+	}
+	hashing, err := NewFormat(spec)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(hashing.Fields(), f.Fields()) {
+		return nil, problem.Usagef("a privacy rule hashes %s in some rows, which would change a field's type", strings.Join(names, ", ")).
+			Remedyf("exclude those columns, and compute nothing from them")
+	}
+	hashing.registration = f.registration
+	return hashing, nil
+}
+
+// Shows reports whether a column, or its display value, is in the value, the key or a header.
+func (f *Format) Shows(column string) bool {
+	_, shown := f.shown[slices.Index(f.names, column)]
+	return shown
+}
+
 // NeedsDisplay reports whether a stream's messages hold any display value.
 func NeedsDisplay(s config.Stream, columns []discovery.Column, known map[string]discovery.Column) bool {
 	for _, name := range s.Headers {
@@ -92,7 +136,7 @@ func NeedsDisplay(s config.Stream, columns []discovery.Column, known map[string]
 		}
 	}
 	for _, column := range columns {
-		if s.Format == config.Avro && publishedKind(s, column.Name, schema.KindOf(column.Type)) == schema.Reference {
+		if s.Format == config.Avro && publishedKind(s, maskOf(s, column), schema.KindOf(column.Type)) == schema.Reference {
 			return true
 		}
 	}

@@ -17,6 +17,8 @@ type source struct {
 	from  origin
 	index int // in the selection, or among the computed fields
 	mask  transform.Mask
+	// displayMask is that of the column which a display value shows from another row.
+	displayMask transform.Mask
 }
 
 type origin uint8
@@ -29,7 +31,20 @@ const (
 )
 
 // display is the source of the same column's display value.
-func (s source) display() source { return source{from: fromDisplay, index: s.index, mask: s.mask} }
+func (s source) display() source {
+	s.from = fromDisplay
+	return s
+}
+
+// ruleMasks gives the mask of each action of a privacy rule.
+var ruleMasks = map[discovery.Action]transform.Mask{
+	discovery.Hash: transform.RuleHash, discovery.Blank: transform.Blank, discovery.Omit: transform.Blank,
+}
+
+// maskOf returns the stream's mask of a column or that of its rule, whichever hides more.
+func maskOf(s config.Stream, column discovery.Column) transform.Mask {
+	return max(transform.MaskOf(s.Transforms, column.Name), ruleMasks[column.Rule.Action])
+}
 
 // field is one field of the value, with all that can be worked out before the first row.
 type field struct {
@@ -63,13 +78,17 @@ func newLayout(spec Spec) (*layout, error) {
 		l.columns[column.Name] = column
 	}
 	t := spec.Stream.Transforms
-	if t.SkipIf == "" && len(t.Set)+len(t.Mask) == 0 {
+	ruled := false
+	for _, column := range l.columns {
+		ruled = ruled || max(column.Rule.Action, column.DisplayRule.Action) != discovery.Publish
+	}
+	if t.SkipIf == "" && len(t.Set)+len(t.Mask) == 0 && !ruled {
 		return l, nil
 	}
 	var err error
-	l.transforms, err = transform.NewRows(t, func(name string) (transform.Column, bool) {
+	l.transforms, err = transform.NewRows(t, spec.RuleKey, func(name string) (transform.Column, bool) {
 		f, ok := l.column(name)
-		return transform.Column{Kind: f.Kind, Index: f.index}, ok
+		return transform.Column{Kind: f.Kind, Index: f.index, Rule: ruleMasks[l.columns[name].Rule.Action]}, ok
 	})
 	if err != nil {
 		return nil, err
@@ -90,7 +109,7 @@ func (l *layout) column(name string) (field, bool) {
 	index := l.Selection.Index(name)
 	return field{
 		Field:    schema.Field{Name: name, Kind: schema.KindOf(column.Type)},
-		source:   source{index: index, mask: transform.MaskOf(l.Stream.Transforms, name)},
+		source:   source{index: index, mask: maskOf(l.Stream, column), displayMask: ruleMasks[column.DisplayRule.Action]},
 		labelled: isLabelled(column),
 	}, known && index >= 0
 }
@@ -103,17 +122,16 @@ func isLabelled(column discovery.Column) bool {
 func (l *layout) find(setting, name string) field {
 	f, ok := l.column(name)
 	if i := slices.IndexFunc(l.computed, func(c schema.Field) bool { return c.Name == name }); i >= 0 {
-		f = field{Field: l.computed[i], source: source{from: fromComputed, index: i, mask: f.mask}}
+		f = field{Field: l.computed[i], source: source{from: fromComputed, index: i, mask: transform.MaskOf(l.Stream.Transforms, name)}}
 	} else if !ok {
 		l.unknown(setting, name)
 	}
-	f.Kind = publishedKind(l.Stream, name, f.Kind)
+	f.Kind = publishedKind(l.Stream, f.mask, f.Kind)
 	return f
 }
 
-func publishedKind(s config.Stream, name string, kind schema.Kind) schema.Kind {
-	mask := transform.MaskOf(s.Transforms, name)
-	if s.Values == config.Raw || mask == transform.Hash || kind == schema.Reference && s.References == config.ReferenceID {
+func publishedKind(s config.Stream, mask transform.Mask, kind schema.Kind) schema.Kind {
+	if s.Values == config.Raw || mask.Hashes() || kind == schema.Reference && s.References == config.ReferenceID {
 		return schema.Text
 	}
 	return kind

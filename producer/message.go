@@ -164,6 +164,7 @@ func (r *reader) text(s source) []byte {
 		if text = r.row.Display(s.index); string(text) == "UNKNOWN" && len(r.row.Value(s.index)) == 0 {
 			text = nil
 		}
+		s.mask = max(s.mask, s.displayMask)
 	case fromComputed:
 		text = r.scratch.Computed(s.index)
 	case fromID:

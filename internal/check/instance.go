@@ -129,7 +129,7 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*s
 	for _, s := range streams {
 		tables = append(tables, s.Table)
 	}
-	if in.fail("dictionary", err) || in.fail("dictionary", in.catalog.Load(ctx, tables...)) {
+	if in.fail("dictionary", err) || in.fail("dictionary", in.catalog.Load(ctx, tables...)) || in.fail("privacy", planner.CheckHidden(ctx, in.cfg)) {
 		return streams
 	}
 	in.checkSecretSources()

@@ -1,22 +1,28 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nowstream/nowstream/internal/check"
+	"github.com/nowstream/nowstream/internal/config"
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	return a.reporting(&cobra.Command{
+	var privacy bool
+	command := a.reporting(&cobra.Command{
 		Use:   "check",
 		Short: "List every problem with the instance, Kafka and the registry",
 		Long: `Check the login, the tables, Kafka and the registry, and list every problem with its remedy.
 It changes nothing. The exit status is 1 if there is a problem; warnings and notes do not count.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if privacy {
+				return a.checkPrivacy(cmd.Context())
+			}
 			// What the settings lack is listed with the other problems.
 			cfg, err := a.load()
 			if err != nil {
@@ -32,4 +38,23 @@ It changes nothing. The exit status is 1 if there is a problem; warnings and not
 			return errors.New("the check found problems")
 		},
 	})
+	command.Flags().BoolVar(&privacy, "privacy", false, "list instead what each stream leaves out or masks, and what looks personal")
+	return command
+}
+
+func (a *app) checkPrivacy(ctx context.Context) error {
+	cfg, err := a.load(config.NeedInstance)
+	if err != nil {
+		return err
+	}
+	instance, err := a.instance(cfg)
+	if err != nil {
+		return err
+	}
+	defer instance.Close()
+	report, err := check.Privacy(ctx, cfg, instance)
+	if report == nil {
+		return err
+	}
+	return errors.Join(a.report(report, report.Write), err)
 }

@@ -90,7 +90,7 @@ func (a *app) settings(ctx context.Context, d *deployment, name string) (config.
 func (a *app) addressee(ctx context.Context, d *deployment, name string) (config.Stream, error) {
 	for _, s := range d.statuses() {
 		if strings.EqualFold(s.Name, name) {
-			stream := d.cfg.Defaults.For(s.Table)
+			stream := d.cfg.DefaultStream(s.Table)
 			if configured, ok := d.cfg.Stream(s.Name); ok {
 				stream = configured
 			}
@@ -122,7 +122,7 @@ func (a *app) withPlan(ctx context.Context, name string, use func(*wiring.Instan
 	}
 	stream, configured := cfg.Stream(name)
 	if !configured {
-		stream = cfg.Defaults.For(strings.ToLower(name))
+		stream = cfg.DefaultStream(strings.ToLower(name))
 	}
 	return a.withInstance(cfg, func(instance *wiring.Instance) error {
 		p, err := instance.Planner.Plan(ctx, stream)

@@ -77,7 +77,7 @@ and estimate their related records. The name of a stream stands for its table an
 			}
 			stream, configured := cfg.Stream(args[0])
 			if !configured {
-				stream = cfg.Defaults.For(strings.ToLower(args[0]))
+				stream = cfg.DefaultStream(strings.ToLower(args[0]))
 			}
 			if cmd.Flags().Changed("filter") {
 				stream.Filter = filter

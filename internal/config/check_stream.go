@@ -42,6 +42,7 @@ func (c *Config) checkStream(s *Stream, r report) {
 	r.checkTags(reflect.ValueOf(s).Elem(), "")
 	s.checkIdentity(r, "stream")
 	s.checkValues(r)
+	c.inherit(s)
 	c.checkCombinations(s, r, "stream")
 }
 

@@ -49,6 +49,8 @@ func (s Stream) Flat() map[string]string {
 	for _, d := range flatDeclarations() {
 		switch v := d.in(reflect.ValueOf(s)); {
 		case slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, v.Kind()) && v.IsNil():
+		case clearers[d.key] != "" && v.Len() == 0:
+			flat[d.key] = clearers[d.key]
 		case d.kind != kindMap:
 			flat[d.key] = d.format(v)
 		case v.Len() == 0:
@@ -79,13 +81,20 @@ func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, er
 			continue
 		}
 		v := d.in(reflect.ValueOf(&s).Elem())
-		if d.kind == kindMap && !replaced[setting] { // as in the file, a stream's map replaces that of defaults
+		text := strings.TrimSpace(flat[key])
+		if clearers[key] != "" && text == "" { // as a form sends what was not filled in
+			continue
+		}
+		if d.kind == kindMap && !replaced[setting] { // as in the file; checkStream adds the masks of defaults
 			v.Set(reflect.MakeMap(d.typ))
 			replaced[setting] = true
 		}
-		if isEntry {
+		switch {
+		case isEntry:
 			r.reject(key, setEntry(v, field, flat[key]))
-		} else {
+		case text != "" && text == clearers[key]:
+			r.reject(key, d.set(v, ""))
+		default:
 			r.reject(key, d.set(v, flat[key]))
 		}
 	}

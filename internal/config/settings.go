@@ -149,7 +149,7 @@ type Stream struct {
 	OnFilterExit              string        `yaml:"on_filter_exit" default:"ignore" choices:"ignore,delete" doc:"With 'delete', a row that stops matching the filter is published as a delete."`
 	TimestampField            string        `yaml:"timestamp_field" doc:"The column that shows changes. By default 'sys_updated_on', else 'sys_created_on'. Setting it lets a view be tailed."`
 	Fields                    []string      `yaml:"fields" doc:"The columns to publish, dot-walks included. By default all. 'sys_id' is always published."`
-	ExcludeFields             []string      `yaml:"exclude_fields" doc:"Columns to leave out."`
+	ExcludeFields             []string      `yaml:"exclude_fields" doc:"Columns to leave out, besides those under 'defaults'. Only '[]' clears those."`
 	Actions                   []string      `yaml:"actions" default:"insert,update,delete" choices:"insert,update,delete" doc:"The kinds of change to publish."`
 	ChangedOnly               bool          `yaml:"changed_only" default:"false" doc:"Publishes an update only if a selected field changed."`
 	KeyField                  string        `yaml:"key_field" default:"sys_id" doc:"The field whose value is the message's key. A reference gives its id, and an empty value falls back to 'sys_id'."`
@@ -171,6 +171,10 @@ type Stream struct {
 	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a table that one reconcile or 'verify --repair' may delete, since lost access looks like deletion."`
 	BackfillWindow            Window        `yaml:"backfill_window" doc:"The hours in which heavy reads may run, such as '22:00-06:00 Europe/Berlin'; UTC without a zone. Live changes flow at all hours."`
 	Transforms                `yaml:",inline"`
+
+	// FromPattern is set for each of a pattern's streams.
+	FromPattern bool      `yaml:"-"`
+	Inherited   Inherited `yaml:"-"`
 }
 
 // Transforms reshape rows on their way out.
@@ -178,7 +182,7 @@ type Transforms struct {
 	SkipIf  string            `yaml:"skip_if" doc:"An expression. A row for which it is true is not published."`
 	Set     map[string]string `yaml:"set" doc:"Computed fields, each with its expression."`
 	Rename  map[string]string `yaml:"rename" doc:"Fields, each with its new name."`
-	Mask    map[string]string `yaml:"mask" choices:"blank,hash" doc:"Fields to blank or to replace with a keyed hash, in keys and headers too."`
+	Mask    map[string]string `yaml:"mask" choices:"blank,hash" doc:"Fields to blank or to replace with a keyed hash, in keys and headers too, besides those under 'defaults'. Only '{}' clears those."`
 	MaskKey Secret            `yaml:"mask_key" doc:"The key of the hash."`
 }
 

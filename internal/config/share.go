@@ -31,6 +31,7 @@ func (c *Config) Share(nameOrTable string) Share {
 	s := c.newShare()
 	table := strings.ToLower(strings.TrimSpace(nameOrTable))
 	s.Table, s.Name = table, table
+	c.inherit(&s.Stream)
 	return s
 }
 
@@ -83,6 +84,7 @@ func (c *Config) checkShare(s *Share, r report) {
 		s.Endpoint.check(r, c.ServiceNow)
 	} else {
 		s.checkTableShare(r)
+		c.inherit(&s.Stream)
 	}
 	who := "share " + quote(s.Name)
 	if s.Mode != Initial {

@@ -46,7 +46,7 @@ func MatchTable(pattern, table string) bool {
 // For returns a pattern's stream for one table that it matches.
 func (s Stream) For(table string) Stream {
 	s = s.clone()
-	s.Table, s.Name = table, table
+	s.Table, s.Name, s.FromPattern = table, table, s.IsPattern()
 	return s
 }
 

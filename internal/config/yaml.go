@@ -135,6 +135,9 @@ func (d decoder) block(v reflect.Value, entries []entry, path string) {
 		if isNull(e.value) && e.value.Anchor == "" || blankSwitch {
 			continue
 		}
+		if clearers[setting.key] != "" && e.value.Kind == yaml.ScalarNode && strings.TrimSpace(e.value.Value) == "" {
+			continue // as a template leaves it, which must not unmask anything
+		}
 		key := path + setting.key
 		d.origins[key] = d.locate(e.key.Line)
 		if earlier, given := forms[key]; given && earlier != inFile {

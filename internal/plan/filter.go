@@ -28,6 +28,9 @@ func (r *resolver) filter(ctx context.Context) query.Query {
 		if !ok {
 			continue
 		}
+		if err := RefuseRuled(column); err != nil {
+			r.fail("filter", err)
+		}
 		for _, operand := range filter.Operands() {
 			if operand.Field == name {
 				r.checkOperand(operand, schema.KindOf(column.Type))

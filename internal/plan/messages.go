@@ -2,13 +2,11 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/nowstream/nowstream/discovery"
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/producer"
 )
@@ -23,10 +21,10 @@ func (r *resolver) messages(ctx context.Context) []discovery.Column {
 			r.warnOfJournal("key_field", column)
 		}
 	}
-	r.effective.Headers = r.keep(ctx, "headers", s.Headers)
+	r.effective.Headers = r.keep(ctx, "headers", r.allowedHeaders())
 	r.effective.DisplayValues = r.keep(ctx, "display_values", s.DisplayValues)
 	r.transforms(ctx)
-	r.hideSecretDisplays(ctx, names)
+	r.ruleDisplays(ctx, names)
 
 	columns := make([]discovery.Column, len(names))
 	for i, name := range names {
@@ -63,9 +61,7 @@ func (r *resolver) keep(ctx context.Context, setting string, names []string) []s
 func (r *resolver) valueColumns(ctx context.Context) []string {
 	s := r.Stream
 	for _, name := range s.ExcludeFields {
-		if _, err := r.resolve(ctx, name); err != nil && !errors.Is(err, discovery.ErrSecret) {
-			r.prefer(ctx, "exclude_fields", name, r.lenient || r.fromPattern())
-		}
+		r.hidden(ctx, "exclude_fields", name, s.Inherited.ExcludeFields)
 	}
 	unwanted := func(name string) bool { return name == sysID || slices.Contains(s.ExcludeFields, name) }
 	names := r.keep(ctx, "fields", []string{sysID})
@@ -84,18 +80,6 @@ func (r *resolver) valueColumns(ctx context.Context) []string {
 		}
 	}
 	return names
-}
-
-// fromPattern reports whether the settings serve many tables, few of which have each column that is to be hidden.
-func (r *resolver) fromPattern() bool {
-	matched := false
-	for _, s := range r.planner.cfg.Streams {
-		if !s.IsPattern() && s.Name == r.Stream.Name {
-			return false
-		}
-		matched = matched || s.IsPattern() && config.MatchTable(s.Table, r.Stream.Table)
-	}
-	return matched
 }
 
 func (r *resolver) warnOfJournal(setting string, column discovery.Column) {
@@ -121,7 +105,7 @@ func (r *resolver) transforms(ctx context.Context) {
 		if r.computed(name) {
 			continue
 		}
-		if column, ok := r.prefer(ctx, "mask", name, r.lenient || r.fromPattern()); ok {
+		if column, ok := r.hidden(ctx, "mask", name, r.Stream.Inherited.Mask); ok {
 			r.known[name] = column
 		} else {
 			delete(r.effective.Mask, name)
@@ -144,19 +128,23 @@ func (r *resolver) isDisplayValue(name string) bool {
 	return ok && slices.Contains(r.Stream.DisplayValues, column)
 }
 
-// hideSecretDisplays makes a plain id of each reference that would show a secret of its target.
-func (r *resolver) hideSecretDisplays(ctx context.Context, value []string) {
+// ruleDisplays gives each display value the rule of the column that it shows. Where that is left out, a reference becomes a plain id.
+func (r *resolver) ruleDisplays(ctx context.Context, value []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.known)) {
 		if r.passing != nil || !r.showsDisplay(name, value) {
 			continue
 		}
 		column := r.known[name]
-		secret, err := r.planner.catalog.DisplaysSecret(ctx, column)
+		rule, err := r.planner.catalog.DisplayRule(ctx, column)
 		if err != nil {
 			r.fail("display value of "+name, err)
-		} else if secret {
-			r.warnf("the display value of %s is left out, since the column that it shows is secret, or hidden from the dictionary", name)
-			r.known[name] = discovery.Column{Name: name, Label: column.Label, Type: "GUID"}
+			continue
+		}
+		column.DisplayRule = rule
+		r.known[name] = column
+		if rule.Action == discovery.Omit {
+			r.warnf("the display value of %s is left out, since %s", name, rule.Why)
+			r.known[name] = discovery.Column{Name: name, Label: column.Label, Type: "GUID", Rule: column.Rule, DisplayRule: rule}
 			r.effective.DisplayValues = slices.DeleteFunc(r.effective.DisplayValues, func(n string) bool { return n == name })
 		}
 	}
@@ -170,7 +158,7 @@ func (r *resolver) hideSecretDisplays(ctx context.Context, value []string) {
 // showsDisplay asks what the stream would need if this were its only column.
 func (r *resolver) showsDisplay(name string, value []string) bool {
 	column := r.known[name]
-	if column.Reference == "" && column.Type != "document_id" {
+	if column.Reference == "" && column.Type != "document_id" && !strings.HasPrefix(column.Type, "journal") {
 		return false
 	}
 	only := func(names []string) []string {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +26,8 @@ type Planner struct {
 	client   *servicenow.Client
 	catalog  *discovery.Catalog
 	registry *schema.Registry
+	// somewhere holds the names that some table was found to have, so that a thousand streams ask once.
+	somewhere sync.Map
 }
 
 // NewPlanner makes a planner. The registry is nil if there is none.
@@ -58,8 +60,10 @@ type Plan struct {
 	Format   *producer.Format
 
 	planner      *Planner
-	tracked      []int              // the indexes of Tracked in Rows
-	dotWalks     []discovery.Column // what the plan rests on beyond Table
+	tracked      []int                       // the indexes of Tracked in Rows
+	columns      map[string]discovery.Column // all that the settings name or imply, dot-walks too
+	privacy      *discovery.Privacy
+	hashing      *producer.Format // for the audit rows whose values a rule hashes; nil if there can be none
 	subjects     []discovery.Subject
 	conditionals []discovery.Conditional
 	revision     atomic.Uint64 // of the catalog, when the plan was last found to hold
@@ -84,7 +88,7 @@ func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
 		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
 			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)
 	}
-	if reflect.DeepEqual(fresh.Table, old.Table) && slices.Equal(fresh.dotWalks, old.dotWalks) && slices.Equal(fresh.Warnings, old.Warnings) {
+	if reflect.DeepEqual(fresh.Table, old.Table) && maps.Equal(fresh.columns, old.columns) && fresh.privacy == old.privacy && slices.Equal(fresh.Warnings, old.Warnings) {
 		old.revision.Store(fresh.revision.Load())
 		return old, nil
 	}
@@ -105,7 +109,20 @@ func asStop(err error) error {
 }
 
 func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Plan, error) {
-	plan := &Plan{Stream: s, Topic: s.TopicName(p.cfg.ServiceNow.InstanceName), planner: p}
+	for {
+		// A plan must not have its columns from one set of privacy rules and its key from another.
+		privacy := p.catalog.Privacy()
+		if plan, err := p.planUnder(ctx, privacy, s, lenient); privacy == p.catalog.Privacy() {
+			return plan, err
+		}
+	}
+}
+
+func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s config.Stream, lenient bool) (*Plan, error) {
+	if err := p.catalog.CheckPrivacy(ctx); err != nil {
+		return nil, err
+	}
+	plan := &Plan{Stream: s, Topic: s.TopicName(p.cfg.ServiceNow.InstanceName), planner: p, privacy: privacy}
 	plan.revision.Store(p.catalog.Revision()) // first, so that a change while planning is not missed
 	var err error
 	if plan.Table, err = p.catalog.Table(ctx, s.Table); err != nil {
@@ -126,17 +143,16 @@ func (p *Planner) plan(ctx context.Context, s config.Stream, lenient bool) (*Pla
 	for _, name := range plan.Tracked {
 		plan.tracked = append(plan.tracked, plan.Rows.Index(name))
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.known)) {
-		if strings.Contains(name, ".") {
-			plan.dotWalks = append(plan.dotWalks, r.known[name])
-		}
-	}
+	plan.columns = r.known
 	plan.chooseMechanisms()
-	plan.Format, err = producer.NewFormat(producer.Spec{
+	spec := producer.Spec{
 		Stream: r.effective, Instance: p.cfg.ServiceNow.InstanceName, Topic: plan.Topic,
-		Columns: columns, Known: r.known, Selection: plan.Rows,
-	})
-	if err != nil {
+		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey,
+	}
+	if plan.Format, err = producer.NewFormat(spec); err != nil {
+		return nil, err
+	}
+	if plan.hashing, err = plan.hashingFormat(spec); err != nil {
 		return nil, err
 	}
 	return plan, nil

@@ -131,7 +131,10 @@ func (r *resolver) source(ctx context.Context) servicenow.Source {
 // refuseMasked refuses a mask on a column that headers and cursors hold as it is.
 func (r *resolver) refuseMasked(names []string) {
 	for _, name := range names {
-		if transform.MaskOf(r.Stream.Transforms, name) != transform.Clear {
+		column, _ := r.Table.Column(name)
+		if err := RefuseRuled(column); err != nil {
+			r.fail("timestamp_field", err)
+		} else if transform.MaskOf(r.Stream.Transforms, name) != transform.Clear {
 			r.fail("mask", problem.Usagef("%s is part of a row's id or version, which headers and state topics hold in clear", name).
 				Remedyf("remove the mask; exclude_fields leaves it out of the value alone, and timestamp_field can name another column"))
 		}

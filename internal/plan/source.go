@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
@@ -14,7 +15,7 @@ import (
 func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
 	return cursor.Source{
 		Instance: instanceID(instance), Table: p.Stream.Table, Filter: p.Filter.String(),
-		Key: keyPattern(p.Stream, instance.InstanceName), TimestampField: p.Rows.TimeField,
+		Key: p.keyPattern(instance.InstanceName), TimestampField: p.Rows.TimeField,
 	}
 }
 
@@ -38,10 +39,14 @@ func (p *Plan) CheckSource(was cursor.Source, instance config.ServiceNow) error 
 }
 
 // keyPattern describes a stream's keys, so that a change to them can be noticed.
-func keyPattern(s config.Stream, instance string) string {
+func (p *Plan) keyPattern(instance string) string {
+	s := p.Stream
 	pattern := s.KeyLead(instance) + "{" + s.KeyField + "}"
 	if mask, masked := s.Mask[s.KeyField]; masked {
 		pattern += fmt.Sprintf(" (%s)", mask)
+	}
+	if rule := p.columns[s.KeyField].Rule; rule.Action != discovery.Publish {
+		pattern += fmt.Sprintf(" (privacy: %s)", rule.Action)
 	}
 	return pattern
 }

@@ -16,11 +16,11 @@ func (p *Plan) FormatFor(ctx context.Context, row servicenow.Row) (*producer.For
 	if err := p.blankConditionals(ctx, row); err != nil {
 		return nil, err
 	}
-	return p.Format, nil
+	return p.followRules(ctx, row)
 }
 
 // Transformed reports whether a fingerprint may cover other values than the instance holds.
-func (p *Plan) Transformed() bool { return p.Format.Transformed() }
+func (p *Plan) Transformed() bool { return p.Format.Transformed() || p.hashing != nil }
 
 // FingerprintsAll reports whether every row needs a fingerprint. Otherwise a count tells versions apart.
 func (p *Plan) FingerprintsAll() bool {

@@ -160,7 +160,7 @@ func (t *tables) defineColumns(ctx context.Context, table *discovery.Table, d *d
 	details, err := t.columnDetails(ctx, table)
 	for _, column := range table.Columns {
 		detail := details[column.Name]
-		if t.hides(column.Name, false) {
+		if t.hides(column.Name, false) || column.Rule.Action != discovery.Publish {
 			detail.Default = ""
 		}
 		d.Columns = append(d.Columns, columnDefinition{Name: column.Name, Label: column.Label, Type: column.Type, Reference: column.Reference, columnDetail: detail})

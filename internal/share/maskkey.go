@@ -37,12 +37,23 @@ func (s *Share) withKeyRead() (*Share, error) {
 
 // keyCheck differs for different keys. It is empty if nothing is hashed.
 func (s *Share) keyCheck() (string, error) {
-	if !s.hashes() {
-		return "", nil
+	var secrets []config.Secret
+	if s.hashes() {
+		secrets = append(secrets, s.settings.MaskKey)
 	}
-	key, err := s.settings.MaskKey.Reveal()
-	if err != nil {
-		return "", fmt.Errorf("mask_key: %w", err)
+	if slices.Contains(slices.Collect(maps.Values(s.privacyRules())), config.MaskHash) {
+		secrets = append(secrets, s.cfg.Defaults.MaskKey)
+	}
+	key := ""
+	for _, secret := range secrets {
+		text, err := secret.Reveal()
+		if err != nil {
+			return "", fmt.Errorf("mask_key: %w", err)
+		}
+		key += text
+	}
+	if key == "" {
+		return "", nil
 	}
 	salt := fmt.Appendf(nil, "nowstream share %q %q %q", s.cfg.ServiceNow.URL, s.cfg.Name, s.settings.Name)
 	sum, err := pbkdf2.Key(sha256.New, key, salt, keyCheckRounds, keyCheckBytes)

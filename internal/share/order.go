@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -43,6 +44,9 @@ func (t *tables) orderedParts(ctx context.Context) ([]part, error) {
 		return []part{{table: table.Name, descending: descending}}, nil
 	}
 	column, err := t.Instance.Catalog.Resolve(ctx, table, name)
+	if err == nil {
+		err = plan.RefuseRuled(column)
+	}
 	if err == nil {
 		err = t.checkOrderable(ctx, column)
 	}

@@ -276,7 +276,11 @@ func (rs *readers) followDictionary(ctx context.Context) (changed bool, err erro
 	rs.revision = revision
 	clear(rs.byTable)
 	if order, _ := orderOf(rs.owner.settings); order != "" {
-		if _, err := instance.Catalog.Resolve(ctx, rs.base().Table, order); err != nil {
+		column, err := instance.Catalog.Resolve(ctx, rs.base().Table, order)
+		if err == nil {
+			err = plan.RefuseRuled(column)
+		}
+		if err != nil {
 			return true, fmt.Errorf("order_by: the dictionary changed: %w", err)
 		}
 	}

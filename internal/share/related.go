@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
@@ -231,11 +232,11 @@ func (t *tables) publishRelated(ctx context.Context, l lead, page *servicenow.Pa
 
 func (t *tables) publishRecord(ctx context.Context, r *relation, row servicenow.Row, parent ref) error {
 	p := t.planOf(r)
-	secret, err := p.Withholds(ctx, row)
+	format, err := p.FormatFor(ctx, row)
 	switch {
 	case err != nil:
 		return err
-	case secret || t.copiesHidden(r, row):
+	case format == nil || t.copiesHidden(r, row):
 		t.at.Run.Withheld++
 	case r.kind == withAttachments:
 		t.Files = append(t.Files, newFile(row, parent))
@@ -264,7 +265,9 @@ func (t *tables) tie(parent ref) {
 // copiesHidden reports whether a record holds the value of a column that the share does not publish as it is.
 func (t *tables) copiesHidden(r *relation, row servicenow.Row) bool {
 	if r.kind == withAttachments {
-		return strings.HasPrefix(row.Get(r.owner), imagePrefix) && t.hides(row.Get("file_name"), true)
+		class, isImage := strings.CutPrefix(row.Get(r.owner), imagePrefix)
+		column := row.Get("file_name")
+		return isImage && (t.hides(column, true) || t.Instance.Catalog.RuleOn(class, column).Action != discovery.Publish)
 	}
 	for _, subject := range t.planOf(r).Table.Subjects() {
 		// Asking for the journal chooses its columns, which are always empty in the row itself.

@@ -59,13 +59,21 @@ func (s *Share) runSettings() (runSettings, error) {
 		return runSettings{}, fmt.Errorf("note the settings of share %s: %w", settings.Name, err)
 	}
 	all := digestsOf(values, s.settings.AtDefault())
-	for key, text := range map[string]string{"instance": s.cfg.ServiceNow.URL, "ids": strings.Join(s.settings.IDs, ","), "inputs": fmt.Sprint(s.options.Inputs)} {
+	for key, text := range map[string]string{"instance": s.cfg.ServiceNow.URL, "ids": strings.Join(s.settings.IDs, ","), "inputs": fmt.Sprint(s.options.Inputs), "privacy": fmt.Sprint(s.privacyRules())} {
 		if !isUnset(text) {
 			all.digests[key] = digest(text)
 		}
 	}
 	all.keyCheck, err = s.keyCheck()
 	return all, err
+}
+
+// privacyRules are none for an endpoint, whose items have no source column.
+func (s *Share) privacyRules() map[string]string {
+	if s.settings.Endpoint != nil {
+		return nil
+	}
+	return s.cfg.Privacy
 }
 
 // digestsOf takes the settings as decoded YAML.

@@ -19,10 +19,14 @@ type Mask uint8
 
 // The masks, weakest first.
 const (
-	Clear Mask = iota
-	Hash
+	Clear    Mask = iota
+	Hash          // under the stream's key
+	RuleHash      // under the key of the privacy rules, which no stream can choose
 	Blank
 )
+
+// Hashes reports whether the mask makes text of a value.
+func (m Mask) Hashes() bool { return m == Hash || m == RuleHash }
 
 // MaskOf returns the mask of a field: its own, or that of a reference that it is dot-walked through, whichever hides more.
 func MaskOf(t config.Transforms, field string) Mask {
@@ -47,7 +51,11 @@ func maskKey(t config.Transforms) ([]byte, error) {
 	if !slices.Contains(slices.Collect(maps.Values(t.Mask)), config.MaskHash) {
 		return nil, nil
 	}
-	key, err := t.MaskKey.Reveal()
+	return reveal(t.MaskKey)
+}
+
+func reveal(secret config.Secret) ([]byte, error) {
+	key, err := secret.Reveal()
 	if err != nil {
 		return nil, fmt.Errorf("mask_key: %w", err)
 	}

@@ -150,6 +150,22 @@ func mapLeaves(value any, path string, replace func(path string, leaf any) any) 
 	return replace(path, value)
 }
 
+// Holds reports whether a decoded value has a member at a path, as a mask finds it: through lists, and even if it is null.
+func Holds(value any, path string) bool {
+	switch v := value.(type) {
+	case Object:
+		for name, member := range v {
+			rest, under := strings.CutPrefix(path, name+".")
+			if strings.HasPrefix(name+".", path+".") || under && Holds(member, rest) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(v, func(item any) bool { return Holds(item, path) })
+	}
+	return false
+}
+
 // Rename gives members their new names, in place. A nested member moves to the top.
 func (o *Objects) Rename(object Object) error {
 	moved := Object{}

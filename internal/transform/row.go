@@ -20,6 +20,8 @@ import (
 type Column struct {
 	Kind  schema.Kind
 	Index int // what a Row knows it by
+	// Rule is the mask of a privacy rule, which every expression sees it through.
+	Rule Mask
 }
 
 // Row gives a column's text as the Table API sent it.
@@ -31,9 +33,9 @@ type Rows struct {
 	Computed []schema.Field
 
 	rules
-	reads   map[*expression][]input
-	columns [][]int // those that each computed field reads
-	maskKey []byte
+	reads            map[*expression][]input
+	columns          [][]int // those that each computed field reads
+	maskKey, ruleKey []byte
 }
 
 type input struct {
@@ -43,20 +45,27 @@ type input struct {
 
 // Scratch holds the results for one row, until the next. The zero value is ready, and must not be copied once used.
 type Scratch struct {
-	machine  machine
-	hasher   hasher
-	computed [][]byte
-	hashes   []byte
+	machine    machine
+	hasher     hasher
+	ruleHasher hasher
+	computed   [][]byte
+	hashes     []byte
 }
 
 // NewRows checks the expressions against the readable columns, which lookup finds. Secret columns must not be among them.
-func NewRows(t config.Transforms, lookup func(name string) (Column, bool)) (*Rows, error) {
+// The key of the privacy rules is unset if no column is hashed by one.
+func NewRows(t config.Transforms, ruleKey config.Secret, lookup func(name string) (Column, bool)) (*Rows, error) {
 	parsed, parseErr := parseRules(t, false)
 	key, keyErr := maskKey(t)
 	if err := errors.Join(parseErr, keyErr); err != nil {
 		return nil, err
 	}
 	r := &Rows{rules: parsed, maskKey: key, reads: map[*expression][]input{}}
+	if ruleKey.IsSet() {
+		if r.ruleKey, keyErr = reveal(ruleKey); keyErr != nil {
+			return nil, keyErr
+		}
+	}
 	var errs []error
 	for _, e := range r.all() {
 		for _, name := range e.inputs {
@@ -65,7 +74,7 @@ func NewRows(t config.Transforms, lookup func(name string) (Column, bool)) (*Row
 				errs = append(errs, problem.Usagef("%s reads %s, which is not a readable column", e.setting, name).
 					Remedyf("correct the name; an expression sees neither secret columns nor computed fields"))
 			}
-			r.reads[e] = append(r.reads[e], input{Column: column})
+			r.reads[e] = append(r.reads[e], input{Column: column}.masked(column.Rule))
 		}
 	}
 	if errs != nil {
@@ -89,11 +98,15 @@ func NewRows(t config.Transforms, lookup func(name string) (Column, bool)) (*Row
 
 func (r *Rows) maskInputs(t config.Transforms, e *expression) {
 	for i, name := range e.inputs {
-		in := &r.reads[e][i]
-		if in.mask = MaskOf(t, name); in.mask == Hash {
-			in.Kind = schema.Text
-		}
+		r.reads[e][i] = r.reads[e][i].masked(MaskOf(t, name))
 	}
+}
+
+func (in input) masked(mask Mask) input {
+	if in.mask = max(in.mask, mask); in.mask.Hashes() {
+		in.Kind = schema.Text
+	}
+	return in
 }
 
 func (r *Rows) inputTypes(e *expression) func(string) types.Type {
@@ -187,7 +200,11 @@ func (r *Rows) Mask(s *Scratch, mask Mask, text []byte) []byte {
 		return text
 	}
 	start := len(s.hashes)
-	s.hashes = s.hasher.appendHash(s.hashes, r.maskKey, text)
+	if mask == RuleHash {
+		s.hashes = s.ruleHasher.appendHash(s.hashes, r.ruleKey, text)
+	} else {
+		s.hashes = s.hasher.appendHash(s.hashes, r.maskKey, text)
+	}
 	return s.hashes[start:]
 }
 

@@ -1,7 +1,7 @@
 // Package transform evaluates skip_if and set, and masks fields, for table rows and for free-form objects.
 //
 // skip_if sees the real values. A computed field sees masked values, so that it cannot carry one out,
-// unless it is masked itself.
+// unless it is masked itself. No expression sees the real value of a column under a privacy rule.
 package transform
 
 import (

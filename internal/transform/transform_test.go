@@ -24,7 +24,7 @@ var samples = []sample{
 }
 
 func compute(source string) (kind schema.Kind, text string, err error) {
-	rows, err := NewRows(config.Transforms{Set: map[string]string{"x": source}}, func(name string) (Column, bool) {
+	rows, err := NewRows(config.Transforms{Set: map[string]string{"x": source}}, config.Secret{}, func(name string) (Column, bool) {
 		i := slices.IndexFunc(samples, func(s sample) bool { return s.name == name })
 		return Column{Kind: samples[max(i, 0)].kind, Index: i}, i >= 0
 	})

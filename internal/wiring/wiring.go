@@ -53,6 +53,37 @@ func (i *Instance) Streams(ctx context.Context, cfg *config.Config) ([]config.St
 	return plan.NewPlanner(cfg, i.Client, i.Catalog, i.Registry).Streams(ctx)
 }
 
+// Expand is Streams for a configuration that is about to run. It reads the streams' dictionaries in bulk,
+// and refuses the names in it that hide nothing.
+func (i *Instance) Expand(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
+	streams, err := i.Streams(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	var tables []string
+	for _, s := range streams {
+		if s.Active {
+			tables = append(tables, s.Table)
+		}
+	}
+	if err := i.Catalog.Load(ctx, tables...); err != nil {
+		return nil, err
+	}
+	return streams, i.Planner.CheckHidden(ctx, cfg)
+}
+
+// Under returns the instance as it would be under cfg's privacy rules, to try them before they are in force.
+// It shares the connections, so it is not closed.
+func (i *Instance) Under(cfg *config.Config, log *slog.Logger) *Instance {
+	privacy := discovery.NewPrivacy(cfg)
+	if privacy.Equal(i.Catalog.Privacy()) {
+		return i
+	}
+	catalog := discovery.NewCatalog(i.Client, log)
+	catalog.SetPrivacy(privacy)
+	return &Instance{i.Client, catalog, i.Registry, plan.NewPlanner(cfg, i.Client, catalog, i.Registry)}
+}
+
 // Close ends the connections to the instance.
 func (i *Instance) Close() { i.Client.Close() }
 
