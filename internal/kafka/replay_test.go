@@ -115,6 +115,12 @@ func TestReplayOfAThinnedLog(t *testing.T) {
 		w.Compact()
 		wantValues(t, cluster, logTopic, map[int32]int64{0: 0}, Latest, "a2", "b2", "c1")
 		wantProblem(t, cluster.Replay(t.Context(), logTopic, map[int32]int64{0: 100}, Stable, nil), "recreated")
+
+		next := map[int32]int64{0: 0}
+		check(t, w.DeleteRecords(logTopic, 0, 12)) // retention has left nothing
+		if wantValues(t, cluster, logTopic, next, Latest); next[0] != 12 {
+			t.Errorf("came to offset %d", next[0])
+		}
 	})
 }
 
