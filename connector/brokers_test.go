@@ -88,6 +88,7 @@ func TestEmptyFetchesDoNotLoseTheCursor(t *testing.T) {
 			return resp, nil, true
 		})
 		r.CatchUp(stream())
+		time.Sleep(time.Until(until) + time.Second)
 		expectMessages(r, 5)
 	})
 }

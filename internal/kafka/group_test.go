@@ -23,7 +23,6 @@ type worker struct {
 	mu                sync.Mutex
 	running           []int32
 	revoked, balances int
-	dieOnRevoke       bool
 }
 
 func (w *world) join(group, id string) *worker {
@@ -33,9 +32,6 @@ func (w *world) join(group, id string) *worker {
 		defer m.mu.Unlock()
 		m.running = slices.DeleteFunc(m.running, func(p int32) bool { return slices.Contains(partitions, p) })
 		m.revoked += len(partitions)
-		if m.dieOnRevoke {
-			m.link.Sever()
-		}
 	}
 	m.Group = must(must(w.tryConnect(m.link)).Join(group, "n.offsets", id, Handlers{
 		Assigned: func(partitions []int32) {
@@ -185,20 +181,28 @@ func TestAFenceByADeadMemberIsSurvived(t *testing.T) {
 	})
 }
 
-func TestAKillBetweenTwoRoundsLeavesNoOrphan(t *testing.T) {
+// A kill between two cooperative rounds leaves a stable group with partitions that nobody was given. Here the
+// assignment is cut short instead, since kfake, unlike Kafka, rebalances when the killed member comes back.
+func TestPartitionsWithoutAnOwnerGetOne(t *testing.T) {
 	virtually(t, func(t *testing.T, w *world) {
 		check(t, w.CreateTopic("n.offsets", 4, compacted))
-		leader := w.join("n", "a")
-		wantShares(t, time.Second, leader)
-		leader.mu.Lock()
-		leader.dieOnRevoke = true
-		leader.mu.Unlock()
-		b := w.join("n", "b")
-		time.Sleep(2 * time.Second)
-		if running, _, _ := b.state(); len(running) > 0 {
-			t.Fatalf("the second round took place: b runs %v", running)
+		w.ControlKey(int16(kmsg.SyncGroup), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			w.DropControl()
+			half := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "n.offsets", Partitions: []int32{0, 1}}}}
+			req.(*kmsg.SyncGroupRequest).GroupAssignment[0].MemberAssignment = half.AppendTo(nil)
+			return nil, nil, false
+		})
+		a := w.join("n", "a")
+		time.Sleep(3 * time.Second)
+		if running, _, _ := a.state(); len(running) != 2 {
+			t.Fatalf("runs %v", running)
 		}
-		wantShares(t, 3*auditInterval, w.join("n", "a"), b)
+		wantShares(t, 2*auditInterval, a)
+		_, _, before := a.state()
+		time.Sleep(time.Minute)
+		if _, _, after := a.state(); after != before {
+			t.Errorf("%d more rebalances", after-before)
+		}
 	})
 }
 

@@ -276,7 +276,7 @@ func TestLongReplayFollowsLeaders(t *testing.T) {
 			t.Errorf("saw %v, with %d faults", seen, fault.Hits())
 		}
 
-		requests := w.observe()
+		requests := w.observe(kmsg.Metadata, kmsg.ListOffsets, kmsg.Fetch) // not the handshakes that follow the restart
 		if wantValues(t, cluster, logTopic, next, Stable); requests.Hits() == 0 || requests.Hits() > 4 { // the leaders, and each one's offsets
 			t.Errorf("a quiet topic on three brokers cost %d requests", requests.Hits())
 		}
