@@ -10,9 +10,9 @@ permissions:
 
 jobs:
   test:
-    name: Lint and test
+    name: Lint, test and run against Apache Kafka
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     # The script installs Debian 12's packages, as root.
     container: golang:1.26-bookworm
     steps:
