@@ -31,6 +31,9 @@ func (r *resolver) filter(ctx context.Context) query.Query {
 		if err := RefuseRuled(column); err != nil {
 			r.fail("filter", err)
 		}
+		if column.TextReference {
+			r.fail("filter", RefuseTextReference(r.Table.Name, name))
+		}
 		for _, operand := range filter.Operands() {
 			if operand.Field == name {
 				r.checkOperand(operand, schema.KindOf(column.Type))

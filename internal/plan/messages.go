@@ -23,6 +23,7 @@ func (r *resolver) messages(ctx context.Context) []discovery.Column {
 	}
 	r.effective.Headers = r.keep(ctx, "headers", r.allowedHeaders())
 	r.effective.DisplayValues = r.keep(ctx, "display_values", s.DisplayValues)
+	r.showTextReferences(names)
 	r.transforms(ctx)
 	r.ruleDisplays(ctx, names)
 
@@ -125,7 +126,7 @@ const displayPrefix = "dv_"
 
 func (r *resolver) isDisplayValue(name string) bool {
 	column, ok := strings.CutPrefix(name, displayPrefix)
-	return ok && slices.Contains(r.Stream.DisplayValues, column)
+	return ok && (slices.Contains(r.Stream.DisplayValues, column) || slices.Contains(r.effective.DisplayValues, column))
 }
 
 // ruleDisplays gives each display value the rule of the column that it shows. Where that is left out, a reference becomes a plain id.
@@ -144,7 +145,7 @@ func (r *resolver) ruleDisplays(ctx context.Context, value []string) {
 		r.known[name] = column
 		if rule.Action == discovery.Omit {
 			r.warnf("the display value of %s is left out, since %s", name, rule.Why)
-			r.known[name] = discovery.Column{Name: name, Label: column.Label, Type: "GUID", Rule: column.Rule, DisplayRule: rule}
+			r.known[name] = discovery.Column{Name: name, Label: column.Label, Type: "GUID", Rule: column.Rule, DisplayRule: rule, TextReference: column.TextReference}
 			r.effective.DisplayValues = slices.DeleteFunc(r.effective.DisplayValues, func(n string) bool { return n == name })
 		}
 	}

@@ -34,7 +34,7 @@ type reader struct {
 type readers struct {
 	owner    *run
 	revision uint64
-	// plans holds each live class's plans, and those of the related tables under their kind.
+	// plans holds each live class's plans, those of the related tables under their kind, and an archive's under its name.
 	plans   map[planKey][]*plan.Plan
 	byTable map[string]*reader
 	// childOnly holds the names in the settings that only some child classes have.
@@ -167,8 +167,16 @@ func (rs *readers) reader(ctx context.Context, table string) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
+	live := plans[0]
+	var archive *discovery.Table
 	if table != class {
-		if err := rs.checkArchive(ctx, table, plans[0]); err != nil {
+		if archive, err = rs.owner.Instance.Catalog.Table(ctx, table); err != nil {
+			return nil, err
+		}
+		if err := rs.checkArchive(ctx, archive, live); err != nil {
+			return nil, err
+		}
+		if plans, err = rs.archivePlans(ctx, archive, plans); err != nil {
 			return nil, err
 		}
 	}
@@ -179,6 +187,9 @@ func (rs *readers) reader(ctx context.Context, table string) (*reader, error) {
 	}
 	order, _ := orderOf(rs.owner.settings)
 	rd := &reader{plans: plans, rows: widened(plans[0].Rows, table, order)}
+	if archive != nil { // its text is a display value already, which the instance need not render
+		rd.rows.TextReferences, rd.rows.Display = textReferences(archive, rd.rows.Fields), live.Rows.Display
+	}
 	if rd.listing = rd.rows.Versions(order); rs.owner.settings.Children && has(plans[0].Table, classField) {
 		rd.listing = rd.rows.Versions(order, classField)
 	}
@@ -191,17 +202,13 @@ func widened(rows *servicenow.Selection, table string, extra ...string) *service
 	source := rows.Source
 	source.Table = table
 	wide := servicenow.Select(source, slices.Concat(rows.Fields, extra)...)
-	wide.Display = rows.Display
+	wide.Display, wide.TextReferences = rows.Display, rows.TextReferences
 	return wide
 }
 
 // checkArchive holds a live table's plan against an archive's own dictionary, which need not have followed it.
-func (rs *readers) checkArchive(ctx context.Context, name string, p *plan.Plan) error {
-	catalog := rs.owner.Instance.Catalog
-	archive, err := catalog.Table(ctx, name)
-	if err != nil {
-		return err
-	}
+func (rs *readers) checkArchive(ctx context.Context, archive *discovery.Table, p *plan.Plan) error {
+	catalog, name := rs.owner.Instance.Catalog, archive.Name
 	for _, field := range p.Rows.Fields {
 		if _, err := catalog.Resolve(ctx, archive, field); errors.Is(err, discovery.ErrSecret) {
 			return problem.Usagef("%s is secret in %s, though not in %s", field, name, p.Table.Name).Remedyf("add it to exclude_fields")
@@ -210,7 +217,11 @@ func (rs *readers) checkArchive(ctx context.Context, name string, p *plan.Plan) 
 		}
 	}
 	for _, field := range append(slices.Clone(p.Filter.Fields()), p.Rows.TimeField) {
-		if _, err := catalog.Resolve(ctx, archive, field); field != "" && err != nil {
+		column, err := catalog.Resolve(ctx, archive, field)
+		if column.TextReference {
+			err = plan.RefuseTextReference(name, field)
+		}
+		if field != "" && err != nil {
 			return fmt.Errorf("select the rows of %s: %w", name, err)
 		}
 	}
