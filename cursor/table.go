@@ -12,7 +12,11 @@ type table struct {
 	slots []uint32
 }
 
-const blockEntries = 1024
+const (
+	blockEntries = 1024
+	// minSlots keeps a slot empty in the smallest table too, or a probe would never end.
+	minSlots = 8
+)
 
 // The ids come from the instance, and need not be random.
 var idSeed = maphash.MakeSeed()
@@ -47,7 +51,7 @@ func (t *table) find(id [16]byte) *packed {
 // add stores an entry whose id the table does not hold.
 func (t *table) add(p packed) {
 	if 4*t.count >= 3*len(t.slots) {
-		t.reindex(max(8, 2*len(t.slots)))
+		t.reindex(max(minSlots, 2*len(t.slots)))
 	}
 	if t.count == 0 {
 		t.blocks = [][]packed{nil} // most ledgers stay small
@@ -72,7 +76,7 @@ func (t *table) remove(id [16]byte) {
 	if t.blocks[last] = t.blocks[last][:t.count%blockEntries]; len(t.blocks[last]) == 0 {
 		t.blocks[last], t.blocks = nil, t.blocks[:last]
 	}
-	if 8*t.count < len(t.slots) {
+	if 8*t.count < len(t.slots) && len(t.slots) > minSlots {
 		t.reindex(len(t.slots) / 2)
 	}
 }

@@ -36,3 +36,13 @@ func TestTableActsAsAMapWhileItGrowsAndShrinks(t *testing.T) {
 		t.Errorf("an emptied table keeps %d blocks and %d slots", len(table.blocks), len(table.slots))
 	}
 }
+
+func TestATableOfOneEntryKeepsAnEmptySlot(t *testing.T) {
+	var table table
+	for edit := range 10 {
+		if table.add(packed{}); table.count >= len(table.slots) {
+			t.Fatalf("edit %d fills all %d slots", edit, len(table.slots))
+		}
+		table.remove([16]byte{})
+	}
+}
