@@ -59,28 +59,6 @@ func appendEntries(dst []entry, data []byte) []entry {
 	return dst
 }
 
-// lastOfEachKey returns, in order, the last of the entries of each key.
-func lastOfEachKey(entries []entry) []entry {
-	ascending := true
-	for i := 1; i < len(entries) && ascending; i++ {
-		ascending = compareKeys(entries[i-1], entries[i]) < 0
-	}
-	if ascending {
-		return entries
-	}
-	// Indexes are cheaper to move than entries, and break ties.
-	order := make([]int32, len(entries))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(bytes.Compare(entries[a].key, entries[b].key), int(b-a)) })
-	sorted := make([]entry, len(entries))
-	for i, from := range order {
-		sorted[i] = entries[from]
-	}
-	return slices.CompactFunc(sorted, func(a, b entry) bool { return bytes.Equal(a.key, b.key) })
-}
-
 func (s *sorter) spillRun() error {
 	if s.spill == nil {
 		err := s.folder.create(func() (err error) {
