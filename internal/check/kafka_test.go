@@ -76,6 +76,7 @@ func TestKafkaACLs(t *testing.T) {
 		}
 		_, text := examine(t, w, as("few"))
 		plantest.WantText(t, text, "may not write to topic servicenow.incident", "describe topic servicenow.sys_user",
+			"may not read topic servicenow.incident, which only verify", "may not see the size limit of topic servicenow.incident",
 			"nowstream.offsets does not exist, and this principal may not create it", "Read on the group", "Write on the transactional id")
 		if report, text := examine(t, w, as("enough")); len(troubles(report)) > 0 {
 			t.Error(text)

@@ -120,11 +120,11 @@ public final class ReadTopics {
 
   private GenericDatumReader<GenericRecord> avroReader(int id) throws IOException {
     try (var reply = URI.create(registry + "/schemas/ids/" + id).toURL().openStream()) {
-      Schema schema = new Schema.Parser().parse(JSON.readTree(reply).get("schema").asText());
       var model = new GenericData();
       model.addLogicalTypeConversion(new Conversions.DecimalConversion());
       model.addLogicalTypeConversion(new TimeConversions.DateConversion());
       model.addLogicalTypeConversion(new TimeConversions.TimestampMillisConversion());
+      Schema schema = new Schema.Parser().parse(JSON.readTree(reply).get("schema").asText());
       return new GenericDatumReader<>(schema, schema, model);
     }
   }
