@@ -6,7 +6,7 @@ RUN go mod download
 COPY . .
 ARG VERSION
 ARG COMMIT
-RUN stamp=github.com/nowstream/nowstream/internal/version && \
+RUN stamp=github.com/nowstream/nowstream/internal/status/version && \
     go build -trimpath -ldflags "-s -w -X $stamp.Version=$VERSION -X $stamp.Commit=$COMMIT" -o /nowstream ./cmd/nowstream
 
 # Alpine brings the public certificate authorities, and wget and nc for health checks.

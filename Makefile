@@ -2,7 +2,7 @@ MODULE  := github.com/nowstream/nowstream
 # Both are empty outside a git checkout, and the program then reports what Go recorded.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
-STAMP   := -X $(MODULE)/internal/version.Version=$(VERSION) -X $(MODULE)/internal/version.Commit=$(COMMIT)
+STAMP   := -X $(MODULE)/internal/status/version.Version=$(VERSION) -X $(MODULE)/internal/status/version.Commit=$(COMMIT)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 RELEASE   := nowstream_$(or $(VERSION),dev)
@@ -46,19 +46,19 @@ FIGURES := $(CURDIR)/bin/figures.jsonl
 
 bench: ## Measure speed, memory and failover on Linux; BENCH=Ledger picks cases, RUNS=1 hurries
 	@mkdir -p bin && rm -f $(FIGURES)
-	@go test ./internal/bench -run '$(BENCH)' -bench '$(BENCH)' -benchtime 1x -timeout 60m -runs $(RUNS) -figures $(FIGURES) $(BENCH_FLAGS); \
-	status=$$?; go test ./internal/e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m && exit $$status
+	@go test ./test/bench -run '$(BENCH)' -bench '$(BENCH)' -benchtime 1x -timeout 60m -runs $(RUNS) -figures $(FIGURES) $(BENCH_FLAGS); \
+	status=$$?; go test ./test/e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m && exit $$status
 
 bench-chart: ## Draw the chart in docs/performance.md from the last make bench
-	go run ./internal/bench/chart < $(FIGURES) > bin/performance.svg
+	go run ./test/bench/chart < $(FIGURES) > bin/performance.svg
 	mv bin/performance.svg docs/images/
 
 soak: ## Run the seeded simulation of faults and crashes at length
-	go test ./internal/soak -count 1 -timeout 0 -seeds 2000
+	go test ./test/soak -count 1 -timeout 0 -seeds 2000
 
 contract: ## Check our assumptions against the instance, brokers and registry that the environment names
-	go test ./internal/contract -count 1 -v -run TestTheInstance -from-environment
-	go test ./internal/e2e -count 1 -timeout 25m
+	go test ./test/contract -count 1 -v -run TestTheInstance -from-environment
+	go test ./test/e2e -count 1 -timeout 25m
 
 TRIALS ?= .
 

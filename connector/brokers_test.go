@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestAWorkerWithoutKafkaSaysSoAndKeepsItsStreamsInView(t *testing.T) {

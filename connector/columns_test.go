@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func expectWarning(r *rig.Rig, w *rig.Worker, parts ...string) {

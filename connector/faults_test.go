@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 // editAll changes every row, so that the tail has as much to read as the backfill had.

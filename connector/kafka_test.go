@@ -15,10 +15,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func rawClient(r *rig.Rig, options ...kgo.Opt) *kgo.Client {

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestAClockThatGoesBack(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestAFailedStreamTriesAgainByItself(t *testing.T) {

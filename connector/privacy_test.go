@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestReloadRefusesWhatHidesNothing(t *testing.T) {

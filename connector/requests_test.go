@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func countOrigin(r *rig.Rig, origin string) (count int) {

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 // Each test in this file guards one rule that looks optional, and fails if that rule is taken out.

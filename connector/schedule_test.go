@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 // everyTenMinutes writes a scheduled share of u_item. Virtual time begins at midnight.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/connector"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestADefinitionWhoseTopicCollidesIsRefused(t *testing.T) {

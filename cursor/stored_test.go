@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // The samples are format 1 as it is written. Every later release must still read them.

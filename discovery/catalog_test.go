@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/nowstream/nowstream/discovery"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 type (

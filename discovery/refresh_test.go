@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func refresh(t *testing.T, w *world) {

@@ -3,9 +3,9 @@ package discovery_test
 import (
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func TestAnInactiveMemberIsNoPartOfItsView(t *testing.T) {

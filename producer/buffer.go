@@ -6,7 +6,7 @@ import (
 	"github.com/hamba/avro/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 )
 
 // Buffer stores the records of one transaction, so that encoding allocates nothing once it has grown.

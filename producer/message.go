@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/schema"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/testtool"
 	"github.com/nowstream/nowstream/schema"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 func TestMessagesMatchGoldenFiles(t *testing.T) {

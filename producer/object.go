@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 )
 
 // ObjectFormat turns free-form JSON objects into records: the items of a paged endpoint, the chunks of an attachment,

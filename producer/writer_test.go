@@ -22,9 +22,9 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // rig is a broker with the topics rows, ledger and offsets.

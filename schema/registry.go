@@ -13,8 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/nowstream/nowstream/internal/bearer"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/config/bearer"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/connector"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func TestPrintsJSONAndAvro(t *testing.T) {

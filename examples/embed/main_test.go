@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/e2e"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/e2e"
 )
 
 func TestCatchesUpAndThenStreams(t *testing.T) {

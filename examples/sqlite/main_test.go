@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/connector"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/plantest"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 func TestKeepsTheTableInStep(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-rod/rod"
 
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // browserPatience only ends a test that would otherwise hang.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/admin"
 	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 )
 

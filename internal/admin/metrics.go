@@ -11,7 +11,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/version"
+	"github.com/nowstream/nowstream/internal/status/version"
 )
 
 func (s *server) newMetrics() (http.Handler, error) {

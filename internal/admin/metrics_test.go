@@ -17,7 +17,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 const monitoring = "../../examples/monitoring/"

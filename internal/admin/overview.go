@@ -10,7 +10,7 @@ import (
 	"github.com/nowstream/nowstream/internal/admin/page"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/version"
+	"github.com/nowstream/nowstream/internal/status/version"
 )
 
 // overview is all that the status page polls for.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/version"
+	"github.com/nowstream/nowstream/internal/status/version"
 )
 
 const (

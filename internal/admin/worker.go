@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/version"
+	"github.com/nowstream/nowstream/internal/status/version"
 )
 
 // connectVersion is the release of Kafka Connect whose API this is. Clients such as kcctl read its first two

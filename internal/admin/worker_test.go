@@ -20,7 +20,7 @@ import (
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 )
 

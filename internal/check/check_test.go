@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/check"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 type world = plantest.World

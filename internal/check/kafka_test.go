@@ -14,10 +14,10 @@ import (
 	"github.com/nowstream/nowstream/internal/check"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/schema"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 // connect returns a cluster that the caller closes.

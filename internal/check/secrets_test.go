@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func TestItNamesTheGrantsThatTellSecrets(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func asking(part string) func(simulator.Request) bool {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 )
 
 const (

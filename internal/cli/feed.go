@@ -16,7 +16,7 @@ import (
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/outbox"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/producer"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nowstream/nowstream/internal/confluent"
+	"github.com/nowstream/nowstream/internal/config/confluent"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 

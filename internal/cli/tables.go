@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nowstream/nowstream/discovery"
-	"github.com/nowstream/nowstream/internal/preview"
+	"github.com/nowstream/nowstream/internal/cli/preview"
 	"github.com/nowstream/nowstream/internal/wiring"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nowstream/nowstream/internal/version"
+	"github.com/nowstream/nowstream/internal/status/version"
 )
 
 type build struct {

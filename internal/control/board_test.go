@@ -13,7 +13,7 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/stored"
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // records are written as key, space, value.

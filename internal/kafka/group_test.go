@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 )
 
 // worker is a member of the group that shares out n.offsets.

@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/nowstream/nowstream/internal/bearer"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/config/bearer"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 )
 
 const logTopic = "log"
@@ -276,7 +276,7 @@ func TestLongReplayFollowsLeaders(t *testing.T) {
 			t.Errorf("saw %v, with %d faults", seen, fault.Hits())
 		}
 
-		requests := w.observe(kmsg.Metadata, kmsg.ListOffsets, kmsg.Fetch) // not the handshakes that follow the restart
+		requests := w.observe(kmsg.Metadata, kmsg.ListOffsets, kmsg.Fetch)                               // not the handshakes that follow the restart
 		if wantValues(t, cluster, logTopic, next, Stable); requests.Hits() == 0 || requests.Hits() > 4 { // the leaders, and each one's offsets
 			t.Errorf("a quiet topic on three brokers cost %d requests", requests.Hits())
 		}

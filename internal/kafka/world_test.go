@@ -12,7 +12,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 )
 
 func must[T any](value T, err error) T {

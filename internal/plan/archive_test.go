@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 // values returns the values of all of a stream's messages.

@@ -8,11 +8,11 @@ import (
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 // BenchmarkPlanAThousandTables starts from an empty catalog. Each table has 64 inherited columns and 20 of its own.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 )
 
 // Treatment says what a stream does with a field that is private, or may be.

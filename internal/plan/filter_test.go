@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func TestFilterValuesMustFitTheirColumns(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nowstream/nowstream/discovery"
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/producer"
 )
 

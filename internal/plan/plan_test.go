@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 type (

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 const (

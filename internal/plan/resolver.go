@@ -10,9 +10,9 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/schema"
 )
 

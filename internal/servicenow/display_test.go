@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 func TestDisplayValuesBelongToTheVersionThatWasRead(t *testing.T) {

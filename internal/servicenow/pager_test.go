@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/plantest"
 )
 
 const items = "u_item"

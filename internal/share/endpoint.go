@@ -12,10 +12,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/endpoint"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/share/endpoint"
 	"github.com/nowstream/nowstream/producer"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/wiring"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 const (

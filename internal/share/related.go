@@ -14,10 +14,10 @@ import (
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
-	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/schema"
 )
 

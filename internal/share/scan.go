@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nowstream/nowstream/internal/ranges"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/ranges"
 	"github.com/nowstream/nowstream/producer"
 )
 

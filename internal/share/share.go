@@ -14,11 +14,11 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/transform"
 	"github.com/nowstream/nowstream/internal/wiring"
 )
 

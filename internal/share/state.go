@@ -7,8 +7,8 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/endpoint"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/share/endpoint"
 	"github.com/nowstream/nowstream/internal/stored"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/ranges"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/ranges"
 )
 
 // tables exports a table or a view, with all that belongs to its rows.

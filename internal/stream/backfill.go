@@ -7,8 +7,8 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/ranges"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/ranges"
 )
 
 // backfill reads the whole table once, in parallel ranges that prefetch for the loop.

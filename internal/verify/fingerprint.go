@@ -18,7 +18,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/transform"
+	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/schema"
 )

@@ -16,14 +16,14 @@ import (
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/plan/plantest"
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/verify"
 	"github.com/nowstream/nowstream/schema"
+	"github.com/nowstream/nowstream/test/plantest"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 const topic = "servicenow.incident"

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nowstream/nowstream/internal/check"
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 )
 

@@ -12,7 +12,7 @@ import (
 func TestContract(t *testing.T) {
 	onlyInFull(t)
 	c := stockCluster(t)
-	suite := exec.Command("go", "test", "github.com/nowstream/nowstream/internal/e2e", "-count", "1", "-timeout", "25m")
+	suite := exec.Command("go", "test", "github.com/nowstream/nowstream/test/e2e", "-count", "1", "-timeout", "25m")
 	suite.Env = append(os.Environ(), "NOWSTREAM_TEST_BROKERS="+c.Brokers())
 	succeeds(t, suite)
 	topics, err := c.Admin.ListTopics(t.Context())

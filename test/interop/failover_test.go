@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 )
 

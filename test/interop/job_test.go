@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 	"github.com/nowstream/nowstream/test/interop/readers"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestMainJob(t *testing.T) {

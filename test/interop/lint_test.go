@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/testtool"
 	"github.com/nowstream/nowstream/test/interop/deps"
 	"github.com/nowstream/nowstream/test/interop/readers"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 //go:embed checkstyle.pom.xml

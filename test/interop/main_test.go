@@ -6,7 +6,7 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 )
 

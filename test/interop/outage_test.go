@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/nowstream/nowstream/internal/e2e"
-	"github.com/nowstream/nowstream/internal/rig"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/readers"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 func TestOversizedRows(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 	"github.com/nowstream/nowstream/test/interop/readers"
 )

@@ -12,12 +12,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/nowstream/nowstream/internal/e2e"
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 	"github.com/nowstream/nowstream/test/interop/readers"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 // trial is a simulated instance whose tables are being edited, and the settings that stream them to a cluster.

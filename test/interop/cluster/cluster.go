@@ -21,9 +21,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nowstream/nowstream/internal/e2e"
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/deps"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 //go:embed pom.xml

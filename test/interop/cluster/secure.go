@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/e2e"
+	"github.com/nowstream/nowstream/test/e2e"
 )
 
 // SecureBrokers returns the addresses of the listeners with TLS and SCRAM.

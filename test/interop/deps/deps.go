@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/testtool"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // ClassPath returns a class path with every dependency of a pom.xml, given as its text.

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/testtool"
 	"github.com/nowstream/nowstream/test/interop/deps"
+	"github.com/nowstream/nowstream/test/rig"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 var (
