@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // assignment is every stream that a worker knows, whoever owns it. It is safe for concurrent use.
@@ -18,7 +18,7 @@ type assignment struct {
 	mu sync.Mutex
 	// configured holds the file's streams, with patterns expanded.
 	configured []config.Stream
-	// definitions is what the board's definitions were at the last update, or nil if another is due.
+	// definitions is what the offset store's definitions were at the last update, or nil if another is due.
 	definitions map[string]string
 
 	streams []config.Stream
@@ -40,17 +40,17 @@ func (r *assignment) setConfigured(streams []config.Stream) {
 }
 
 // update merges in the streams that were made over the API. Where names clash, the file wins.
-func (r *assignment) update(cfg *config.Config, board *control.Board) {
+func (r *assignment) update(cfg *config.Config, store *cursor.OffsetStore) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	definitions := map[string]string{}
-	for _, name := range board.Names(control.KindDefinition) {
-		definitions[name] = string(board.Value(control.KindDefinition, name))
+	for _, name := range store.Names(cursor.KindDefinition) {
+		definitions[name] = string(store.Value(cursor.KindDefinition, name))
 	}
 	if r.definitions != nil && maps.Equal(definitions, r.definitions) {
 		return
 	}
-	defined, refusals := wiring.Defined(cfg, board)
+	defined, refusals := plan.Defined(cfg, store)
 	byName := map[string]config.Stream{}
 	for _, s := range defined {
 		byName[s.Name] = s
@@ -63,7 +63,7 @@ func (r *assignment) update(cfg *config.Config, board *control.Board) {
 	maps.Copy(refusals, topicCollisions(r.streams, cfg.ServiceNow.InstanceName))
 	r.byPartition, r.definitions = map[int32][]assignedStream{}, definitions
 	for _, s := range r.streams {
-		partition := board.Partition(s.Name)
+		partition := store.Partition(s.Name)
 		r.byPartition[partition] = append(r.byPartition[partition], assignedStream{s, refusals[s.Name]})
 	}
 	r.revision++

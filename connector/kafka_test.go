@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
@@ -40,7 +40,7 @@ func TestBrokerFaultsLoseAndRepeatNothing(t *testing.T) {
 			return func() bool { return strings.Contains(r.Logs(), "Kafka does not answer") }
 		},
 		"fenced": func(r *rig.Rig, _ *rig.Worker) func() bool {
-			_, _, err := rawClient(r, kgo.TransactionalID(fmt.Sprint("nowstream-", r.Board().Partition(table)))).ProducerID(context.Background())
+			_, _, err := rawClient(r, kgo.TransactionalID(fmt.Sprint("nowstream-", r.OffsetStore().Partition(table)))).ProducerID(context.Background())
 			return func() bool { return err == nil && strings.Contains(r.Logs(), "trying again") }
 		},
 		"producer id expired": func(r *rig.Rig, _ *rig.Worker) func() bool {
@@ -113,12 +113,12 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 		r.CatchUp(stream())
 		client := rawClient(r, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		for value, remedy := range map[string]string{`{"format":2,"generation":"x"}`: "upgrade this worker", `not JSON`: "start afresh"} {
-			if err := client.ProduceSync(ctx, r.Board().Record(control.KindCursor, table, []byte(value))).FirstErr(); err != nil {
+			if err := client.ProduceSync(ctx, r.OffsetStore().Record(cursor.KindCursor, table, []byte(value))).FirstErr(); err != nil {
 				r.T.Fatal(err)
 			}
 			expectError(r, r.Once(stream()), remedy, "nowstream offsets reset u_item")
 		}
-		r.Request(control.Request{Stream: table, Action: control.Reset})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})
 		r.CatchUp(stream())
 		expectMessages(r, 6)
 

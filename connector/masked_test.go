@@ -15,7 +15,7 @@ import (
 // ledgerHashes returns the fingerprint of each row's newest ledger entry.
 func ledgerHashes(r *rig.Rig) map[string]string {
 	hashes := map[string]string{}
-	for _, record := range r.Consume(r.Board().Ledger).Drain() {
+	for _, record := range r.Consume(r.OffsetStore().Ledger).Drain() {
 		var entry struct{ Hash string }
 		if json.Unmarshal(record.Value, &entry) == nil {
 			key := string(record.Key)
@@ -92,7 +92,7 @@ func TestWithheldRowLeavesNothingInTheLedger(t *testing.T) {
 	withTable(t, sandbox.Options{}, spec, 1, func(r *rig.Rig, ids []string) {
 		r.Instance.Update(table, ids[0], row{"pin": simulator.SecretMarker + "2"})
 		r.CatchUp("streams: [{table: sys_audit, changed_only: true, key_field: newvalue, filter: fieldname=pin}]")
-		entries := r.Consume(r.Board().Ledger).Drain()
+		entries := r.Consume(r.OffsetStore().Ledger).Drain()
 		if len(entries) == 0 {
 			t.Fatal("the audit row has no entry")
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/test/rig"
@@ -32,7 +32,7 @@ func TestAClockThatGoesBack(t *testing.T) {
 				if err != nil {
 					r.T.Fatal(s.Remedy)
 				}
-				r.Request(control.Request{Stream: table, Action: control.Set, Time: at})
+				r.Request(cursor.Request{Stream: table, Action: cursor.Set, Time: at})
 				time.Sleep(time.Minute)
 			}
 			r.InStep(table)
@@ -65,12 +65,12 @@ func TestAResyncThatTheInstanceRefusesIsDropped(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, ids []string) {
 		refused := r.Instance.Inject(simulator.Fault{Kind: simulator.RangeRefused, Table: table, Columns: []string{"amount"}})
 		r.CatchUp(stream())
-		r.Request(control.Request{Stream: table, Action: control.Resync, Filter: "amount>1"})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, Filter: "amount>1"})
 		r.Instance.Update(table, ids[0], row{"name": "not held up"})
 		r.CatchUp(stream())
 		expectFired(r, refused)
-		if !strings.Contains(r.Logs(), "a resync was dropped") || len(r.Board().Requests()) > 0 {
-			r.T.Errorf("waiting: %v", r.Board().Requests())
+		if !strings.Contains(r.Logs(), "a resync was dropped") || len(r.OffsetStore().Requests()) > 0 {
+			r.T.Errorf("waiting: %v", r.OffsetStore().Requests())
 		}
 		r.InStep(table)
 	})
@@ -121,7 +121,7 @@ func TestRowsThatHideTheirVersion(t *testing.T) {
 func TestAnIDInAnotherCaseDeletesNothing(t *testing.T) {
 	withItems(t, 1, func(r *rig.Rig, ids []string) {
 		r.CatchUp(stream())
-		r.Request(control.Request{Stream: table, Action: control.Resync, IDs: []string{strings.ToUpper(ids[0])}})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: []string{strings.ToUpper(ids[0])}})
 		r.CatchUp(stream())
 		expectActions(r, ids[0], "insert", "update")
 		expectMessages(r, 2)

@@ -25,7 +25,7 @@ func (w *worker) outcome() (over bool, err error) {
 	var elsewhere []config.Stream
 	for _, settings := range w.assignment.all() {
 		s, owned := w.taskOf(settings.Name)
-		switch target := w.board.Target(settings.Name); {
+		switch target := w.store.Target(settings.Name); {
 		case !settings.Active:
 		case target != status.Running:
 			failures = append(failures, problem.Stopf("stream %s is %s", settings.Name, strings.ToLower(string(target))).
@@ -42,12 +42,12 @@ func (w *worker) outcome() (over bool, err error) {
 	if len(elsewhere) == 0 {
 		return true, errors.Join(failures...)
 	}
-	reported, waiting := map[string]status.Stream{}, w.board.Requests()
-	for _, s := range w.board.Statuses(elsewhere, w.config().ServiceNow.InstanceName) {
+	reported, waiting := map[string]status.Stream{}, w.store.Requests()
+	for _, s := range w.store.Statuses(elsewhere, w.config().ServiceNow.InstanceName) {
 		reported[s.Name] = s
 	}
 	for _, settings := range elsewhere {
-		stored, _ := w.board.Cursor(settings.Name) // its owner reports a cursor that cannot be read
+		stored, _ := w.store.Cursor(settings.Name) // its owner reports a cursor that cannot be read
 		if s := reported[settings.Name]; s.State == status.Failed && s.Worker != "" && s.Worker != w.id {
 			failures = append(failures, fmt.Errorf("stream %s on %s: %s; %s", s.Name, s.Worker, s.Error, s.Remedy))
 		} else if !w.passed(stored, settings) || len(waiting[settings.Name]) > 0 {

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
@@ -72,7 +72,7 @@ func (p *partition) run(ctx context.Context) {
 			return
 		}
 		failures++
-		final, delay := s == nil && problem.NeedsPerson(err), problem.Retry.Delay(failures)
+		final, delay := s == nil && problem.IsFatal(err), problem.Retry.Delay(failures)
 		if p.worker.once && failures >= onceAttempts {
 			final, err = true, kafka.Final(err)
 		}
@@ -108,7 +108,7 @@ func (p *partition) serve(ctx context.Context, s *session) error {
 	}()
 	for {
 		p.assign()
-		requests := p.worker.board.RequestsIn(p.id)
+		requests := p.worker.store.RequestsIn(p.id)
 		retryFailed := p.retryFailed.Swap(false)
 		for _, t := range p.all() {
 			if retryFailed {
@@ -166,12 +166,12 @@ func (p *partition) task(name string) *task {
 	return p.tasks[name]
 }
 
-func (p *partition) report() control.Report {
-	report := control.Report{Partition: p.id, Worker: p.worker.id, At: time.Now()}
-	now, outage, board := p.worker.instance.Client.Now(), p.worker.cluster.Outage(), p.worker.board
+func (p *partition) report() cursor.Report {
+	report := cursor.Report{Partition: p.id, Worker: p.worker.id, At: time.Now()}
+	now, outage, store := p.worker.instance.Client.Now(), p.worker.cluster.Outage(), p.worker.store
 	for _, t := range p.all() {
 		reported := t.status.Status(now)
-		if own := outage.Affecting(reported.Topic, board.Offsets, board.Ledger); own != nil && reported.State == status.Running {
+		if own := outage.Affecting(reported.Topic, store.Offsets, store.Ledger); own != nil && reported.State == status.Running {
 			reported.Waiting = own.Error()
 		}
 		report.Streams = append(report.Streams, reported)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -19,7 +19,7 @@ const releaseTimeout = 2 * time.Second
 
 // publishReports writes the status record of each partition whose state has changed, or whose record is getting old.
 func (w *worker) publishReports(ctx context.Context) error {
-	var reports []control.Report
+	var reports []cursor.Report
 	due := map[*partition]string{}
 	owned := slices.SortedFunc(slices.Values(w.owned()), func(a, b *partition) int { return cmp.Compare(a.id, b.id) })
 	for i, p := range owned {
@@ -27,14 +27,14 @@ func (w *worker) publishReports(ctx context.Context) error {
 		if i == 0 { // a pinned share's own partition may be another worker's
 			report.Streams = append(report.Streams, w.schedules.statuses()...)
 		}
-		if summary := summaryOf(report); summary != p.reported || time.Since(p.reportedAt) >= control.ReportInterval-syncInterval {
+		if summary := summaryOf(report); summary != p.reported || time.Since(p.reportedAt) >= cursor.ReportInterval-syncInterval {
 			reports, due[p] = append(reports, report), summary
 		}
 	}
 	if len(reports) == 0 {
 		return nil
 	}
-	if err := w.board.Publish(ctx, reports...); err != nil {
+	if err := w.store.Publish(ctx, reports...); err != nil {
 		return err
 	}
 	for p, summary := range due {
@@ -44,7 +44,7 @@ func (w *worker) publishReports(ctx context.Context) error {
 }
 
 // summaryOf leaves out the figures, which change all the time.
-func summaryOf(report control.Report) string {
+func summaryOf(report cursor.Report) string {
 	var summary strings.Builder
 	for _, s := range report.Streams {
 		fmt.Fprintln(&summary, s.Name, s.State, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
@@ -53,7 +53,7 @@ func summaryOf(report control.Report) string {
 }
 
 func (w *worker) publishRelease(released []*partition) {
-	var reports []control.Report
+	var reports []cursor.Report
 	for _, p := range released {
 		report := p.report()
 		report.Released = true
@@ -61,7 +61,7 @@ func (w *worker) publishRelease(released []*partition) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	if err := w.board.Publish(ctx, reports...); err != nil {
+	if err := w.store.Publish(ctx, reports...); err != nil {
 		w.log.Debug("the last status records were not written", "cause", err)
 	}
 }
@@ -113,7 +113,7 @@ func (w *worker) waiting() string {
 	if err := w.group.Outside(); err != nil {
 		causes = append(causes, "outside the group of workers: "+err.Error())
 	}
-	if outage := w.cluster.Outage().Affecting(w.board.Offsets); outage != nil {
+	if outage := w.cluster.Outage().Affecting(w.store.Offsets); outage != nil {
 		causes = append(causes, outage.Error())
 	}
 	return strings.Join(causes, "; ")
@@ -140,7 +140,7 @@ func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 }
 
 func (w *worker) Refresh(ctx context.Context) error {
-	if err := w.board.Sync(ctx); err != nil {
+	if err := w.store.Sync(ctx); err != nil {
 		return err
 	}
 	w.notifyPartitions()
@@ -150,7 +150,7 @@ func (w *worker) Refresh(ctx context.Context) error {
 // taskOf returns a stream's task, if it has one yet, and whether its partition is owned here.
 func (w *worker) taskOf(stream string) (s *task, owned bool) {
 	w.mu.Lock()
-	p := w.partitions[w.board.Partition(stream)]
+	p := w.partitions[w.store.Partition(stream)]
 	w.mu.Unlock()
 	if p == nil {
 		return nil, false

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/test/rig"
@@ -27,18 +27,18 @@ func TestResyncWaitsInKafkaAndSelectsRows(t *testing.T) {
 		r.Instance.Delete(table, ids[2], simulator.WithoutAudit())
 		total := 0
 		for _, step := range []struct {
-			request control.Request
+			request cursor.Request
 			rows    int
 		}{
-			{control.Request{IDs: ids[:3]}, 3}, {control.Request{Filter: "sys_idIN" + ids[4] + "," + ids[5]}, 2},
-			{control.Request{IDs: ids[4:8], Filter: "sys_id=" + ids[4]}, 1}, {control.Request{}, 29},
-			{control.Request{Filter: "misspelt=1"}, 0}, {control.Request{IDs: []string{"javascript:gs.getUserID()"}}, 0},
+			{cursor.Request{IDs: ids[:3]}, 3}, {cursor.Request{Filter: "sys_idIN" + ids[4] + "," + ids[5]}, 2},
+			{cursor.Request{IDs: ids[4:8], Filter: "sys_id=" + ids[4]}, 1}, {cursor.Request{}, 29},
+			{cursor.Request{Filter: "misspelt=1"}, 0}, {cursor.Request{IDs: []string{"javascript:gs.getUserID()"}}, 0},
 		} {
-			step.request.Stream, step.request.Action = table, control.Resync
+			step.request.Stream, step.request.Action = table, cursor.Resync
 			r.Request(step.request)
 			r.CatchUp(stream("page_size: 7"))
-			if total += step.rows; countOrigin(r, "resync") != total || len(r.Board().Requests()) > 0 {
-				r.T.Fatalf("%+v: %d rows so far, want %d; waiting: %v", step.request, countOrigin(r, "resync"), total, r.Board().Requests())
+			if total += step.rows; countOrigin(r, "resync") != total || len(r.OffsetStore().Requests()) > 0 {
+				r.T.Fatalf("%+v: %d rows so far, want %d; waiting: %v", step.request, countOrigin(r, "resync"), total, r.OffsetStore().Requests())
 			}
 		}
 		expectActions(r, ids[2], "insert", "delete")
@@ -50,7 +50,7 @@ func TestResyncBesideEditsAndCrashesKeepsTheOrder(t *testing.T) {
 	withItems(t, 100, func(r *rig.Rig, ids []string) {
 		r.CatchUp(stream())
 		r.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = 150 * time.Millisecond })
-		r.Request(control.Request{Stream: table, Action: control.Resync})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync})
 		for range 3 {
 			w := r.Start(stream("page_size: 3", "poll_interval: 1s"))
 			for i := range 100 {
@@ -83,14 +83,14 @@ func TestSetAndResetOfARunningStream(t *testing.T) {
 		r.Instance.Update(table, ids[1], row{"name": "after it"})
 		time.Sleep(time.Minute)
 
-		r.Request(control.Request{Stream: table, Action: control.Set, Time: at})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Set, Time: at})
 		time.Sleep(2 * time.Minute)
 		expectMessages(r, 13)
 		expectActions(r, ids[1], "insert", "update", "update")
-		r.Request(control.Request{Stream: table, Action: control.Reset})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})
 		time.Sleep(2 * time.Minute)
 		expectMessages(r, 23)
-		if stored, err := r.Board().Cursor(table); err != nil || stored.Generation != 2 || r.LedgerKeys() != 10 {
+		if stored, err := r.OffsetStore().Cursor(table); err != nil || stored.Generation != 2 || r.LedgerKeys() != 10 {
 			r.T.Errorf("cursor %+v (%v) with %d ledger keys", stored, err, r.LedgerKeys())
 		}
 	})
@@ -111,7 +111,7 @@ func TestACursorForSomethingElseIsRefusedUntilReset(t *testing.T) {
 		expectError(r, r.Once(stream()), "stored for the instance")
 		r.Env["SERVICENOW_INSTANCE_NAME"] = name
 		expectMessages(r, 3)
-		r.Request(control.Request{Stream: table, Action: control.Reset})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})
 		r.CatchUp(stream("key_field: code"))
 		expectMessages(r, 6)
 	})
@@ -128,7 +128,7 @@ func TestAFailedStreamHoldsUpNoOtherAndRestartsOnRequest(t *testing.T) {
 		}
 		r.InStep("u_item_0001")
 		grant()
-		r.Request(control.Request{Stream: table, Action: control.Restart})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Restart})
 		time.Sleep(time.Minute)
 		r.InStep(table)
 	})
@@ -137,7 +137,7 @@ func TestAFailedStreamHoldsUpNoOtherAndRestartsOnRequest(t *testing.T) {
 func TestAPauseSurvivesARestart(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, ids []string) {
 		setTarget := func(state status.State) {
-			if err := r.Board().SetTarget(context.Background(), table, state); err != nil {
+			if err := r.OffsetStore().SetTarget(context.Background(), table, state); err != nil {
 				r.T.Fatal(err)
 			}
 			time.Sleep(3 * time.Second)
@@ -151,7 +151,7 @@ func TestAPauseSurvivesARestart(t *testing.T) {
 		r.Start(stream())
 		time.Sleep(time.Minute)
 		expectMessages(r, 3)
-		if all := r.Board().Statuses(nil, ""); len(all) != 1 || all[0].State != status.Paused || all[0].Worker != "first" {
+		if all := r.OffsetStore().Statuses(nil, ""); len(all) != 1 || all[0].State != status.Paused || all[0].Worker != "first" {
 			r.T.Errorf("statuses: %+v", all)
 		}
 		setTarget(status.Running)

@@ -15,10 +15,10 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // shareSilence is how long a share's cursor may stand still before its writer is taken for gone.
@@ -50,7 +50,7 @@ type timetable struct {
 }
 
 // scheduleMistakes checks the scheduled shares against the dictionary. Any other failure is for a share's timetable to show.
-func (w *worker) scheduleMistakes(ctx context.Context, instance *wiring.Instance, cfg *config.Config) (mistakes []error) {
+func (w *worker) scheduleMistakes(ctx context.Context, instance *plan.Instance, cfg *config.Config) (mistakes []error) {
 	for _, named := range cfg.Shares {
 		if named.Schedule == "" || !named.Active || w.once {
 			continue
@@ -58,7 +58,7 @@ func (w *worker) scheduleMistakes(ctx context.Context, instance *wiring.Instance
 		// A file of ids may be on another worker's disk alone, and each try of a profile's password may be a failed login.
 		settings := cfg.Share(named.Name)
 		settings.IDs, settings.As = nil, ""
-		_, err := share.Vet(ctx, cfg, settings, instance, wiring.Options{Logger: w.log, Dial: w.dial})
+		_, err := share.Vet(ctx, cfg, settings, instance, plan.ClientOptions{Logger: w.log, Dial: w.dial})
 		for _, part := range problem.List(err) {
 			if problem.IsUsage(part) {
 				mistakes = append(mistakes, fmt.Errorf("share %s: %w", named.Name, part))
@@ -83,7 +83,7 @@ func (w *worker) keepSchedules(ctx context.Context) {
 			_, owner := w.taskOf(t.settings.Name)
 			if t.settings.Worker == w.id || t.settings.Worker == "" && owner {
 				running[name] = t
-				t.follow(ctx, w.board.Target(name))
+				t.follow(ctx, w.store.Target(name))
 			} else if t.stop(); owner {
 				t.warnIfMissed()
 			}
@@ -162,7 +162,7 @@ func (t *timetable) run(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 			return
-		case problem.NeedsPerson(err):
+		case problem.IsFatal(err):
 			t.failed.Store(true)
 			t.status.Fail(err)
 			cause, remedy := problem.Split(err)
@@ -184,7 +184,7 @@ func (t *timetable) run(ctx context.Context) {
 func (t *timetable) prepare() (*share.Share, share.Env, error) {
 	w := t.worker
 	s, err := share.New(w.config(), w.config().Share(t.settings.Name), share.Options{Worker: w.id, Due: t.due})
-	return s, share.Env{Options: wiring.Options{Logger: t.log, Dial: w.dial}, Instance: w.instance, Cluster: w.cluster, Board: w.board, Status: t.status}, err
+	return s, share.Env{ClientOptions: plan.ClientOptions{Logger: t.log, Dial: w.dial}, Instance: w.instance, Cluster: w.cluster, OffsetStore: w.store, Status: t.status}, err
 }
 
 // check shows a mistake now, and not at night when the share is due.
@@ -199,7 +199,7 @@ func (t *timetable) check(ctx context.Context) error {
 // serve runs the share if it is due.
 func (t *timetable) serve(ctx context.Context) error {
 	w := t.worker
-	standing, err := share.StandingOf(w.board, t.settings.Name)
+	standing, err := share.StandingOf(w.store, t.settings.Name)
 	if err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func (t *timetable) serve(ctx context.Context) error {
 	}
 	if t.settings.Worker == "" {
 		// Without this, a worker that woke from a freeze would fence its successor.
-		if err := w.group.Confirm(ctx, w.board.Partition(t.settings.Name)); err != nil {
+		if err := w.group.Confirm(ctx, w.store.Partition(t.settings.Name)); err != nil {
 			return err
 		}
 	}
@@ -227,7 +227,7 @@ func (t *timetable) serve(ctx context.Context) error {
 		return err
 	}
 	t.log.Info("share finished", "run", summary.Number, "rows", summary.Rows, "dead_letters", summary.DeadLetters, "not_found", summary.NotFound)
-	return w.board.Sync(ctx)
+	return w.store.Sync(ctx)
 }
 
 func (t *timetable) next(standing share.Standing) time.Time {
@@ -254,7 +254,7 @@ func (t *timetable) due(standing share.Standing) (slot time.Time, due bool) {
 
 // warnIfMissed speaks up for a worker that a share is pinned to and that is not there to do so.
 func (t *timetable) warnIfMissed() {
-	standing, err := share.StandingOf(t.worker.board, t.settings.Name)
+	standing, err := share.StandingOf(t.worker.store, t.settings.Name)
 	next := t.next(standing)
 	if err == nil && min(time.Since(next), time.Since(standing.Written)) > shareSilence && !next.Equal(t.missed) {
 		t.missed = next

@@ -22,7 +22,7 @@ func everyTenMinutes(name string, settings ...string) string {
 
 func runsOf(r *rig.Rig, name string) []share.Run {
 	r.T.Helper()
-	runs, err := share.History(r.Board(), name)
+	runs, err := share.History(r.OffsetStore(), name)
 	if err != nil {
 		r.T.Fatal(err)
 	}
@@ -56,7 +56,7 @@ func TestSchedulesSpreadOverWorkersAndRunOncePerDueTime(t *testing.T) {
 		if len(workers) != 2 || runsOf(r, "pinned")[0].Worker != "b" {
 			t.Errorf("the shares ran on %v, and the pinned one on %s", workers, runsOf(r, "pinned")[0].Worker)
 		}
-		shown := r.Board().Statuses(nil, "")
+		shown := r.OffsetStore().Statuses(nil, "")
 		if len(shown) != len(names) || shown[0].Name != "share:pinned" || shown[0].Worker != "b" || shown[0].Counts.Inserts != 10 || !strings.Contains(shown[0].Waiting, "00:20:00") {
 			t.Errorf("status: %+v", shown)
 		}
@@ -147,7 +147,7 @@ func TestScheduleShowsFailuresAndFollowsReloads(t *testing.T) {
 		if len(runsOf(r, "x")) != 1 || len(runsOf(r, "away")) != 0 || strings.Count(r.Logs(), "a share is overdue") != 1 {
 			t.Errorf("runs: %+v and %+v", runsOf(r, "x"), runsOf(r, "away"))
 		}
-		if err := r.Board().SetTarget(context.Background(), "share:x", status.Paused); err != nil {
+		if err := r.OffsetStore().SetTarget(context.Background(), "share:x", status.Paused); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(10 * time.Minute)

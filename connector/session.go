@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/stream"
 	"github.com/nowstream/nowstream/producer"
@@ -33,7 +33,7 @@ type session struct {
 	states *stream.States
 
 	mu sync.Mutex
-	// done holds the ids of requests that are carried out, until the board has seen them removed.
+	// done holds the ids of requests that are carried out, until the offset store has seen them removed.
 	done map[string]bool
 }
 
@@ -50,7 +50,7 @@ func openSession(ctx context.Context, w *worker, partition int32) (*session, err
 	if err != nil {
 		return nil, err
 	}
-	states, err := stream.Load(ctx, w.cluster, w.board, partition)
+	states, err := stream.Load(ctx, w.cluster, w.store, partition)
 	if err != nil {
 		writer.Close()
 		return nil, err
@@ -83,7 +83,7 @@ func (s *session) commit(ctx context.Context, batch producer.Batch) error {
 	s.worker.aborted.Add(1)
 	s.cause = err
 	close(s.over)
-	if problem.NeedsPerson(err) {
+	if problem.IsFatal(err) {
 		return err
 	}
 	return stream.ErrSessionEnded
@@ -91,24 +91,24 @@ func (s *session) commit(ctx context.Context, batch producer.Batch) error {
 
 func (s *session) close() { s.writer.Close() }
 
-func (s *session) completed(request control.Request) bool {
+func (s *session) completed(request cursor.Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.done[request.ID]
 }
 
-func (s *session) complete(request control.Request) {
+func (s *session) complete(request cursor.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.done[request.ID] = true
 }
 
 // forgetCompleted drops the ids that are no longer among the waiting requests.
-func (s *session) forgetCompleted(waiting map[string][]control.Request) {
+func (s *session) forgetCompleted(waiting map[string][]cursor.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := slices.Concat(slices.Collect(maps.Values(waiting))...)
 	maps.DeleteFunc(s.done, func(id string, _ bool) bool {
-		return !slices.ContainsFunc(all, func(r control.Request) bool { return r.ID == id })
+		return !slices.ContainsFunc(all, func(r cursor.Request) bool { return r.ID == id })
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/test/rig"
@@ -27,7 +27,7 @@ func TestFractionsOfASecondRepeatNothing(t *testing.T) {
 	t.Run("in a time that is set", func(t *testing.T) {
 		withItems(t, 1, func(r *rig.Rig, ids []string) {
 			r.Instance.Update(table, ids[0], row{"name": "in that second"})
-			r.Request(control.Request{Stream: table, Action: control.Set, Time: r.Instance.Now()})
+			r.Request(cursor.Request{Stream: table, Action: cursor.Set, Time: r.Instance.Now()})
 			r.Start(stream())
 			time.Sleep(5 * time.Minute)
 			expectActions(r, ids[0], "update")

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // start is strict, since nothing is published yet: whatever is wrong for the whole worker, or mistaken
@@ -25,7 +25,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err := errors.Join(cfg.Require(config.NeedInstance, config.NeedKafka), w.requireWork(cfg)); err != nil {
 		return err
 	}
-	if w.instance, err = wiring.NewInstance(cfg, wiring.Options{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
+	if w.instance, err = plan.NewInstance(cfg, plan.ClientOptions{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
 		return err
 	}
 	w.audit = w.instance.Client.DeleteAudit(ctx)
@@ -40,14 +40,14 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if w.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: w.log, Dial: w.dial}); err != nil {
 		return err
 	}
-	if w.board, err = control.Open(ctx, w.cluster, cfg.Name); err != nil {
+	if w.store, err = cursor.Open(ctx, w.cluster, cfg.Name); err != nil {
 		return err
 	}
-	if err := w.cluster.EnsureTopic(ctx, w.board.DeadLetters); err != nil {
+	if err := w.cluster.EnsureTopic(ctx, w.store.DeadLetters); err != nil {
 		return err
 	}
 	w.assignment.setConfigured(streams)
-	w.assignment.update(cfg, w.board)
+	w.assignment.update(cfg, w.store)
 	if err := w.listen(cfg); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (w *worker) requireWork(cfg *config.Config) error {
 }
 
 // validate expands a configuration's patterns, and checks its named streams against the dictionary.
-func (w *worker) validate(ctx context.Context, instance *wiring.Instance, cfg *config.Config) ([]config.Stream, error) {
+func (w *worker) validate(ctx context.Context, instance *plan.Instance, cfg *config.Config) ([]config.Stream, error) {
 	streams, err := instance.Expand(ctx, cfg)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (w *worker) validate(ctx context.Context, instance *wiring.Instance, cfg *c
 		// A table that is merely denied stops its own stream, and no other.
 		if _, err := instance.Planner.Plan(ctx, s); problem.IsUsage(err) {
 			mistakes = append(mistakes, err)
-		} else if err != nil && !problem.NeedsPerson(err) {
+		} else if err != nil && !problem.IsFatal(err) {
 			return nil, err
 		}
 	}
@@ -99,7 +99,7 @@ func (w *worker) validate(ctx context.Context, instance *wiring.Instance, cfg *c
 
 // orCheck gives a remedy to a failure that has none, since at start-up nothing will try again.
 func orCheck(err error, what string) error {
-	if err == nil || problem.NeedsPerson(err) || errors.Is(err, context.Canceled) {
+	if err == nil || problem.IsFatal(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return problem.Stopf("%w", err).Remedyf("check %s", what)

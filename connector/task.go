@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/stream"
@@ -27,7 +26,7 @@ type task struct {
 	status *status.Recorder
 	wake   problem.Wakeup
 	// resyncs holds the requests that the loop carries out itself.
-	resyncs  atomic.Pointer[[]control.Request]
+	resyncs  atomic.Pointer[[]cursor.Request]
 	caughtUp atomic.Bool
 	failure  atomic.Pointer[failure]
 
@@ -68,16 +67,16 @@ func (t *task) wanted() status.State {
 	if !t.settings.Active {
 		return status.Stopped
 	}
-	return t.worker.board.Target(t.settings.Name)
+	return t.worker.store.Target(t.settings.Name)
 }
 
 // apply carries out the stream's requests, and starts or stops its loop as operators want.
-func (t *task) apply(ctx context.Context, s *session, requests []control.Request) error {
-	var resyncs []control.Request
+func (t *task) apply(ctx context.Context, s *session, requests []cursor.Request) error {
+	var resyncs []cursor.Request
 	for _, request := range requests {
 		switch {
 		case s.completed(request):
-		case request.Action == control.Resync:
+		case request.Action == cursor.Resync:
 			resyncs = append(resyncs, request)
 		default:
 			if err := t.execute(ctx, s, request); err != nil {
@@ -114,19 +113,19 @@ func (t *task) apply(ctx context.Context, s *session, requests []control.Request
 }
 
 // execute handles a request that needs the loop stopped, and removes it in the same transaction.
-func (t *task) execute(ctx context.Context, s *session, request control.Request) error {
+func (t *task) execute(ctx context.Context, s *session, request cursor.Request) error {
 	t.stop()
-	name, board := t.settings.Name, t.worker.board
+	name, store := t.settings.Name, t.worker.store
 	state := s.states.Of(name)
 	var records []*kgo.Record
 	fresh := cursor.Cursor{Generation: state.NextGeneration(), Began: request.Time}
-	moves := request.Action == control.Set || request.Action == control.Reset
+	moves := request.Action == cursor.Set || request.Action == cursor.Reset
 	if moves {
-		records = append(records, board.Record(control.KindCursor, name, fresh.Marshal()), board.Record(control.KindColumns, name, nil))
-	} else if request.Action != control.Restart {
+		records = append(records, store.Record(cursor.KindCursor, name, fresh.Marshal()), store.Record(cursor.KindColumns, name, nil))
+	} else if request.Action != cursor.Restart {
 		t.status.Warn("a request that this release does not understand was dropped")
 	}
-	if err := s.commit(ctx, producer.Batch{Cursor: append(records, board.Done(request))}); err != nil {
+	if err := s.commit(ctx, producer.Batch{Cursor: append(records, store.Done(request))}); err != nil {
 		return err
 	}
 	if moves {
@@ -145,7 +144,7 @@ func (t *task) start(ctx context.Context, s *session) {
 	ctx, t.cancel = context.WithCancel(ctx)
 	w, stopped := t.worker, make(chan struct{})
 	options := stream.Options{
-		Settings: t.settings, ServiceNow: w.config().ServiceNow, Instance: w.instance, Audit: w.audit, Cluster: w.cluster, Offsets: w.board,
+		Settings: t.settings, ServiceNow: w.config().ServiceNow, Instance: w.instance, Audit: w.audit, Cluster: w.cluster, Offsets: w.store,
 		Task: runningTask{t, s}, State: s.states.Of(t.settings.Name), Log: t.log, Status: t.status, Wake: t.wake, Once: w.once, Restarted: t.restarted,
 	}
 	t.stopped = stopped
@@ -215,7 +214,7 @@ func (r runningTask) Commit(ctx context.Context, batch producer.Batch) error {
 	return r.session.commit(ctx, batch)
 }
 
-func (r runningTask) NextResync() (control.Request, bool) {
+func (r runningTask) NextResync() (cursor.Request, bool) {
 	if waiting := r.task.resyncs.Load(); waiting != nil {
 		for _, request := range *waiting {
 			if !r.session.completed(request) {
@@ -223,10 +222,10 @@ func (r runningTask) NextResync() (control.Request, bool) {
 			}
 		}
 	}
-	return control.Request{}, false
+	return cursor.Request{}, false
 }
 
-func (r runningTask) Complete(request control.Request) { r.session.complete(request) }
+func (r runningTask) Complete(request cursor.Request) { r.session.complete(request) }
 
 func (r runningTask) Healthy() {
 	if r.task.failure.Swap(nil) != nil {

@@ -13,13 +13,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/admin"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // syncInterval is how soon a worker learns of a request, a pause or a definition that another process wrote.
@@ -36,10 +36,10 @@ type worker struct {
 
 	id         string
 	startedAt  time.Time // on the instance's clock
-	instance   *wiring.Instance
+	instance   *plan.Instance
 	audit      *servicenow.DeleteAudit
 	cluster    *kafka.Cluster
-	board      *control.Board
+	store      *cursor.OffsetStore
 	assignment assignment
 	schedules  schedules
 	// group is set just after joining, and joined is closed then.
@@ -79,7 +79,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer cancel()
 
 	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked, Lost: w.lost}
-	if w.group, err = w.cluster.Join(w.config().Name, w.board.Offsets, w.id, handlers); err != nil {
+	if w.group, err = w.cluster.Join(w.config().Name, w.store.Offsets, w.id, handlers); err != nil {
 		return err
 	}
 	close(w.joined)
@@ -122,7 +122,7 @@ func (w *worker) serve(ctx context.Context) error {
 		w.log.Warn("the cluster's id is unknown", "cause", err)
 	}
 	return admin.Serve(ctx, w.listener, admin.Options{
-		Backend: w, Board: w.board, ClusterID: clusterID, LogLevel: w.logLevel, Log: w.log,
+		Backend: w, OffsetStore: w.store, ClusterID: clusterID, LogLevel: w.logLevel, Log: w.log,
 		Collectors: []prometheus.Collector{w.instance.Client.Collector()},
 	})
 }
@@ -183,9 +183,9 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 	return nil
 }
 
-// notifyPartitions has each partition compare its streams with the assignment and the board.
+// notifyPartitions has each partition compare its streams with the assignment and the offset store.
 func (w *worker) notifyPartitions() {
-	w.assignment.update(w.config(), w.board)
+	w.assignment.update(w.config(), w.store)
 	for _, p := range w.owned() {
 		p.wake.Send()
 	}

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // Cursor is a stream's place in its table. All times are the instance's.
@@ -37,7 +35,7 @@ type Cursor struct {
 	FullLedger bool `json:"full_ledger,omitzero"`
 	// Published says that this generation has published a row.
 	Published bool    `json:"published,omitzero"`
-	Resync    *Resync `json:"resync,omitempty"`
+	Resync    *ResyncProgress `json:"resync,omitempty"`
 	// Witnesses are the newest rows published. A clone of the instance turns most of them back.
 	Witnesses []Witness `json:"witnesses,omitempty"`
 }
@@ -70,8 +68,8 @@ type Range struct {
 	After []string `json:"after,omitempty"`
 }
 
-// Resync is how far a request has come: Done of its ids, or the rows up to After.
-type Resync struct {
+// ResyncProgress is how far a request has come: Done of its ids, or the rows up to After.
+type ResyncProgress struct {
 	Request string   `json:"request"`
 	Done    int      `json:"done,omitzero"`
 	After   []string `json:"after,omitempty"`
@@ -96,11 +94,11 @@ func (c Cursor) Clone() Cursor {
 }
 
 // Marshal returns the cursor's value in the offsets topic.
-func (c Cursor) Marshal() []byte { return stored.Marshal(c) }
+func (c Cursor) Marshal() []byte { return Marshal(c) }
 
 // Parse reads a cursor's value from the offsets topic. It refuses a newer format, and a cursor that contradicts itself.
 func Parse(value []byte) (Cursor, error) {
-	c, err := stored.Unmarshal[Cursor](value)
+	c, err := Unmarshal[Cursor](value)
 	if err == nil {
 		err = c.validate()
 	}

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // Entry is the version of a row that was dealt with last.
@@ -30,7 +28,7 @@ type Entry struct {
 }
 
 // Marshal returns the entry's value in the ledger topic.
-func (e Entry) Marshal() []byte { return stored.Marshal(e) }
+func (e Entry) Marshal() []byte { return Marshal(e) }
 
 // Key returns a row's key in the ledger topic.
 func Key(stream string, generation int, id string) []byte {
@@ -56,7 +54,7 @@ func (l *Ledger) Restore(id string, value []byte) error {
 		l.Remove(id)
 		return nil
 	}
-	entry, err := stored.Unmarshal[Entry](value)
+	entry, err := Unmarshal[Entry](value)
 	if err != nil {
 		return fmt.Errorf("ledger entry %.64q: %w", id, err)
 	}

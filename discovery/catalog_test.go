@@ -46,7 +46,7 @@ func editDictionary(w *world, name, element string, values simulator.Row, option
 
 func wantStop(t *testing.T, err error, parts ...string) {
 	t.Helper()
-	if !problem.NeedsPerson(err) || problem.IsUsage(err) {
+	if !problem.IsFatal(err) || problem.IsUsage(err) {
 		t.Fatalf("want a stop, got %v", err)
 	}
 	plantest.WantText(t, err.Error(), parts...)

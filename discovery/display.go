@@ -45,7 +45,7 @@ func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, erro
 			return o.objectsHidden, nil
 		}
 		target, err := c.Table(ctx, column.Reference)
-		if problem.NeedsPerson(err) {
+		if problem.IsFatal(err) {
 			return true, nil // its dictionary is hidden
 		} else if err != nil {
 			return false, err
@@ -93,7 +93,7 @@ func (c *Catalog) anyShowsSecret(ctx context.Context, o *outline, chosen func(cl
 			continue
 		}
 		table, err := c.Table(ctx, class)
-		if err != nil && !problem.NeedsPerson(err) {
+		if err != nil && !problem.IsFatal(err) {
 			return false, err
 		}
 		if err != nil || table.showsSecret() {

@@ -67,7 +67,7 @@ func (c *Catalog) displayPrivacy(ctx context.Context, column Column) (Rule, erro
 		for _, class := range classes {
 			seen[class] = true
 			table, err := c.Table(ctx, class)
-			if problem.NeedsPerson(err) {
+			if problem.IsFatal(err) {
 				return Rule{Omit, "the dictionary of " + class + " is hidden, so it cannot be told whether a privacy rule covers it"}, nil
 			} else if err != nil {
 				return Rule{}, err
@@ -107,7 +107,7 @@ func (c *Catalog) CopyRule(ctx context.Context, field Conditional, row serviceno
 		return rule, nil
 	}
 	table, err := c.Table(ctx, class)
-	if problem.NeedsPerson(err) {
+	if problem.IsFatal(err) {
 		return rule.or(Rule{Blank, "the dictionary of " + class + " is hidden"}), nil
 	} else if err != nil {
 		return Rule{}, err

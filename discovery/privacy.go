@@ -193,7 +193,7 @@ func (c *Catalog) CheckPrivacy(ctx context.Context) error {
 	}
 	var mistakes []error
 	for _, r := range p.rules {
-		if err := c.checkRule(ctx, r); problem.NeedsPerson(err) {
+		if err := c.checkRule(ctx, r); problem.IsFatal(err) {
 			mistakes = append(mistakes, fmt.Errorf("privacy: %s.%s: %w", r.table, r.column, err))
 		} else if err != nil {
 			return err

@@ -20,7 +20,7 @@ func (c *Catalog) requireMemberIDs(ctx context.Context, name string) error {
 	otherwise := ""
 	if c.views.fieldsPartial {
 		shown, err := c.sampleMemberIDs(ctx, name, joins)
-		if problem.NeedsPerson(err) {
+		if problem.IsFatal(err) {
 			return nil // reading the view meets the same refusal, and explains it
 		} else if err != nil || shown == nil {
 			return err

@@ -132,7 +132,7 @@ func (r *rig) wantDeath(w *producer.Writer, b producer.Batch, remedy string) {
 	began := time.Now()
 	err := w.Commit(r.Context(), b)
 	r.Log(err)
-	if err == nil || problem.NeedsPerson(err) != (remedy != "") || !strings.Contains(err.Error(), remedy) {
+	if err == nil || problem.IsFatal(err) != (remedy != "") || !strings.Contains(err.Error(), remedy) {
 		r.Fatalf("got %v, want an error with the remedy %q", err, remedy)
 	}
 	if w.Commit(r.Context(), step("from the dead")) == nil || renewals.Hits() > 0 || time.Since(began) > 35*time.Second {
@@ -160,7 +160,7 @@ func TestWriterIsFencedInMidTransaction(t *testing.T) {
 		r.check(stall.Wait(r.Context(), 1))
 		owner := r.open(r.cluster)
 		stall.Remove()
-		if err := <-result; err == nil || problem.NeedsPerson(err) {
+		if err := <-result; err == nil || problem.IsFatal(err) {
 			r.Errorf("the old owner got %v", err)
 		}
 		r.check(owner.Commit(r.Context(), step("1")))
@@ -226,7 +226,7 @@ func TestWriterAndABrokerRestart(t *testing.T) {
 
 		r.Stop()
 		r.wantDeath(w, step("lost"), "")
-		if _, err := producer.Open(r.Context(), r.cluster, "n-5"); err == nil || problem.NeedsPerson(err) {
+		if _, err := producer.Open(r.Context(), r.cluster, "n-5"); err == nil || problem.IsFatal(err) {
 			r.Errorf("opening with the broker gone: %v", err)
 		}
 		r.check(r.Start())
@@ -263,7 +263,7 @@ func TestWriterProblems(t *testing.T) {
 
 		for code, remedy := range map[*kerr.Error]string{kerr.TransactionalIDAuthorizationFailed: "grant", kerr.UnsupportedVersion: "at_least_once"} {
 			fault := r.fail(kmsg.InitProducerID, "", code)
-			if _, err := producer.Open(r.Context(), r.cluster, "n-5"); !problem.NeedsPerson(err) || !strings.Contains(err.Error(), remedy) {
+			if _, err := producer.Open(r.Context(), r.cluster, "n-5"); !problem.IsFatal(err) || !strings.Contains(err.Error(), remedy) {
 				r.Errorf("%s gave %v", code.Message, err)
 			}
 			fault.Remove()
@@ -284,7 +284,7 @@ func TestWriterAtLeastOnce(t *testing.T) {
 		noTransactions := kversion.V3_8_0()
 		noTransactions.SetMaxKeyVersion(int16(kmsg.InitProducerID), -1)
 		r := newRig(t, sandbox.BrokerOptions{Versions: noTransactions, Network: new(sandbox.Network)})
-		if _, err := producer.Open(r.Context(), r.cluster, "n-5"); !problem.NeedsPerson(err) || !strings.Contains(err.Error(), "at_least_once") {
+		if _, err := producer.Open(r.Context(), r.cluster, "n-5"); !problem.IsFatal(err) || !strings.Contains(err.Error(), "at_least_once") {
 			t.Errorf("exactly once: %v", err)
 		}
 		r.cfg.Delivery = config.AtLeastOnce
@@ -336,7 +336,7 @@ func TestWriterLearnsAnUnreadableLimit(t *testing.T) {
 			if err == nil {
 				break
 			}
-			if problem.NeedsPerson(err) || attempt > 6 {
+			if problem.IsFatal(err) || attempt > 6 {
 				r.Fatalf("attempt %d: %v", attempt, err)
 			}
 		}

@@ -45,7 +45,7 @@ func TestOAuthWithConfluentCloudsHeaders(t *testing.T) {
 		}
 	}
 	cfg.TokenURL += "/down"
-	if err := mustRegistry(t, cfg).Ping(t.Context()); err == nil || problem.NeedsPerson(err) {
+	if err := mustRegistry(t, cfg).Ping(t.Context()); err == nil || problem.IsFatal(err) {
 		t.Errorf("got %v, want a passing error", err)
 	}
 }

@@ -38,7 +38,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 
 func wantStop(t *testing.T, err error, text string) {
 	t.Helper()
-	if !problem.NeedsPerson(err) || !strings.Contains(err.Error(), text) {
+	if !problem.IsFatal(err) || !strings.Contains(err.Error(), text) {
 		t.Errorf("want a problem with %q, got %v", text, err)
 	}
 }
@@ -102,7 +102,7 @@ func TestOutageIsWaitedOut(t *testing.T) {
 	}
 	for _, registry := range registries {
 		_, err := registry.Register(t.Context(), "s", `"string"`)
-		if err == nil || problem.NeedsPerson(err) || len(err.Error()) > 400 || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || problem.IsFatal(err) || len(err.Error()) > 400 || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want a short passing error, got %v", err)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/sandbox"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 )
 
 func rows(n int, value string) []string {
@@ -280,7 +280,7 @@ func TestFolders(t *testing.T) {
 			}
 		}
 		w.opts.Dir = filepath.Join(path, "below a file")
-		if _, err := Open(t.Context(), w.opts); !problem.NeedsPerson(err) || !strings.Contains(err.Error(), "set state_dir") {
+		if _, err := Open(t.Context(), w.opts); !problem.IsFatal(err) || !strings.Contains(err.Error(), "set state_dir") {
 			t.Errorf("got %v", err)
 		}
 	})

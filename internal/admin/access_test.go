@@ -90,5 +90,5 @@ func TestOnLoopbackOtherOriginsChangeNothing(t *testing.T) {
 		w.ask(pause, "Host: "+host).isEmpty(202)
 		w.ask(pause, "Host: "+host, "Origin: http://"+host, "Sec-Fetch-Site: same-origin").isEmpty(202)
 	}
-	equal(t, w.board.Target("incident"), status.Paused)
+	equal(t, w.store.Target("incident"), status.Paused)
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -30,15 +30,15 @@ type Backend interface {
 	Details(stream string) (status.Details, bool)
 	// Validate checks a stream against the instance's dictionary. Mistakes are usage problems, joined.
 	Validate(ctx context.Context, s config.Stream) error
-	// Refresh syncs the board and acts on it at once.
+	// Refresh syncs the offset store and acts on it at once.
 	Refresh(ctx context.Context) error
 }
 
 // Options is what Serve needs.
 type Options struct {
-	Backend   Backend
-	Board     *control.Board
-	ClusterID string
+	Backend     Backend
+	OffsetStore *cursor.OffsetStore
+	ClusterID   string
 	// Collectors are exported beside the worker's own metrics.
 	Collectors []prometheus.Collector
 	LogLevel   *slog.LevelVar

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/admin"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 )
@@ -69,7 +69,7 @@ func TestAWorkerDoesNotBelieveItsOwnOldRecord(t *testing.T) {
 func TestStreamsWithoutAnOwner(t *testing.T) {
 	w := start(t, setup{bystander: true})
 	removed := []status.Stream{{Name: "removed_long_ago", State: status.Running}}
-	check(t, w.board.Publish(t.Context(), control.Report{Worker: "gone:8083", At: time.Now().Add(-time.Hour), Streams: removed}))
+	check(t, w.store.Publish(t.Context(), cursor.Report{Worker: "gone:8083", At: time.Now().Add(-time.Hour), Streams: removed}))
 	w.ask("GET /connectors").is(200, `["incident", "sys_user"]`)
 	w.ask("GET /connectors/incident/status").has(200).at("connector", `{"state": "UNASSIGNED", "worker_id": ""}`)
 	w.ask("GET /connectors/incident/details").refuses(404, "has none")
@@ -113,7 +113,7 @@ func TestInactiveStreamCannotBeResumed(t *testing.T) {
 func TestRestart(t *testing.T) {
 	owner, other := startPair(t, setup{})
 	owner.keepActing()
-	restart := []control.Request{{Stream: "incident", Action: control.Restart}}
+	restart := []cursor.Request{{Stream: "incident", Action: cursor.Restart}}
 	for _, path := range []string{"restart", "restart?includeTasks=false&onlyFailed=false", "tasks/0/restart"} {
 		owner.set(broken)
 		other.ask("GET /connectors/incident/status").has(200).at("connector/state", `"FAILED"`).
@@ -140,7 +140,7 @@ func TestRequestOutwaitsAnAbsentOwner(t *testing.T) {
 		mentions(t, w.ask("POST /connectors/incident/restart").has(202).body, "waits in Kafka")
 		w.ask("GET /status").has(200).at("streams/0/requests", `["reset", "restart"]`).at("streams/0/target", `"STOPPED"`)
 		owner := start(t, setup{broker: w.broker, network: w.network})
-		equal(t, owner.requests(), []control.Request{{Stream: "incident", Action: control.Reset}, {Stream: "incident", Action: control.Restart}})
+		equal(t, owner.requests(), []cursor.Request{{Stream: "incident", Action: cursor.Reset}, {Stream: "incident", Action: cursor.Restart}})
 	})
 }
 

@@ -67,7 +67,7 @@ func (st stream) connectorStatus() connectorStatus {
 
 // flat returns a definition as it was given, and any other stream's settings in full.
 func (s *server) flat(st stream) map[string]string {
-	flat, err := s.Board.Definition(st.Name)
+	flat, err := s.OffsetStore.Definition(st.Name)
 	switch {
 	case err == nil && flat != nil && !s.inFile(st.Name):
 	case st.settings != nil:

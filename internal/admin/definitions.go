@@ -58,7 +58,7 @@ func (s *server) writeConfig(w http.ResponseWriter, r *http.Request) error {
 		}
 		var base map[string]string
 		if r.Method == http.MethodPatch {
-			if base, err = s.Board.Definition(name); err != nil {
+			if base, err = s.OffsetStore.Definition(name); err != nil {
 				return problem.Stopf("cannot use the stored definition of %s: %w", name, err).Remedyf("upgrade this worker, or replace it with PUT")
 			}
 			if base == nil {
@@ -75,7 +75,7 @@ func (s *server) remove(w http.ResponseWriter, r *http.Request) error {
 		if !s.defined(name) {
 			return cmp.Or(s.writable(name), errNoConnector(name))
 		}
-		return s.Board.Undefine(r.Context(), name)
+		return s.OffsetStore.Undefine(r.Context(), name)
 	})
 	if err != nil {
 		return err
@@ -141,18 +141,18 @@ func (s *server) define(w http.ResponseWriter, r *http.Request, name string, fla
 	code := http.StatusOK
 	if !s.defined(name) {
 		// The target goes first, so that a stream that is made paused never runs.
-		if err := s.Board.SetTarget(ctx, name, target); err != nil {
+		if err := s.OffsetStore.SetTarget(ctx, name, target); err != nil {
 			return err
 		}
 		code = http.StatusCreated
 	}
 	delete(flat, nameKey)
-	if err := s.Board.Define(ctx, name, flat); err != nil {
+	if err := s.OffsetStore.Define(ctx, name, flat); err != nil {
 		return err
 	}
 	s.actOnWrite(ctx)
 	if code == http.StatusCreated {
 		w.Header().Set("Location", "/connectors/"+url.PathEscape(name))
 	}
-	return reply(w, code, s.connectorInfo(stream{status.Stream{Name: name, State: s.Board.Target(name)}, &checked}))
+	return reply(w, code, s.connectorInfo(stream{status.Stream{Name: name, State: s.OffsetStore.Target(name)}, &checked}))
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -91,7 +91,7 @@ func TestStreamsFromTheFileAreReadOnly(t *testing.T) {
 			}
 		}
 	}
-	equal(t, other.board.Names(control.KindDefinition), nil)
+	equal(t, other.store.Names(cursor.KindDefinition), nil)
 }
 
 func TestBadDefinitionsStoreNothing(t *testing.T) {
@@ -125,7 +125,7 @@ func TestBadDefinitionsStoreNothing(t *testing.T) {
 		fmt.Fprintf(&many, `"set.f%d": "1", `, i)
 	}
 	w.ask(`PUT /connectors/p1/config {`+many.String()+`"table": "problem"}`).refuses(400, "more than 1000 keys")
-	equal(t, w.board.Names(control.KindDefinition), nil)
+	equal(t, w.store.Names(cursor.KindDefinition), nil)
 }
 
 func TestPluginsAndValidation(t *testing.T) {
@@ -152,5 +152,5 @@ func TestPluginsAndValidation(t *testing.T) {
 		at("configs/page_size/value/value", `"many"`).at("configs/table/value/errors", `[]`)
 	mentions(t, fmt.Sprint(bad.value("configs/page_size/value/errors")), "page_size")
 	mentions(t, fmt.Sprint(bad.value("configs/password/value/errors")), "credential")
-	equal(t, w.board.Names(control.KindDefinition), nil)
+	equal(t, w.store.Names(cursor.KindDefinition), nil)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/status"
@@ -26,14 +26,14 @@ func (s *server) stop(w http.ResponseWriter, r *http.Request, st stream) error {
 }
 
 func (s *server) resume(w http.ResponseWriter, r *http.Request, st stream) error {
-	if st.inactive() && s.Board.Target(st.Name) == status.Running {
+	if st.inactive() && s.OffsetStore.Target(st.Name) == status.Running {
 		return problem.Usagef("%s is not paused but inactive", st.Name).Remedyf("set active to true in its settings")
 	}
 	return s.setTarget(w, r, st, status.Running, http.StatusAccepted)
 }
 
 func (s *server) setTarget(w http.ResponseWriter, r *http.Request, st stream, target status.State, code int) error {
-	if err := s.Board.SetTarget(r.Context(), st.Name, target); err != nil {
+	if err := s.OffsetStore.SetTarget(r.Context(), st.Name, target); err != nil {
 		return err
 	}
 	s.actOnWrite(r.Context())
@@ -48,8 +48,8 @@ func (s *server) actOnWrite(ctx context.Context) {
 }
 
 // submit leaves a request for a stream's owner.
-func (s *server) submit(ctx context.Context, request control.Request) ([]control.Request, error) {
-	parts, err := s.Board.Submit(ctx, request)
+func (s *server) submit(ctx context.Context, request cursor.Request) ([]cursor.Request, error) {
+	parts, err := s.OffsetStore.Submit(ctx, request)
 	if err == nil {
 		s.actOnWrite(ctx)
 	}
@@ -57,7 +57,7 @@ func (s *server) submit(ctx context.Context, request control.Request) ([]control
 }
 
 // carryOut submits a request, and reports whether the owner got to it in time. If not, it stays in Kafka.
-func (s *server) carryOut(ctx context.Context, st stream, request control.Request) (done bool, err error) {
+func (s *server) carryOut(ctx context.Context, st stream, request cursor.Request) (done bool, err error) {
 	request.Stream = st.Name
 	parts, err := s.submit(ctx, request)
 	if err != nil {
@@ -65,7 +65,7 @@ func (s *server) carryOut(ctx context.Context, st stream, request control.Reques
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownerTimeout)
 	defer cancel()
-	return s.Board.Await(ctx, parts) == nil, nil
+	return s.OffsetStore.Await(ctx, parts) == nil, nil
 }
 
 func replyWaiting(w http.ResponseWriter, st stream) error {
@@ -85,7 +85,7 @@ func (s *server) restart(w http.ResponseWriter, r *http.Request, st stream) erro
 		return s.restartAndWait(w, r, st)
 	}
 	if !onlyFailed || st.State == status.Failed {
-		if _, err := s.submit(r.Context(), control.Request{Stream: st.Name, Action: control.Restart}); err != nil {
+		if _, err := s.submit(r.Context(), cursor.Request{Stream: st.Name, Action: cursor.Restart}); err != nil {
 			return err
 		}
 		if st.State != status.Stopped {
@@ -111,7 +111,7 @@ func (s *server) restartTask(w http.ResponseWriter, r *http.Request, st stream) 
 }
 
 func (s *server) restartAndWait(w http.ResponseWriter, r *http.Request, st stream) error {
-	done, err := s.carryOut(r.Context(), st, control.Request{Action: control.Restart})
+	done, err := s.carryOut(r.Context(), st, cursor.Request{Action: cursor.Restart})
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (s *server) resync(w http.ResponseWriter, r *http.Request, st stream) error
 	if err := s.checkFilter(r.Context(), st, body.Filter); err != nil {
 		return err
 	}
-	if _, err := s.submit(r.Context(), control.Request{Stream: st.Name, Action: control.Resync, IDs: ids, Filter: body.Filter}); err != nil {
+	if _, err := s.submit(r.Context(), cursor.Request{Stream: st.Name, Action: cursor.Resync, IDs: ids, Filter: body.Filter}); err != nil {
 		return err
 	}
 	return replyWaiting(w, st)

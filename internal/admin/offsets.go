@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
@@ -42,10 +42,10 @@ type offset struct {
 
 func (s *server) offsets(w http.ResponseWriter, r *http.Request, st stream) error {
 	// An old status is better than none, but an old offset would be acted on.
-	if err := briefly(r.Context(), s.Board.Sync); err != nil {
+	if err := briefly(r.Context(), s.OffsetStore.Sync); err != nil {
 		return err
 	}
-	c, err := s.Board.Cursor(st.Name)
+	c, err := s.OffsetStore.Cursor(st.Name)
 	if err != nil {
 		return err
 	}
@@ -88,38 +88,38 @@ func (s *server) alterOffsets(w http.ResponseWriter, r *http.Request, st stream)
 }
 
 // request returns what puts a cursor at the offset. A null offset starts afresh.
-func (p partitionOffset) request() (control.Request, error) {
+func (p partitionOffset) request() (cursor.Request, error) {
 	if p.Offset == nil {
-		return control.Request{}, problem.Usagef("the partition has no offset").Remedyf("give one, or null to start afresh")
+		return cursor.Request{}, problem.Usagef("the partition has no offset").Remedyf("give one, or null to start afresh")
 	}
 	o, err := parse[*offset](p.Offset, offsetsShape)
 	if err != nil {
-		return control.Request{}, err
+		return cursor.Request{}, err
 	}
 	if o == nil {
-		return control.Request{Action: control.Reset}, nil
+		return cursor.Request{Action: cursor.Reset}, nil
 	}
 	if o.Backfill != nil {
-		return control.Request{}, problem.Usagef("this offset was read during a backfill, and setting it would skip the rest").
+		return cursor.Request{}, problem.Usagef("this offset was read during a backfill, and setting it would skip the rest").
 			Remedyf("give a null offset to backfill again, or remove backfill from it to skip those rows")
 	}
 	at, err := config.ParseTime(o.Time)
 	if err != nil {
-		return control.Request{}, err
+		return cursor.Request{}, err
 	}
 	if at.IsZero() || time.Until(at) > clockAllowance {
-		return control.Request{}, problem.Usagef("no change can be followed from %s", at.Format(time.RFC3339)).
+		return cursor.Request{}, problem.Usagef("no change can be followed from %s", at.Format(time.RFC3339)).
 			Remedyf("give a time that has passed; without a zone it is UTC")
 	}
-	return control.Request{Action: control.Set, Time: at}, nil
+	return cursor.Request{Action: cursor.Set, Time: at}, nil
 }
 
 func (s *server) resetOffsets(w http.ResponseWriter, r *http.Request, st stream) error {
-	return s.moveCursor(w, r, st, control.Request{Action: control.Reset}, "reset")
+	return s.moveCursor(w, r, st, cursor.Request{Action: cursor.Reset}, "reset")
 }
 
-func (s *server) moveCursor(w http.ResponseWriter, r *http.Request, st stream, request control.Request, outcome string) error {
-	if s.Board.Target(st.Name) != status.Stopped && !st.inactive() {
+func (s *server) moveCursor(w http.ResponseWriter, r *http.Request, st stream, request cursor.Request, outcome string) error {
+	if s.OffsetStore.Target(st.Name) != status.Stopped && !st.inactive() {
 		return problem.Usagef("Connectors must be in the STOPPED state before their offsets can be modified").
 			Remedyf("first PUT /connectors/%s/stop", st.Name)
 	}

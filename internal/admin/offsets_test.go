@@ -8,14 +8,13 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
 var noon = time.Date(2025, 3, 9, 12, 0, 0, 0, time.UTC)
 
 func (w *worker) storeCursor(value []byte) {
-	check(w.t, w.cluster.Put(w.t.Context(), w.board.Record(control.KindCursor, "incident", value)))
+	check(w.t, w.cluster.Put(w.t.Context(), w.store.Record(cursor.KindCursor, "incident", value)))
 }
 
 func offsetsOf(offset string) string {
@@ -34,7 +33,7 @@ func TestOffsetsAreReadAndRestored(t *testing.T) {
 	saved.is(200, offsetsOf(`{"time": "2025-03-09T13:00:00Z", "settled": "2025-03-09T12:00:00Z"}`))
 	w.ask("PUT /connectors/incident/stop").has(204)
 	w.ask("PATCH /connectors/incident/offsets " + saved.body).has(200)
-	equal(t, w.requests(), []control.Request{{Stream: "incident", Action: control.Set, Time: c.Tail}})
+	equal(t, w.requests(), []cursor.Request{{Stream: "incident", Action: cursor.Set, Time: c.Tail}})
 
 	c.Backfill = &cursor.Backfill{Ranges: []cursor.Range{{}}, Rows: 5, Total: 9}
 	w.storeCursor(c.Marshal())
@@ -75,8 +74,8 @@ func TestOffsetsChangeOnlyWhileStopped(t *testing.T) {
 	w.ask(patch+offsetsOf(`{"time": "2025-03-09T13:00:00+01:00"}`)).is(200, altered)
 	w.ask(patch+offsetsOf(`null`)).is(200, altered)
 	w.ask("DELETE /connectors/incident/offsets").is(200, `{"message": "The offsets for this connector have been reset successfully"}`)
-	reset := control.Request{Stream: "incident", Action: control.Reset}
-	equal(t, owner.requests(), []control.Request{{Stream: "incident", Action: control.Set, Time: noon}, reset, reset})
+	reset := cursor.Request{Stream: "incident", Action: cursor.Reset}
+	equal(t, owner.requests(), []cursor.Request{{Stream: "incident", Action: cursor.Set, Time: noon}, reset, reset})
 }
 
 func TestResync(t *testing.T) {
@@ -101,9 +100,9 @@ func TestResync(t *testing.T) {
 
 	w.ask(resync).has(202)
 	w.ask(resync + `{"ids": ["a1", "b2", "a1"], "filter": "priority=1"}`).has(202)
-	equal(t, w.requests(), []control.Request{
-		{Stream: "incident", Action: control.Resync},
-		{Stream: "incident", Action: control.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
+	equal(t, w.requests(), []cursor.Request{
+		{Stream: "incident", Action: cursor.Resync},
+		{Stream: "incident", Action: cursor.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
 	})
 }
 

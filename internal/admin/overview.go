@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/admin/page"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/status/version"
 )
@@ -32,12 +32,12 @@ type streamOverview struct {
 	status.Stream
 	Target status.State `json:"target"`
 	// Requests are the kinds of request that the owner has yet to finish.
-	Requests []control.Action `json:"requests,omitempty"`
+	Requests []cursor.Action `json:"requests,omitempty"`
 }
 
 func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
-	syncErr := briefly(r.Context(), s.Board.Sync)
-	cfg, worker, requests := s.Backend.Config(), s.Backend.Worker(), s.Board.Requests()
+	syncErr := briefly(r.Context(), s.OffsetStore.Sync)
+	cfg, worker, requests := s.Backend.Config(), s.Backend.Worker(), s.OffsetStore.Requests()
 	release, _ := version.Info()
 	answer := overview{
 		Name: cfg.Name, Instance: cfg.ServiceNow.InstanceName, Version: release,
@@ -47,7 +47,7 @@ func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 		answer.Error = syncErr.Error()
 	}
 	for _, st := range s.streams(worker) {
-		one := streamOverview{Stream: st.Stream, Target: s.Board.Target(st.Name)}
+		one := streamOverview{Stream: st.Stream, Target: s.OffsetStore.Target(st.Name)}
 		for _, request := range requests[st.Name] {
 			if request.Action != "" && !slices.Contains(one.Requests, request.Action) {
 				one.Requests = append(one.Requests, request.Action)

@@ -12,7 +12,7 @@ import (
 	"github.com/go-rod/rod"
 	"github.com/go-rod/rod/lib/proto"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -67,7 +67,7 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 	p.shows("#toast", "Asked to restart "+name+".")
 	p.click(`#details [aria-label^="Pause"]`)
 	p.shows("#details .state", "Paused")
-	equal(t, w.board.Target(name), status.Paused)
+	equal(t, w.store.Target(name), status.Paused)
 	p.click(`#details [aria-label^="Resume"]`)
 	p.shows("#details .state", "Running")
 
@@ -80,9 +80,9 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 	p.enter("#resync [name=filter]", "priority=1")
 	p.click("#resync [type=submit]")
 	p.shows("#toast", "Asked to resync "+name+".")
-	equal(t, w.requests(), []control.Request{
-		{Stream: name, Action: control.Restart},
-		{Stream: name, Action: control.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
+	equal(t, w.requests(), []cursor.Request{
+		{Stream: name, Action: cursor.Restart},
+		{Stream: name, Action: cursor.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
 	})
 	equal(t, p.MustEval(`() => document.querySelectorAll("img, script").length`).Int(), 2) // the logo, and the page's own script
 	p.click("#details form button")
@@ -101,7 +101,7 @@ func pageWithAToken(t *testing.T, browser *rod.Browser) {
 	p.enter("#token input", "wrong")
 	p.click("#token [type=submit]")
 	p.says("#token [role=alert]", "refused")
-	equal(t, w.board.Target("incident"), status.Running)
+	equal(t, w.store.Target("incident"), status.Running)
 	p.enter("#token input", accented)
 	p.click("#token [type=submit]")
 	p.shows("#streams .state", "Paused", "Running")
@@ -119,7 +119,7 @@ func pageOnAnotherWorker(t *testing.T, browser *rod.Browser) {
 	began := time.Now()
 	report := func(worker string, after time.Duration, inserts int64) {
 		streams := []status.Stream{{Name: "incident", State: status.Running, Counts: status.Counts{Inserts: inserts}, Backfill: &status.Progress{Rows: 250, Total: 1000}}}
-		check(t, owner.board.Publish(t.Context(), control.Report{Partition: owner.board.Partition("incident"), Worker: worker, At: began.Add(after), Streams: streams}))
+		check(t, owner.store.Publish(t.Context(), cursor.Report{Partition: owner.store.Partition("incident"), Worker: worker, At: began.Add(after), Streams: streams}))
 		p.poll()
 		p.says("#streams .published", fmt.Sprint(inserts))
 	}

@@ -67,7 +67,7 @@ func (s *server) check(ctx context.Context, name string, flat map[string]string)
 	found := append(connectMistakes(name, flat), problem.List(err)...)
 	if len(found) == 0 {
 		err := s.Backend.Validate(ctx, checked)
-		if err != nil && !problem.NeedsPerson(err) {
+		if err != nil && !problem.IsFatal(err) {
 			return checked, nil, err
 		}
 		found = problem.List(err)

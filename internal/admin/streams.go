@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/status"
@@ -32,11 +32,11 @@ func (s *server) streams(worker status.Worker) []stream {
 		settings[known[i].Name] = &known[i]
 	}
 	all := map[string]stream{}
-	for _, reported := range s.Board.Statuses(known, s.Backend.Config().ServiceNow.InstanceName) {
+	for _, reported := range s.OffsetStore.Statuses(known, s.Backend.Config().ServiceNow.InstanceName) {
 		if reported.Worker == worker.ID {
 			// If the worker still runs the stream, it says so below. If not, its own record is out of date.
 			reported.State, reported.Worker, reported.Waiting, reported.Error, reported.Remedy = status.Unassigned, "", "", "", ""
-			if target := s.Board.Target(reported.Name); target != status.Running {
+			if target := s.OffsetStore.Target(reported.Name); target != status.Running {
 				reported.State = target
 			}
 		}
@@ -66,7 +66,9 @@ func errNoConnector(name string) error {
 }
 
 // defined reports whether a stream was made over the API.
-func (s *server) defined(name string) bool { return s.Board.Value(control.KindDefinition, name) != nil }
+func (s *server) defined(name string) bool {
+	return s.OffsetStore.Value(cursor.KindDefinition, name) != nil
+}
 
 // catchUp brings this worker up to date. A read goes on without Kafka, since that is when operators most want
 // an answer; a change does not.

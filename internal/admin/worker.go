@@ -37,7 +37,7 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	if !worker.Ready {
 		return reply(w, http.StatusServiceUnavailable, verdict{"starting", "The worker has not joined its group yet."})
 	}
-	if err := briefly(r.Context(), s.Board.Sync); err != nil {
+	if err := briefly(r.Context(), s.OffsetStore.Sync); err != nil {
 		return reply(w, http.StatusInternalServerError, verdict{"unhealthy", "Kafka does not answer: " + err.Error()})
 	}
 	return reply(w, http.StatusOK, verdict{"healthy", "The worker is in its group, and Kafka answers."})

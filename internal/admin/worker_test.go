@@ -15,9 +15,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/admin"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
@@ -36,14 +36,14 @@ streams:
   - table: sys_user
 `
 
-// worker stands in for the engine, on a real board. It runs nothing, but obeys targets and carries out requests.
+// worker stands in for the engine, on a real offset store. It runs nothing, but obeys targets and carries out requests.
 type worker struct {
 	setup
 	t       *testing.T
 	url     string
 	client  *http.Client
 	cluster *kafka.Cluster
-	board   *control.Board
+	store   *cursor.OffsetStore
 	cfg     *config.Config
 	level   slog.LevelVar
 	acting  chan struct{}
@@ -53,7 +53,7 @@ type worker struct {
 	expanded []config.Stream
 	statuses map[string]status.Stream
 	details  status.Details
-	carried  []control.Request
+	carried  []cursor.Request
 }
 
 type setup struct {
@@ -97,7 +97,7 @@ func start(t *testing.T, s setup) *worker {
 	log := slog.New(slog.DiscardHandler)
 	w.cluster = must(kafka.Connect(t.Context(), w.cfg.Kafka, kafka.Options{Logger: log, Dial: s.network.Dial}))
 	t.Cleanup(w.cluster.Close)
-	w.board = must(control.Open(t.Context(), w.cluster, w.cfg.Name))
+	w.store = must(cursor.Open(t.Context(), w.cluster, w.cfg.Name))
 	check(t, w.Refresh(t.Context()))
 
 	listener := must(s.network.Listen("127.0.0.1:0"))
@@ -109,7 +109,7 @@ func start(t *testing.T, s setup) *worker {
 	ended := make(chan error)
 	go func() {
 		ended <- admin.Serve(t.Context(), listener, admin.Options{
-			Backend: w, Board: w.board, ClusterID: "cluster-1", Collectors: s.collectors, LogLevel: &w.level, Log: log,
+			Backend: w, OffsetStore: w.store, ClusterID: "cluster-1", Collectors: s.collectors, LogLevel: &w.level, Log: log,
 		})
 	}()
 	t.Cleanup(func() {
@@ -159,7 +159,7 @@ func (w *worker) keepActing() {
 }
 
 // requests returns the requests carried out since the last call.
-func (w *worker) requests() (carried []control.Request) {
+func (w *worker) requests() (carried []cursor.Request) {
 	w.change(func() { carried, w.carried = w.carried, nil })
 	for i := range carried {
 		carried[i].ID = ""
@@ -173,8 +173,8 @@ func (w *worker) Streams() []config.Stream {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	streams := slices.Concat(w.cfg.Streams, w.expanded)
-	for _, name := range w.board.Names(control.KindDefinition) {
-		if flat := must(w.board.Definition(name)); flat != nil {
+	for _, name := range w.store.Names(cursor.KindDefinition) {
+		if flat := must(w.store.Definition(name)); flat != nil {
 			streams = append(streams, must(w.cfg.StreamFromFlat(name, flat)))
 		}
 	}
@@ -193,7 +193,7 @@ func (w *worker) Worker() status.Worker {
 		s := w.statuses[settings.Name]
 		s.Name, s.Table, s.Topic = settings.Name, settings.Table, settings.TopicName("acme")
 		s.State, s.Phase, s.ReportedAt = cmp.Or(s.State, status.Running), cmp.Or(s.Phase, status.PhaseTail), cmp.Or(s.ReportedAt, time.Now())
-		if target := w.board.Target(s.Name); target != status.Running {
+		if target := w.store.Target(s.Name); target != status.Running {
 			s.State = target
 		}
 		self.Streams = append(self.Streams, s)
@@ -223,29 +223,29 @@ func (w *worker) Validate(_ context.Context, s config.Stream) error {
 func (w *worker) Refresh(ctx context.Context) error {
 	w.acting <- struct{}{}
 	defer func() { <-w.acting }()
-	if err := w.board.Sync(ctx); err != nil || w.bystander {
+	if err := w.store.Sync(ctx); err != nil || w.bystander {
 		return err
 	}
-	for _, requests := range w.board.Requests() {
+	for _, requests := range w.store.Requests() {
 		for _, request := range requests {
 			w.mu.Lock()
 			w.carried = append(w.carried, request)
-			if request.Action == control.Restart {
+			if request.Action == cursor.Restart {
 				delete(w.statuses, request.Stream)
 			}
 			w.mu.Unlock()
-			if err := w.cluster.Put(ctx, w.board.Done(request)); err != nil {
+			if err := w.cluster.Put(ctx, w.store.Done(request)); err != nil {
 				return err
 			}
 		}
 	}
-	reports := make([]control.Report, w.board.Partitions)
+	reports := make([]cursor.Report, w.store.Partitions)
 	for i := range reports {
-		reports[i] = control.Report{Partition: int32(i), Worker: w.id, At: time.Now()}
+		reports[i] = cursor.Report{Partition: int32(i), Worker: w.id, At: time.Now()}
 	}
 	for _, s := range w.Worker().Streams {
-		report := &reports[w.board.Partition(s.Name)]
+		report := &reports[w.store.Partition(s.Name)]
 		report.Streams = append(report.Streams, s)
 	}
-	return errors.Join(w.board.Publish(ctx, reports...), w.board.Sync(ctx))
+	return errors.Join(w.store.Publish(ctx, reports...), w.store.Sync(ctx))
 }

@@ -57,7 +57,7 @@ func (in *instance) pollDeletes(ctx context.Context, audit *servicenow.DeleteAud
 
 // reconcileExcuses is true of a refusal. A query that is cancelled is tried again for ever, whatever the settings.
 func reconcileExcuses(err error) bool {
-	return problem.NeedsPerson(err) && !errors.Is(err, errCancelled)
+	return problem.IsFatal(err) && !errors.Is(err, errCancelled)
 }
 
 func (in *instance) reportDeletes(err error, streams []*stream) {

@@ -13,7 +13,6 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -47,7 +46,7 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	if usable, probed := in.checkDictionary(ctx); usable {
 		planner := plan.NewPlanner(c.cfg, client, in.catalog, registry)
 		streams = in.planStreams(ctx, planner)
-		c.checkShares(ctx, &wiring.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: planner})
+		c.checkShares(ctx, &plan.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: planner})
 		if probed { // what a worker asks before each publish
 			in.fail("dictionary", in.catalog.Refresh(ctx))
 		}

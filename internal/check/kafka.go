@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share"
@@ -78,13 +78,13 @@ func (b brokers) failed(ctx context.Context, err error) bool {
 func (b brokers) checkState(ctx context.Context, streams []*stream) kafka.State {
 	state, err := b.cluster.InspectState(ctx, b.cfg.Name)
 	for _, part := range problem.List(err) {
-		if problem.NeedsPerson(part) || !errors.Is(part, kafka.ErrNoState) {
+		if problem.IsFatal(part) || !errors.Is(part, kafka.ErrNoState) {
 			b.failed(ctx, part)
 		}
 	}
 	if err == nil { // the stored layout tells whether partitions have been added
-		if board, err := control.Inspect(ctx, b.cluster, b.cfg.Name); !b.failed(ctx, err) {
-			b.checkCursors(board, streams)
+		if store, err := cursor.Inspect(ctx, b.cluster, b.cfg.Name); !b.failed(ctx, err) {
+			b.checkCursors(store, streams)
 		}
 	}
 	if state.PolicyUnread {
@@ -100,9 +100,9 @@ func (b brokers) checkReplication(ctx context.Context, topics []string) error {
 }
 
 // checkCursors finds the streams that would refuse their stored cursor.
-func (c *checker) checkCursors(board *control.Board, streams []*stream) {
-	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil && !board.Moving(s.Name) }) {
-		if stored, err := board.Cursor(s.Name); !c.fail(s.subject(), err) {
+func (c *checker) checkCursors(store *cursor.OffsetStore, streams []*stream) {
+	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil && !store.Moving(s.Name) }) {
+		if stored, err := store.Cursor(s.Name); !c.fail(s.subject(), err) {
 			c.fail(s.subject(), s.plan.CheckSource(stored.Source, c.cfg.ServiceNow))
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/check"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
@@ -133,13 +133,13 @@ func TestAChangedPartitionCount(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		cluster := connect(t, w)
 		defer cluster.Close()
-		board := plantest.Must(control.Open(t.Context(), cluster, "nowstream"))
+		store := plantest.Must(cursor.Open(t.Context(), cluster, "nowstream"))
 		if report, text := examine(t, w, incident); len(troubles(report)) > 0 {
 			t.Error(text)
 		}
-		plantest.Must(cluster.Admin().CreatePartitions(t.Context(), 1, board.Offsets, board.Ledger))
+		plantest.Must(cluster.Admin().CreatePartitions(t.Context(), 1, store.Offsets, store.Ledger))
 		_, text := examine(t, w, incident)
-		plantest.WantText(t, text, fmt.Sprintf("had %d partitions and now has %d", board.Partitions, board.Partitions+1), "1 problem,")
+		plantest.WantText(t, text, fmt.Sprintf("had %d partitions and now has %d", store.Partitions, store.Partitions+1), "1 problem,")
 	})
 }
 

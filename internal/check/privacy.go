@@ -12,7 +12,6 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // PrivacyReport says what each stream and share of a table leaves out or masks.
@@ -29,7 +28,7 @@ type StreamPrivacy struct {
 }
 
 // Privacy reads only the dictionary. Its error lists what cannot be planned, and the report then has the rest, if any.
-func Privacy(ctx context.Context, cfg *config.Config, instance *wiring.Instance) (*PrivacyReport, error) {
+func Privacy(ctx context.Context, cfg *config.Config, instance *plan.Instance) (*PrivacyReport, error) {
 	streams, err := instance.Expand(ctx, cfg)
 	if err != nil {
 		return nil, err

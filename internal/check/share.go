@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/share"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 func (c *checker) activeShares() []config.Share {
@@ -14,10 +14,10 @@ func (c *checker) activeShares() []config.Share {
 }
 
 // checkShares opens each named share as a run would, under its profile if it has one.
-func (c *checker) checkShares(ctx context.Context, instance *wiring.Instance) {
+func (c *checker) checkShares(ctx context.Context, instance *plan.Instance) {
 	for _, s := range c.activeShares() {
 		subject := "share " + s.Name
-		warnings, err := share.Vet(ctx, c.cfg, c.cfg.Share(s.Name), instance, wiring.Options{Logger: c.Logger, Dial: c.Dial})
+		warnings, err := share.Vet(ctx, c.cfg, c.cfg.Share(s.Name), instance, plan.ClientOptions{Logger: c.Logger, Dial: c.Dial})
 		c.fail(subject, err)
 		c.warn(subject, warnings)
 	}

@@ -150,7 +150,7 @@ func (in *instance) checkFilter(ctx context.Context, s *stream) error {
 
 func (in *instance) count(ctx context.Context, s *stream, where query.Query) (int64, bool) {
 	n, err := in.client.Count(ctx, s.Table, where)
-	if problem.NeedsPerson(err) {
+	if problem.IsFatal(err) {
 		in.add(Warning, s.subject(), "the rows of "+s.Table+" cannot be counted, so estimates and progress bars lack them",
 			"allow the user GET /api/now/stats (the Aggregate API), which needs a role that reads the table")
 	} else {

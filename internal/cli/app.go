@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/wiring"
+	"github.com/nowstream/nowstream/internal/plan"
 )
 
 // app is what all commands have in common: the flags that they share, the log and the two outputs.
@@ -55,6 +55,6 @@ func (a *app) load(needs ...config.Need) (*config.Config, error) {
 }
 
 // instance makes the clients of a command that ends by itself. The caller closes them.
-func (a *app) instance(cfg *config.Config) (*wiring.Instance, error) {
-	return wiring.NewInstance(cfg, wiring.Options{Logger: a.log, Once: true})
+func (a *app) instance(cfg *config.Config) (*plan.Instance, error) {
+	return plan.NewInstance(cfg, plan.ClientOptions{Logger: a.log, Once: true})
 }

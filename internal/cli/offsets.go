@@ -15,7 +15,6 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
@@ -31,7 +30,7 @@ func (a *app) offsetsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withDeployment(cmd.Context(), func(d *deployment) error {
 				a.noteIfNew(d)
-				offsets := readOffsets(d.board)
+				offsets := readOffsets(d.store)
 				return a.report(offsets, func(w io.Writer) error { return writeOffsets(w, offsets) })
 			})
 		},
@@ -51,7 +50,7 @@ An earlier time publishes the rows changed since then again. A later one skips t
 			if err != nil {
 				return fmt.Errorf("--time: %w", err)
 			}
-			return a.moveCursor(cmd.Context(), args[0], control.Request{Action: control.Set, Time: at})
+			return a.moveCursor(cmd.Context(), args[0], cursor.Request{Action: cursor.Set, Time: at})
 		},
 	})
 	set.Flags().StringVar(&from, "time", "", "a date and `TIME`, in UTC unless it says otherwise, or now")
@@ -63,7 +62,7 @@ An earlier time publishes the rows changed since then again. A later one skips t
 		Long:  "Have a stream forget its cursor and start afresh. Its backfill publishes every row again; the topic is not emptied.",
 		Args:  arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.moveCursor(cmd.Context(), args[0], control.Request{Action: control.Reset})
+			return a.moveCursor(cmd.Context(), args[0], cursor.Request{Action: cursor.Reset})
 		},
 	})
 	return parent("offsets", "Read and change cursors", list, set, reset)
@@ -80,7 +79,7 @@ func pastTime(text string) (time.Time, error) {
 	return at, err
 }
 
-func (a *app) moveCursor(ctx context.Context, name string, request control.Request) error {
+func (a *app) moveCursor(ctx context.Context, name string, request cursor.Request) error {
 	return a.withDeployment(ctx, func(d *deployment) error {
 		stream, err := a.addressee(ctx, d, name)
 		if err != nil {
@@ -101,26 +100,26 @@ type offset struct {
 }
 
 type pending struct {
-	ID     string         `json:"id"`
-	Action control.Action `json:"action"`
-	Time   time.Time      `json:"time,omitzero"`
-	Rows   int            `json:"rows,omitzero"`
-	Filter string         `json:"filter,omitempty"`
+	ID     string        `json:"id"`
+	Action cursor.Action `json:"action"`
+	Time   time.Time     `json:"time,omitzero"`
+	Rows   int           `json:"rows,omitzero"`
+	Filter string        `json:"filter,omitempty"`
 }
 
-func readOffsets(board *control.Board) []offset {
+func readOffsets(store *cursor.OffsetStore) []offset {
 	offsets := []offset{}
-	if board == nil {
+	if store == nil {
 		return offsets
 	}
-	waiting := board.Requests()
-	names := slices.AppendSeq(board.Names(control.KindCursor), maps.Keys(waiting))
+	waiting := store.Requests()
+	names := slices.AppendSeq(store.Names(cursor.KindCursor), maps.Keys(waiting))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		o := offset{Stream: name, Requests: []pending{}}
-		if c, err := board.Cursor(name); err != nil {
+		if c, err := store.Cursor(name); err != nil {
 			o.Error = err.Error()
-		} else if board.Value(control.KindCursor, name) != nil {
+		} else if store.Value(cursor.KindCursor, name) != nil {
 			o.Cursor = &c
 		}
 		for _, r := range waiting[name] {

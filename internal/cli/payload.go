@@ -15,7 +15,6 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -34,7 +33,7 @@ nowstream.version also ends in a fingerprint.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return a.withPlan(ctx, args[0], func(instance *wiring.Instance, p *plan.Plan) (err error) {
+			return a.withPlan(ctx, args[0], func(instance *plan.Instance, p *plan.Plan) (err error) {
 				var record *kgo.Record
 				if pager := instance.Client.Pager(samplePageSize); len(args) > 1 {
 					record, err = messageByID(ctx, pager, p, args[1])

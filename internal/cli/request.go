@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
 // receipt says what became of a request.
 type receipt struct {
-	Stream string         `json:"stream"`
-	Action control.Action `json:"action"`
+	Stream string        `json:"stream"`
+	Action cursor.Action `json:"action"`
 	// Done is false while the request waits in Kafka or is under way.
 	Done   bool   `json:"done"`
 	Worker string `json:"worker_id,omitempty"`
@@ -31,16 +31,16 @@ func (a *app) requesting(cmd *cobra.Command) *cobra.Command {
 }
 
 // submit writes a request and, if a worker is there to carry it out, waits a while for that.
-func (a *app) submit(ctx context.Context, d *deployment, request control.Request) (r receipt, err error) {
-	if d.board, err = control.Open(ctx, d.cluster, d.cfg.Name); err != nil {
+func (a *app) submit(ctx context.Context, d *deployment, request cursor.Request) (r receipt, err error) {
+	if d.store, err = cursor.Open(ctx, d.cluster, d.cfg.Name); err != nil {
 		return r, err
 	}
-	parts, err := d.board.Submit(ctx, request)
+	parts, err := d.store.Submit(ctx, request)
 	if err != nil {
 		return r, err
 	}
-	r = receipt{Stream: request.Stream, Action: request.Action, Worker: d.board.Owner(request.Stream)}
-	if target := d.board.Target(request.Stream); target != status.Running && request.Action == control.Resync {
+	r = receipt{Stream: request.Stream, Action: request.Action, Worker: d.store.Owner(request.Stream)}
+	if target := d.store.Target(request.Stream); target != status.Running && request.Action == cursor.Resync {
 		r.halted = target
 	}
 	if r.Worker == "" || r.halted != "" {
@@ -49,12 +49,12 @@ func (a *app) submit(ctx context.Context, d *deployment, request control.Request
 	ctx, cancel := context.WithTimeout(ctx, a.wait)
 	defer cancel()
 	// The request is safe in Kafka, so failing to see it through is no failure of the command.
-	r.Done = d.board.Await(ctx, parts) == nil
+	r.Done = d.store.Await(ctx, parts) == nil
 	return r, nil
 }
 
 // request submits a request and reports what became of it.
-func (a *app) request(ctx context.Context, d *deployment, request control.Request) error {
+func (a *app) request(ctx context.Context, d *deployment, request cursor.Request) error {
 	r, err := a.submit(ctx, d, request)
 	if err != nil {
 		return err

@@ -6,15 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 func (a *app) resyncCommand() *cobra.Command {
 	var ids []string
-	request := control.Request{Action: control.Resync}
+	request := cursor.Request{Action: cursor.Resync}
 	cmd := &cobra.Command{
 		Use:   "resync STREAM",
 		Short: "Publish rows again, beside live changes",
@@ -50,7 +50,7 @@ func (a *app) resyncCommand() *cobra.Command {
 
 // checkFilter has the dictionary confirm a filter's fields, since the instance ignores a misspelt one.
 func (a *app) checkFilter(ctx context.Context, cfg *config.Config, stream config.Stream, filter string) error {
-	return a.withInstance(cfg, func(instance *wiring.Instance) error {
+	return a.withInstance(cfg, func(instance *plan.Instance) error {
 		stream.Filter = filter
 		p, err := instance.Planner.Plan(ctx, stream)
 		if err == nil && p.Filter.IsZero() {

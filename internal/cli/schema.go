@@ -10,7 +10,6 @@ import (
 
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -22,7 +21,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		Long:  "Show the Avro schema that the dictionary gives a stream now. Nothing is registered.",
 		Args:  arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withPlan(cmd.Context(), args[0], func(instance *wiring.Instance, p *plan.Plan) error {
+			return a.withPlan(cmd.Context(), args[0], func(instance *plan.Instance, p *plan.Plan) error {
 				if versions {
 					return a.showVersions(cmd.Context(), instance.Registry, p.Format.Subject())
 				}

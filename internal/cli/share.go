@@ -15,13 +15,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // shareFlags holds the flags of the share command. Only those that are given override a named share's settings.
@@ -141,7 +141,7 @@ func (a *app) share(ctx context.Context, cfg *config.Config, settings config.Sha
 		return err
 	}
 	log := a.log.With("share", settings.Name)
-	env := share.Env{Options: wiring.Options{Logger: log}, Status: status.NewRecorder(log, cfg.DetailPages, cfg.DetailItems)}
+	env := share.Env{ClientOptions: plan.ClientOptions{Logger: log}, Status: status.NewRecorder(log, cfg.DetailPages, cfg.DetailItems)}
 	if env.Instance, err = a.instance(cfg); err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (a *app) share(ctx context.Context, cfg *config.Config, settings config.Sha
 		return err
 	}
 	defer env.Cluster.Close()
-	if env.Board, err = control.Open(ctx, env.Cluster, cfg.Name); err != nil {
+	if env.OffsetStore, err = cursor.Open(ctx, env.Cluster, cfg.Name); err != nil {
 		return err
 	}
 
@@ -219,9 +219,9 @@ func (a *app) shareHistory(ctx context.Context, cfg *config.Config, name string)
 	}
 	defer cluster.Close()
 	runs := []share.Run{}
-	board, err := control.Inspect(ctx, cluster, cfg.Name)
+	store, err := cursor.Inspect(ctx, cluster, cfg.Name)
 	if err == nil {
-		runs, err = share.History(board, name)
+		runs, err = share.History(store, name)
 	}
 	if err != nil && !errors.Is(err, kafka.ErrNoState) {
 		return err

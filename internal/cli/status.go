@@ -54,7 +54,7 @@ func (a *app) noteOutage(ctx context.Context, d *deployment, streams []status.St
 }
 
 func (a *app) noteIfNew(d *deployment) {
-	if d.board == nil {
+	if d.store == nil {
 		a.notef("note: no worker has run under the name %s on this cluster", d.cfg.Name)
 	}
 }

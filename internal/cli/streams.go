@@ -7,21 +7,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // deployment is a connector as its settings and its offsets topic show it.
 type deployment struct {
 	cfg     *config.Config
 	cluster *kafka.Cluster
-	// board is nil if no worker has run yet.
-	board *control.Board
+	// offset store is nil if no worker has run yet.
+	store *cursor.OffsetStore
 }
 
 // withDeployment connects to Kafka and reads the offsets topic, without writing anything, for as long as use runs.
@@ -35,7 +34,7 @@ func (a *app) withDeployment(ctx context.Context, use func(*deployment) error, n
 		return err
 	}
 	defer d.cluster.Close()
-	if d.board, err = control.Inspect(ctx, d.cluster, cfg.Name); err != nil && !errors.Is(err, kafka.ErrNoState) {
+	if d.store, err = cursor.Inspect(ctx, d.cluster, cfg.Name); err != nil && !errors.Is(err, kafka.ErrNoState) {
 		return err
 	}
 	return use(d)
@@ -44,10 +43,10 @@ func (a *app) withDeployment(ctx context.Context, use func(*deployment) error, n
 // named returns the streams that the settings name or that were made over the API, and what is wrong with any of them.
 func (d *deployment) named() ([]config.Stream, map[string]error) {
 	streams := slices.DeleteFunc(slices.Clone(d.cfg.Streams), config.Stream.IsPattern)
-	if d.board == nil {
+	if d.store == nil {
 		return streams, nil
 	}
-	defined, broken := wiring.Defined(d.cfg, d.board)
+	defined, broken := plan.Defined(d.cfg, d.store)
 	return append(streams, defined...), broken
 }
 
@@ -55,8 +54,8 @@ func (d *deployment) named() ([]config.Stream, map[string]error) {
 func (d *deployment) statuses() []status.Stream {
 	streams, _ := d.named()
 	instance := d.cfg.ServiceNow.InstanceName
-	if d.board != nil {
-		return append([]status.Stream{}, d.board.Statuses(streams, instance)...)
+	if d.store != nil {
+		return append([]status.Stream{}, d.store.Statuses(streams, instance)...)
 	}
 	statuses := []status.Stream{}
 	for _, s := range streams {
@@ -71,7 +70,7 @@ func (a *app) settings(ctx context.Context, d *deployment, name string) (config.
 	isWanted := func(s config.Stream) bool { return strings.EqualFold(s.Name, name) }
 	if _, matches := d.cfg.Stream(name); matches && !slices.ContainsFunc(streams, isWanted) {
 		// A pattern matches misspelt names too, so the instance has to say.
-		err := a.withInstance(d.cfg, func(instance *wiring.Instance) (err error) {
+		err := a.withInstance(d.cfg, func(instance *plan.Instance) (err error) {
 			streams, err = instance.Streams(ctx, d.cfg)
 			return err
 		})
@@ -102,7 +101,7 @@ func (a *app) addressee(ctx context.Context, d *deployment, name string) (config
 }
 
 // withInstance makes the instance's clients for as long as use runs.
-func (a *app) withInstance(cfg *config.Config, use func(*wiring.Instance) error) error {
+func (a *app) withInstance(cfg *config.Config, use func(*plan.Instance) error) error {
 	if err := cfg.Require(config.NeedInstance); err != nil {
 		return err
 	}
@@ -115,7 +114,7 @@ func (a *app) withInstance(cfg *config.Config, use func(*wiring.Instance) error)
 }
 
 // withPlan resolves a configured stream, or else a table under the default settings. It does not touch Kafka.
-func (a *app) withPlan(ctx context.Context, name string, use func(*wiring.Instance, *plan.Plan) error) error {
+func (a *app) withPlan(ctx context.Context, name string, use func(*plan.Instance, *plan.Plan) error) error {
 	cfg, err := a.load()
 	if err != nil {
 		return err
@@ -124,7 +123,7 @@ func (a *app) withPlan(ctx context.Context, name string, use func(*wiring.Instan
 	if !configured {
 		stream = cfg.DefaultStream(strings.ToLower(name))
 	}
-	return a.withInstance(cfg, func(instance *wiring.Instance) error {
+	return a.withInstance(cfg, func(instance *plan.Instance) error {
 		p, err := instance.Planner.Plan(ctx, stream)
 		if err != nil {
 			return err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/cli/preview"
-	"github.com/nowstream/nowstream/internal/wiring"
+	"github.com/nowstream/nowstream/internal/plan"
 )
 
 func (a *app) discoverCommand() *cobra.Command {
@@ -24,7 +24,7 @@ func (a *app) discoverCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withInstance(cfg, func(instance *wiring.Instance) error {
+			return a.withInstance(cfg, func(instance *plan.Instance) error {
 				tables, err := instance.Catalog.Discover(cmd.Context())
 				if err != nil {
 					return err
@@ -82,7 +82,7 @@ and estimate their related records. The name of a stream stands for its table an
 			if cmd.Flags().Changed("filter") {
 				stream.Filter = filter
 			}
-			return a.withInstance(cfg, func(instance *wiring.Instance) error {
+			return a.withInstance(cfg, func(instance *plan.Instance) error {
 				p, err := instance.Planner.Plan(cmd.Context(), stream)
 				if err != nil {
 					return err

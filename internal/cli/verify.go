@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/verify"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 const (
@@ -67,7 +67,7 @@ func (a *app) verify(ctx context.Context, d *deployment, name string, repair, fo
 		return err
 	}
 	var v verdict
-	err = a.withInstance(d.cfg, func(instance *wiring.Instance) error {
+	err = a.withInstance(d.cfg, func(instance *plan.Instance) error {
 		v.Report, err = a.compare(ctx, d, instance, stream)
 		return err
 	})
@@ -80,7 +80,7 @@ func (a *app) verify(ctx context.Context, d *deployment, name string, repair, fo
 			"If the rows are really gone, run `nowstream verify %s --repair --force`.", v.Extra, inTopic, stream.Name)
 	}
 	if repair && v.Differs() && v.Refusal == "" {
-		r, err := a.submit(ctx, d, control.Request{Stream: stream.Name, Action: control.Resync, IDs: v.IDs(), Keys: v.Keys})
+		r, err := a.submit(ctx, d, cursor.Request{Stream: stream.Name, Action: cursor.Resync, IDs: v.IDs(), Keys: v.Keys})
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (a *app) verify(ctx context.Context, d *deployment, name string, repair, fo
 	return errDifferences
 }
 
-func (a *app) compare(ctx context.Context, d *deployment, instance *wiring.Instance, stream config.Stream) (*verify.Report, error) {
+func (a *app) compare(ctx context.Context, d *deployment, instance *plan.Instance, stream config.Stream) (*verify.Report, error) {
 	p, err := instance.Planner.Plan(ctx, stream)
 	if err != nil {
 		return nil, err
@@ -102,22 +102,22 @@ func (a *app) compare(ctx context.Context, d *deployment, instance *wiring.Insta
 		Client: instance.Client, Cluster: d.cluster, Registry: instance.Registry, Plan: p, Since: stream.Start.Time,
 		Progress: func(p verify.Progress) { a.stderr.showProgress(p.Phase, status.Progress{Rows: p.Done, Total: p.Total}) },
 	}
-	if d.board == nil {
+	if d.store == nil {
 		a.noteIfNew(d)
 		return verify.Run(ctx, o)
 	}
-	c, err := d.board.Cursor(stream.Name)
+	c, err := d.store.Cursor(stream.Name)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.CheckSource(c.Source, d.cfg.ServiceNow); err != nil && !d.board.Moving(stream.Name) {
+	if err := p.CheckSource(c.Source, d.cfg.ServiceNow); err != nil && !d.store.Moving(stream.Name) {
 		cause, _ := problem.Split(err)
 		return nil, problem.Usagef("%s", cause).Remedyf("give verify the same --config and variables as the workers")
 	}
 	if c.Backfill != nil && !c.Backfill.Seed {
 		a.notef("note: the backfill of %s is not over, so the rows that it has not reached count as missing", stream.Name)
 	}
-	o.DeadLetters, o.Began = d.board.DeadLetters, c.Began
+	o.DeadLetters, o.Began = d.store.DeadLetters, c.Began
 	if stream.Mode == config.Incremental {
 		o.Since = cmp.Or(c.Began, o.Since)
 	} else if !c.Began.IsZero() {
@@ -138,10 +138,10 @@ func (a *app) awaitSweep(ctx context.Context, d *deployment, stream config.Strea
 	name := stream.Name
 	runs := func(s status.Stream) bool { return s.Name == name && s.State == status.Running }
 	for told := false; ; told = true {
-		if err := d.board.Sync(ctx); err != nil {
+		if err := d.store.Sync(ctx); err != nil {
 			return err
 		}
-		c, err := d.board.Cursor(name)
+		c, err := d.store.Cursor(name)
 		// Both readings of the instance's clock may trail it by a second.
 		if err != nil || c.CaughtUp.After(moment.Add(time.Second)) || c.Backfill != nil || !slices.ContainsFunc(d.statuses(), runs) {
 			return err

@@ -68,7 +68,7 @@ func TestMistypedSecretsStayOutOfErrors(t *testing.T) {
 func TestSecretFileIsReadAgain(t *testing.T) {
 	path := tempFile(t, "")
 	secret := mustParse(t, "admin_token_file: "+path, nil).AdminToken
-	if _, err := secret.Reveal(); err == nil || problem.NeedsPerson(err) {
+	if _, err := secret.Reveal(); err == nil || problem.IsFatal(err) {
 		t.Errorf("a file caught empty: %v, want a passing error", err)
 	}
 	for content, want := range (variables{"one\n": "one", "\ufeff two \r\n": " two "}) {

@@ -70,7 +70,7 @@ var lastingRemedies = map[*kerr.Error]string{
 
 // Final gives each failure in err a remedy, for a caller that will not try again. Nil stays nil.
 func Final(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) || problem.NeedsPerson(err) || errors.Is(err, ErrNoState) {
+	if err == nil || errors.Is(err, context.Canceled) || problem.IsFatal(err) || errors.Is(err, ErrNoState) {
 		return err
 	}
 	if outage, ok := errors.AsType[*Outage](err); ok {
@@ -90,7 +90,7 @@ func Explain(err error, doing string) error {
 	if err == nil {
 		return nil
 	}
-	if code, ok := errors.AsType[*kerr.Error](err); ok && remedies[code] != "" && !problem.NeedsPerson(err) {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && remedies[code] != "" && !problem.IsFatal(err) {
 		return problem.Stopf("%s: %w", doing, brief{err, code}).Remedyf("%s", remedies[code])
 	}
 	return fmt.Errorf("%s: %w", doing, err)
@@ -114,7 +114,7 @@ func passing(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.ConcurrentTransactions && code != kerr.SaslAuthenticationFailed {
 		return false
 	}
-	return !problem.NeedsPerson(err) && !errors.Is(err, kgo.ErrClientClosed)
+	return !problem.IsFatal(err) && !errors.Is(err, kgo.ErrClientClosed)
 }
 
 // IsAny reports whether err holds one of the codes.

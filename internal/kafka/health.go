@@ -90,7 +90,7 @@ func (c *Cluster) Outage() *Outage {
 // Blame adds the outage that explains a passing failure on these topics, if one is known.
 func (c *Cluster) Blame(err error, topics ...string) error {
 	outage := c.Outage().Affecting(topics...)
-	if _, blamed := errors.AsType[*Outage](err); err == nil || outage == nil || blamed || problem.NeedsPerson(err) {
+	if _, blamed := errors.AsType[*Outage](err); err == nil || outage == nil || blamed || problem.IsFatal(err) {
 		return err
 	}
 	explained := *outage

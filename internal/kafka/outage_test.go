@@ -65,7 +65,7 @@ func TestASilentLeaderIsNamedWithinTenSeconds(t *testing.T) {
 		if time.Sleep(time.Second); time.Since(began) > 10*time.Second || !strings.Contains(log.String(), want) {
 			t.Errorf("after %s the log has: %s", time.Since(began), &log)
 		}
-		if err := <-written; problem.NeedsPerson(err) || !strings.Contains(fmt.Sprint(err), want) {
+		if err := <-written; problem.IsFatal(err) || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("the write ended with: %v", err)
 		}
 		if time.Sleep(time.Minute); cluster.Outage() == nil || strings.Count(log.String(), "waiting for Kafka") != 1 {

@@ -95,7 +95,7 @@ func (c *Cluster) diagnose(where string, err error) error {
 	if IsAny(err, kerr.SaslAuthenticationFailed) {
 		return problem.Stopf("log in to %s: %w", where, brief{err, kerr.SaslAuthenticationFailed}).Remedyf(checkLogin)
 	}
-	if explained := Explain(err, "log in to "+where); problem.NeedsPerson(explained) {
+	if explained := Explain(err, "log in to "+where); problem.IsFatal(explained) {
 		return explained
 	}
 	_, noToken := errors.AsType[credentialError](err)

@@ -33,7 +33,7 @@ func (g groupHook) OnGroupManageError(err error) {
 		if g.rivalGoes() {
 			return
 		}
-	} else if !problem.NeedsPerson(err) {
+	} else if !problem.IsFatal(err) {
 		g.cluster.log.Warn("lost touch with the group of workers; joining again", "error", err)
 		return
 	}

@@ -31,7 +31,7 @@ func check(t testing.TB, err error) {
 
 func wantProblem(t *testing.T, err error, parts ...string) {
 	t.Helper()
-	if !problem.NeedsPerson(err) {
+	if !problem.IsFatal(err) {
 		t.Fatalf("got %v, want a Problem", err)
 	}
 	t.Log(err)

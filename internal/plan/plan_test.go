@@ -124,7 +124,7 @@ func TestAnOutageIsNoMistake(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		plantest.Must(w.Plan("table: incident"))
 		w.Instance.Inject(simulator.Fault{Kind: simulator.GatewayError})
-		if _, err := w.Plan("table: incident, fields: [caller_id.email, numbr]"); err == nil || problem.NeedsPerson(err) {
+		if _, err := w.Plan("table: incident, fields: [caller_id.email, numbr]"); err == nil || problem.IsFatal(err) {
 			t.Errorf("got %v, want an error that passes", err)
 		}
 	})
@@ -223,7 +223,7 @@ func TestReplanStopsWhereTheStreamCannotBeRight(t *testing.T) {
 				} else {
 					w.Instance.DropColumn("incident", "resolved_at")
 				}
-				if _, err := replan(t, w, old); !problem.NeedsPerson(err) || problem.IsUsage(err) || !strings.Contains(err.Error(), "resolved_at") {
+				if _, err := replan(t, w, old); !problem.IsFatal(err) || problem.IsUsage(err) || !strings.Contains(err.Error(), "resolved_at") {
 					t.Errorf("%s: %v", settings, err)
 				}
 			})
@@ -232,7 +232,7 @@ func TestReplanStopsWhereTheStreamCannotBeRight(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		old := plantest.Must(w.Plan("table: incident"))
 		w.Instance.Insert("sys_dictionary", simulator.Row{"name": "incident", "element": "sys_updated_on", "internal_type": "password"})
-		if _, err := replan(t, w, old); !problem.NeedsPerson(err) {
+		if _, err := replan(t, w, old); !problem.IsFatal(err) {
 			t.Errorf("the default timestamp turned secret: %v", err)
 		}
 	})

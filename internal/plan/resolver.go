@@ -51,7 +51,7 @@ func (r *resolver) err() error {
 }
 
 func (r *resolver) fail(setting string, err error) {
-	if !problem.NeedsPerson(err) {
+	if !problem.IsFatal(err) {
 		r.passing = err
 		return
 	}

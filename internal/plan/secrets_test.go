@@ -129,7 +129,7 @@ func TestAuditRowsFollowTheDictionary(t *testing.T) {
 		}
 		lift()
 		w.Instance.HideColumns("sys_audit", "fieldname")
-		if text, err := published(t, w, p); !problem.NeedsPerson(err) || strings.Contains(text, canary) {
+		if text, err := published(t, w, p); !problem.IsFatal(err) || strings.Contains(text, canary) {
 			t.Errorf("rows that hide their column: %v", err)
 		}
 	})

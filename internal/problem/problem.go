@@ -39,8 +39,8 @@ func (p *Problem) Error() string {
 
 func (p *Problem) Unwrap() error { return p.cause }
 
-// NeedsPerson reports whether err holds a Problem.
-func NeedsPerson(err error) bool {
+// IsFatal reports whether err holds a Problem.
+func IsFatal(err error) bool {
 	_, ok := errors.AsType[*Problem](err)
 	return ok
 }

@@ -123,7 +123,7 @@ func (l *DeleteAudit) read(ctx context.Context, q AuditQuery, share, batch bool)
 		})
 	}
 	// The hidden or broken rows of a shared query may belong to other streams.
-	if !share || reply.onlyHidden || problem.NeedsPerson(err) {
+	if !share || reply.onlyHidden || problem.IsFatal(err) {
 		reply, err = l.query(ctx, q, batch)
 	}
 	if err == nil && reply.onlyHidden && q.after == nil {
@@ -214,7 +214,7 @@ func errAuditHidden() error {
 }
 
 func auditError(err error) error {
-	if !problem.NeedsPerson(err) || !strings.Contains(err.Error(), auditColumns.Table) {
+	if !problem.IsFatal(err) || !strings.Contains(err.Error(), auditColumns.Table) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrAuditUnusable, err)

@@ -256,7 +256,7 @@ func TestAPositionOfAnotherOrderIsRefused(t *testing.T) {
 	withInstance(t, simulator.Options{}, func(w *world) {
 		w.fill(1)
 		for _, after := range []servicenow.Position{{}, {"a", "b"}} {
-			if _, err := w.client.Pager(10).Page(w.t.Context(), byID(), after); !problem.NeedsPerson(err) {
+			if _, err := w.client.Pager(10).Page(w.t.Context(), byID(), after); !problem.IsFatal(err) {
 				w.t.Errorf("after %q: %v", after, err)
 			}
 		}

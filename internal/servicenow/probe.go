@@ -45,7 +45,7 @@ func (c *Client) probe(ctx context.Context, source Source, thorough bool) error 
 			return nil
 		}
 		c.landmarks.Delete(landmarkKey{source.Table, source.TimeField})
-		if !problem.NeedsPerson(verdict) {
+		if !problem.IsFatal(verdict) {
 			return verdict
 		}
 		now, err := c.sample(ctx, selection, source.withIDs(mark.id).String(), 1, 0)

@@ -48,7 +48,7 @@ func (t *tables) checking() bool { return t.at.Run.Checks > 0 && t.Confirmation 
 func (t *tables) beginConfirmation(ctx context.Context) (*confirmation, error) {
 	c := &confirmation{Start: map[string]map[int32]int64{}, Began: t.at.Run.Began}
 	err := kafka.Retry(ctx, func(ctx context.Context) error {
-		ends, err := t.Cluster.Admin().ListEndOffsets(ctx, append(slices.Clone(t.topics), t.Board.DeadLetters)...)
+		ends, err := t.Cluster.Admin().ListEndOffsets(ctx, append(slices.Clone(t.topics), t.OffsetStore.DeadLetters)...)
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (t *tables) readTopicsBack(ctx context.Context) (*readBack, error) {
 		err = t.Cluster.Replay(ctx, topic, next, kafka.Latest, func(record *kgo.Record) error {
 			switch id := header(record, producer.HeaderID); {
 			case header(record, producer.HeaderStream) != t.settings.Name:
-			case topic == t.Board.DeadLetters:
+			case topic == t.OffsetStore.DeadLetters:
 				b.dead[id] = true
 			default:
 				b.versions[xxhash.Sum64String(id)] = mark(id, header(record, producer.HeaderVersion))

@@ -117,7 +117,7 @@ func (t *tables) eachRow(ctx context.Context, client *servicenow.Client, table, 
 // eachReadable is eachRow for a part that the definition can do without.
 func (t *tables) eachReadable(ctx context.Context, d *definition, table, fields string, where query.Query, visit func(servicenow.Row)) error {
 	err := t.eachRow(ctx, t.client, table, fields, where, visit)
-	if problem.NeedsPerson(err) {
+	if problem.IsFatal(err) {
 		d.Unreadable = append(d.Unreadable, table)
 		t.Status.Warn("the schema lacks a part: " + err.Error())
 		return nil

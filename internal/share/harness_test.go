@@ -9,13 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/test/rig"
 )
 
@@ -75,14 +75,14 @@ func (w *world) attempt(settings string, options share.Options, lifetime time.Du
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	link, log := w.Network.NewLink(), slog.New(slog.DiscardHandler)
-	env := share.Env{Options: wiring.Options{Logger: log, Dial: link.Dial, Once: true}, Status: status.NewRecorder(log, 5, 10)}
-	env.Instance, err = wiring.NewInstance(cfg, env.Options)
+	env := share.Env{ClientOptions: plan.ClientOptions{Logger: log, Dial: link.Dial, Once: true}, Status: status.NewRecorder(log, 5, 10)}
+	env.Instance, err = plan.NewInstance(cfg, env.ClientOptions)
 	w.must(err)
 	defer env.Instance.Close()
 	env.Cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: log, Dial: link.Dial})
 	w.must(err)
 	defer env.Cluster.Close()
-	env.Board, err = control.Open(ctx, env.Cluster, cfg.Name)
+	env.OffsetStore, err = cursor.Open(ctx, env.Cluster, cfg.Name)
 	w.must(err)
 	if lifetime > 0 {
 		defer time.AfterFunc(lifetime, func() {

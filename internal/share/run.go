@@ -8,12 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/stored"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -52,7 +52,7 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 		return err
 	}
 	// A start that is going to be refused must not fence a run that is under way.
-	if err := r.Board.Sync(ctx); err != nil {
+	if err := r.OffsetStore.Sync(ctx); err != nil {
 		return err
 	}
 	if err := r.load(settings); err != nil {
@@ -66,13 +66,13 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if r.writer, err = producer.Open(ctx, r.Cluster, TransactionalID(r.cfg, name)); err != nil {
 		return err
 	}
-	if err := r.Board.Settle(ctx, r.Board.Partition(name)); err != nil {
+	if err := r.OffsetStore.ReadToEnd(ctx, r.OffsetStore.Partition(name)); err != nil {
 		return err
 	}
 	if err := r.load(settings); err != nil {
 		return err
 	}
-	r.out = outbox.New(r.Cluster, r.Board.DeadLetters)
+	r.out = outbox.New(r.Cluster, r.OffsetStore.DeadLetters)
 	if r.at.Run.Outcome == Unfinished && !r.options.Restart {
 		err = r.resume()
 	} else {
@@ -92,8 +92,8 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 func (r *run) load(settings runSettings) error {
 	name := r.settings.Name
 	var err error
-	if r.at, err = load[position](r.Board, kindCursor, name); err == nil {
-		r.past, err = load[history](r.Board, kindHistory, name)
+	if r.at, err = load[position](r.OffsetStore, kindCursor, name); err == nil {
+		r.past, err = load[history](r.OffsetStore, kindHistory, name)
 	}
 	due := true
 	if r.options.Due != nil {
@@ -118,7 +118,7 @@ func (r *run) load(settings runSettings) error {
 func (r *run) resume() error {
 	r.at.Run.Resumes++
 	r.Logger.Info("resuming", "run", r.at.Run.Number, "rows", r.at.Run.Rows)
-	noted, err := readNotes(r.Board, r.settings.Name, r.at.Run.Number, r.at.Notes)
+	noted, err := readNotes(r.OffsetStore, r.settings.Name, r.at.Run.Number, r.at.Notes)
 	r.notFound = noted.NotFound
 	return err
 }
@@ -161,13 +161,13 @@ func (r *run) finish(ctx context.Context) error {
 func (r *run) closeRun(outcome string) {
 	r.at.Run.Outcome, r.at.Run.Ended = outcome, r.now()
 	r.past.Runs = append([]Run{r.at.Run}, r.past.Runs[:min(len(r.past.Runs), keptRuns-1)]...)
-	r.records = append(r.records, r.Board.Record(kindHistory, r.settings.Name, stored.Marshal(r.past)))
+	r.records = append(r.records, r.OffsetStore.Record(kindHistory, r.settings.Name, cursor.Marshal(r.past)))
 	r.at = position{Run: r.at.Run, Slot: r.at.Slot, Baselines: r.at.Baselines}
 }
 
 func (r *run) forgetNotes(run, count int) {
 	for number := range count {
-		r.records = append(r.records, r.Board.Record(kindNote, noteName(r.settings.Name, run, number), nil))
+		r.records = append(r.records, r.OffsetStore.Record(kindNote, noteName(r.settings.Name, run, number), nil))
 	}
 }
 
@@ -175,7 +175,7 @@ func (r *run) forgetNotes(run, count int) {
 func (r *run) commit(ctx context.Context) error {
 	var state []*kgo.Record
 	if len(r.note.NotFound)+len(r.note.Border) > 0 {
-		state = append(state, r.Board.Record(kindNote, noteName(r.settings.Name, r.at.Run.Number, r.at.Notes), stored.Marshal(r.note)))
+		state = append(state, r.OffsetStore.Record(kindNote, noteName(r.settings.Name, r.at.Run.Number, r.at.Notes), cursor.Marshal(r.note)))
 		r.at.Notes++
 	}
 	run := &r.at.Run
@@ -184,7 +184,7 @@ func (r *run) commit(ctx context.Context) error {
 	run.NotFound += int64(len(r.note.NotFound))
 	r.at.Written = time.Now().UTC()
 	// For at_least_once, a note is written before the cursor that counts it, and removed after the one that does not.
-	state = append(append(state, r.Board.Record(kindCursor, r.settings.Name, stored.Marshal(r.at))), r.records...)
+	state = append(append(state, r.OffsetStore.Record(kindCursor, r.settings.Name, cursor.Marshal(r.at))), r.records...)
 	if err := r.writer.Commit(ctx, producer.Batch{Messages: r.out.Messages, Cursor: state}); err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (r *run) commit(ctx context.Context) error {
 	r.Status.Commit(&r.out.Tally)
 	r.Status.Update(func(s *status.Stream) { s.Backfill = run.Progress() })
 	r.out.Release()
-	r.out, r.note, r.records = outbox.New(r.Cluster, r.Board.DeadLetters), note{}, nil
+	r.out, r.note, r.records = outbox.New(r.Cluster, r.OffsetStore.DeadLetters), note{}, nil
 	return nil
 }
 

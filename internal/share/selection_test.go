@@ -25,7 +25,7 @@ func TestEachRunExportsEveryRowOnce(t *testing.T) {
 		}
 		w.share("")
 		w.expectOnce(topic, slices.Concat(ids, ids))
-		runs, err := share.History(w.Board(), "x")
+		runs, err := share.History(w.OffsetStore(), "x")
 		if err != nil || len(runs) != 2 || runs[0].Number != 2 || runs[1].Outcome != share.Complete {
 			t.Errorf("history: %+v, %v", runs, err)
 		}
@@ -136,7 +136,7 @@ func TestOtherSettingsDoNotResumeARun(t *testing.T) {
 		summary, err := w.attempt("filter: amount<5", share.Options{Restart: true}, 0)
 		w.must(err)
 		equal(t, "rows", summary.Rows, 5)
-		runs, _ := share.History(w.Board(), "x")
+		runs, _ := share.History(w.OffsetStore(), "x")
 		equal(t, "the second run", runs[1].Outcome, share.Abandoned)
 	})
 }
@@ -246,7 +246,7 @@ func TestSinceLast(t *testing.T) {
 		expectNew(since)
 		expectNew(since + ", lookback: 48h")
 		expectNew(since)
-		equal(t, "notes left", len(w.Board().Names("share-note")), 0)
+		equal(t, "notes left", len(w.OffsetStore().Names("share-note")), 0)
 
 		w.Instance.CreateTable(simulator.Table{Name: "u_bare", NoTimestamps: true})
 		w.refuses("table: u_bare, "+since, "no timestamp")

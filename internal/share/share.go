@@ -11,15 +11,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // ErrNotDue means that a scheduled share's due time was served by someone else.
@@ -39,10 +39,10 @@ type Options struct {
 
 // Env is what the process lends to a share.
 type Env struct {
-	wiring.Options
-	Instance *wiring.Instance
-	Cluster  *kafka.Cluster
-	Board    *control.Board
+	plan.ClientOptions
+	Instance    *plan.Instance
+	Cluster     *kafka.Cluster
+	OffsetStore *cursor.OffsetStore
 	// Status receives the progress and the execution details.
 	Status *status.Recorder
 }

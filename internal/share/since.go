@@ -75,7 +75,7 @@ func (t *tables) loadBorder() error {
 		return nil
 	}
 	last, _ := t.lastBaseline()
-	noted, err := readNotes(t.Board, t.settings.Name, last.Run, last.Notes)
+	noted, err := readNotes(t.OffsetStore, t.settings.Name, last.Run, last.Notes)
 	t.border = make(map[uint64]bool, len(noted.Border)/markBytes)
 	for marks := noted.Border; len(marks) >= markBytes; marks = marks[markBytes:] {
 		t.border[binary.BigEndian.Uint64(marks)] = true

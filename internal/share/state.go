@@ -6,17 +6,15 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share/endpoint"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // A share's records in the offsets topic, all in its partition.
 const (
-	kindCursor  control.Kind = "share"         // share/NAME
-	kindHistory control.Kind = "share-history" // share-history/NAME
-	kindNote    control.Kind = "share-note"    // share-note/NAME/RUN/NUMBER
+	kindCursor  cursor.Kind = "share"         // share/NAME
+	kindHistory cursor.Kind = "share-history" // share-history/NAME
+	kindNote    cursor.Kind = "share-note"    // share-note/NAME/RUN/NUMBER
 )
 
 // keptRuns is the length of a share's history.
@@ -85,9 +83,9 @@ func noteName(share string, run, number int) string {
 	return fmt.Sprintf("%s/%d/%d", share, run, number)
 }
 
-func readNotes(board *control.Board, share string, run, count int) (all note, err error) {
+func readNotes(store *cursor.OffsetStore, share string, run, count int) (all note, err error) {
 	for number := range count {
-		n, err := load[note](board, kindNote, noteName(share, run, number))
+		n, err := load[note](store, kindNote, noteName(share, run, number))
 		if err != nil {
 			return note{}, unusable(share, err)
 		}
@@ -97,16 +95,16 @@ func readNotes(board *control.Board, share string, run, count int) (all note, er
 }
 
 // load returns the zero value for a record that does not exist.
-func load[T any](board *control.Board, kind control.Kind, name string) (value T, err error) {
-	if text := board.Value(kind, name); text != nil {
-		return stored.Unmarshal[T](text)
+func load[T any](store *cursor.OffsetStore, kind cursor.Kind, name string) (value T, err error) {
+	if text := store.Value(kind, name); text != nil {
+		return cursor.Unmarshal[T](text)
 	}
 	return value, nil
 }
 
 func unusable(share string, err error) error {
 	p := problem.Stopf("cannot use the stored state of share %s: %w", share, err)
-	if errors.Is(err, stored.ErrNewer) {
+	if errors.Is(err, cursor.ErrNewer) {
 		return p.Remedyf("upgrade nowstream, or start afresh with `nowstream share %s --restart`", share)
 	}
 	return p.Remedyf("start afresh with `nowstream share %s --restart`", share)
@@ -125,8 +123,8 @@ type Standing struct {
 func (p position) standing() Standing { return Standing{p.Run, p.Slot, p.Written} }
 
 // StandingOf reads a share's cursor.
-func StandingOf(board *control.Board, name string) (Standing, error) {
-	at, err := load[position](board, kindCursor, name)
+func StandingOf(store *cursor.OffsetStore, name string) (Standing, error) {
+	at, err := load[position](store, kindCursor, name)
 	if err != nil {
 		return Standing{}, unusable(name, err)
 	}
@@ -138,12 +136,12 @@ type history struct {
 }
 
 // History returns a share's last runs, newest first, an unfinished one included.
-func History(board *control.Board, name string) ([]Run, error) {
-	now, err := StandingOf(board, name)
+func History(store *cursor.OffsetStore, name string) ([]Run, error) {
+	now, err := StandingOf(store, name)
 	if err != nil {
 		return nil, err
 	}
-	past, err := load[history](board, kindHistory, name)
+	past, err := load[history](store, kindHistory, name)
 	if err != nil {
 		return nil, unusable(name, err)
 	}

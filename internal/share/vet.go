@@ -5,20 +5,20 @@ import (
 	"log/slog"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 )
 
 // StatusPrefix sets a scheduled share's status apart from that of a stream with the same name.
 const StatusPrefix = "share:"
 
 // Vet finds the mistakes that a run would before it touches Kafka, and returns the warnings that it would give.
-func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instance *wiring.Instance, options wiring.Options) (warnings []string, err error) {
+func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instance *plan.Instance, options plan.ClientOptions) (warnings []string, err error) {
 	s, err := New(cfg, settings, Options{})
 	if err != nil {
 		return nil, err
 	}
 	recorder := status.NewRecorder(slog.New(slog.DiscardHandler), 0, 0)
-	err = s.Check(ctx, Env{Options: options, Instance: instance, Status: recorder})
+	err = s.Check(ctx, Env{ClientOptions: options, Instance: instance, Status: recorder})
 	return recorder.Status(instance.Client.Now()).Warnings, err
 }

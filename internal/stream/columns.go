@@ -8,10 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // keptShapes is how many sets of columns are remembered for entries that have not been seen since.
@@ -97,7 +96,7 @@ func (l *loop) storeShape(ctx context.Context) error {
 		}
 	}
 	shapes := append([]shape{now}, l.State.shapes[:min(len(l.State.shapes), keptShapes-1)]...)
-	record := l.Offsets.Record(control.KindColumns, l.Settings.Name, stored.Marshal(storedColumns{shapes}))
+	record := l.Offsets.Record(cursor.KindColumns, l.Settings.Name, cursor.Marshal(storedColumns{shapes}))
 	if _, err := l.publish(ctx, &batch{plan: l.plan, records: []*kgo.Record{record}}); err != nil {
 		return err
 	}

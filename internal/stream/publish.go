@@ -9,7 +9,6 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/status"
@@ -50,7 +49,7 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 	out := producer.Batch{Messages: t.out.Messages, Ledger: l.ledgerRecords(t.entries, b.expired)}
 	if b.store || len(out.Messages)+len(out.Ledger)+len(b.records) > 0 {
 		// The cursor goes first, for at_least_once: a request must not vanish before its effect is stored.
-		out.Cursor = append([]*kgo.Record{l.Offsets.Record(control.KindCursor, name, t.cursor.Marshal())}, b.records...)
+		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, b.records...)
 		if err := l.Task.Commit(ctx, out); err != nil {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -16,7 +15,7 @@ import (
 // resync publishes rows again on request. It reads them in the stream's own loop, at the moment of
 // publishing, so it can never put an older version after a newer one.
 type resync struct {
-	request control.Request
+	request cursor.Request
 	// removal takes the request out of the offsets topic.
 	removal *kgo.Record
 }
@@ -25,7 +24,7 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 	if len(r.request.IDs) == 0 && v.settings.BackfillWindow.Wait(time.Now()) > 0 {
 		return nil, nil
 	}
-	progress := &cursor.Resync{Request: r.request.ID}
+	progress := &cursor.ResyncProgress{Request: r.request.ID}
 	if stored := v.cursor.Resync; stored != nil && stored.Request == r.request.ID {
 		*progress = *stored
 	}
@@ -50,10 +49,10 @@ func (*resync) Committed(*batch) {}
 
 // isToBlame tells a bad request from a table that cannot be read at all, for which the request must wait.
 func (r *resync) isToBlame(ctx context.Context, v view, err error) bool {
-	return problem.IsUsage(err) || problem.NeedsPerson(err) && r.request.Filter != "" && v.client.Probe(ctx, v.plan.Rows.Source) == nil
+	return problem.IsUsage(err) || problem.IsFatal(err) && r.request.Filter != "" && v.client.Probe(ctx, v.plan.Rows.Source) == nil
 }
 
-func (r *resync) read(ctx context.Context, v view, progress *cursor.Resync) (*batch, error) {
+func (r *resync) read(ctx context.Context, v view, progress *cursor.ResyncProgress) (*batch, error) {
 	filter, err := r.filter(ctx, v)
 	if err != nil {
 		return nil, err
@@ -74,7 +73,7 @@ func (r *resync) read(ctx context.Context, v view, progress *cursor.Resync) (*ba
 	return b, nil
 }
 
-func (r *resync) readIDs(ctx context.Context, v view, scan servicenow.Scan, progress *cursor.Resync) (b *batch, err error) {
+func (r *resync) readIDs(ctx context.Context, v view, scan servicenow.Scan, progress *cursor.ResyncProgress) (b *batch, err error) {
 	ids := r.request.IDs
 	rest := ids[min(progress.Done, len(ids)-1):]
 	if r.request.Filter == "" {

@@ -8,9 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // State is what a stream has committed.
@@ -26,7 +24,7 @@ type State struct {
 
 // States holds the state of one partition's streams. It is not safe for concurrent use.
 type States struct {
-	offsets *control.Board
+	offsets *cursor.OffsetStore
 	loaded  map[string]*State
 	// ledgers holds what the ledger topic replays to, by stream and generation.
 	ledgers map[string]map[int]*storedLedger
@@ -38,8 +36,8 @@ type storedLedger struct {
 }
 
 // Load reads a partition of both state topics to its end. The caller has fenced its last owner.
-func Load(ctx context.Context, cluster *kafka.Cluster, offsets *control.Board, partition int32) (*States, error) {
-	if err := offsets.Settle(ctx, partition); err != nil {
+func Load(ctx context.Context, cluster *kafka.Cluster, offsets *cursor.OffsetStore, partition int32) (*States, error) {
+	if err := offsets.ReadToEnd(ctx, partition); err != nil {
 		return nil, err
 	}
 	s := &States{offsets: offsets, loaded: map[string]*State{}, ledgers: map[string]map[int]*storedLedger{}}
@@ -89,17 +87,17 @@ func (s *States) load(stream string) *State {
 		}
 		state.ledger = &ledger.Ledger
 		if ledger.err != nil {
-			state.unusable = control.Unusable("ledger", stream, ledger.err)
+			state.unusable = cursor.Unusable("ledger", stream, ledger.err)
 		}
 	}
 	if _, taken := state.retired[state.cursor.Generation]; taken {
 		// Entries that have lost their cursor say nothing about what a new backfill has published.
 		state.cursor.Generation = state.NextGeneration()
 	}
-	if value := s.offsets.Value(control.KindColumns, stream); value != nil {
-		columns, err := stored.Unmarshal[storedColumns](value)
+	if value := s.offsets.Value(cursor.KindColumns, stream); value != nil {
+		columns, err := cursor.Unmarshal[storedColumns](value)
 		if err != nil {
-			state.unusable = control.Unusable("columns", stream, err)
+			state.unusable = cursor.Unusable("columns", stream, err)
 		}
 		state.shapes = columns.Shapes
 	}

@@ -11,15 +11,14 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -32,9 +31,9 @@ type Task interface {
 	// Commit writes one transaction.
 	Commit(ctx context.Context, batch producer.Batch) error
 	// NextResync returns the oldest resync request that is not complete.
-	NextResync() (control.Request, bool)
+	NextResync() (cursor.Request, bool)
 	// Complete notes that a request's removal has been committed.
-	Complete(request control.Request)
+	Complete(request cursor.Request)
 	// Healthy says that the stream has published, or has found nothing to do.
 	Healthy()
 	// CaughtUp says that everything that was visible when the stream started is published.
@@ -47,10 +46,10 @@ type Task interface {
 type Options struct {
 	Settings   config.Stream
 	ServiceNow config.ServiceNow
-	Instance   *wiring.Instance
+	Instance   *plan.Instance
 	Audit      *servicenow.DeleteAudit
 	Cluster    *kafka.Cluster
-	Offsets    *control.Board
+	Offsets    *cursor.OffsetStore
 	Task       Task
 	// State belongs to the stream until Run returns.
 	State  *State
@@ -85,7 +84,7 @@ func Run(ctx context.Context, o Options) error {
 
 	ctx = transport.WithWaiter(ctx, o.Status.Wait)
 	err := l.run(ctx)
-	if errors.Is(err, ErrSessionEnded) || ctx.Err() != nil && !problem.NeedsPerson(err) {
+	if errors.Is(err, ErrSessionEnded) || ctx.Err() != nil && !problem.IsFatal(err) {
 		return nil
 	}
 	return err
@@ -184,5 +183,5 @@ func (l *loop) pollDeletes(ctx context.Context) error {
 }
 
 func (l *loop) retriable(ctx context.Context, err error) bool {
-	return !l.Once && ctx.Err() == nil && !problem.NeedsPerson(err) && !errors.Is(err, ErrSessionEnded)
+	return !l.Once && ctx.Err() == nil && !problem.IsFatal(err) && !errors.Is(err, ErrSessionEnded)
 }

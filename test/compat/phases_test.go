@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/test/rig"
@@ -100,7 +100,7 @@ var phases = map[string]phase{
 		settings: itemStream(""), marks: []string{`"action":"resync","ids":\[`},
 		reach: func(r recorder) {
 			r.catchUp()
-			r.Request(control.Request{Stream: items, Action: control.Resync, IDs: []string{id(1), id(4), id(5)}, Filter: "amount>1"})
+			r.Request(cursor.Request{Stream: items, Action: cursor.Resync, IDs: []string{id(1), id(4), id(5)}, Filter: "amount>1"})
 		},
 		resume: func(w *world) { w.resumeResync([]string{id(4), id(5)}) },
 	},
@@ -108,7 +108,7 @@ var phases = map[string]phase{
 		settings: itemStream(""), marks: []string{`"action":"resync"`, `"resync":\{"request":"\w+","after"`},
 		reach: func(r recorder) {
 			r.catchUp()
-			r.Request(control.Request{Stream: items, Action: control.Resync})
+			r.Request(cursor.Request{Stream: items, Action: cursor.Resync})
 			r.crashWorker()
 		},
 		resume: func(w *world) { w.resumeResync(w.Instance.IDs(items)) },
@@ -121,7 +121,7 @@ var phases = map[string]phase{
 		settings: itemStream(""), marks: []string{`"state":"STOPPED"\}`, `"generation":1,"began":`},
 		reach: func(r recorder) {
 			r.requestSet()
-			must(r.T, r.Board().SetTarget(r.T.Context(), items, status.Stopped))
+			must(r.T, r.OffsetStore().SetTarget(r.T.Context(), items, status.Stopped))
 			r.crashWorker()
 		},
 		resume: func(w *world) {
@@ -133,7 +133,7 @@ var phases = map[string]phase{
 		settings: itemStream(""), marks: []string{`"key":"target/u_item".*"state":"PAUSED"`},
 		reach: func(r recorder) {
 			r.catchUp()
-			must(r.T, r.Board().SetTarget(r.T.Context(), items, status.Paused))
+			must(r.T, r.OffsetStore().SetTarget(r.T.Context(), items, status.Paused))
 			r.edit(items)
 		},
 		resume: func(w *world) {
@@ -145,7 +145,7 @@ var phases = map[string]phase{
 		settings: "kafka: {partitions: 3}\nstreams: [" + kinds + "]", marks: []string{`"key":"definition/made"`, `"key":"cursor/made"`},
 		reach: func(r recorder) {
 			r.catchUp()
-			must(r.T, r.Board().Define(r.T.Context(), "made", map[string]string{"table": items, "headers": "code,amount", "poll_interval": "2s"}))
+			must(r.T, r.OffsetStore().Define(r.T.Context(), "made", map[string]string{"table": items, "headers": "code,amount", "poll_interval": "2s"}))
 			r.catchUp()
 		},
 		resume: (*world).resumeItems,
@@ -153,7 +153,7 @@ var phases = map[string]phase{
 	"status-records": {
 		settings: itemStream(""), marks: []string{`"key":"status/\d+".*"state":"RUNNING","phase":"tail".*"inserts":12`}, reach: recorder.crashWorker,
 		resume: func(w *world) {
-			all := w.Board().Statuses(nil, "")
+			all := w.OffsetStore().Statuses(nil, "")
 			if len(all) != 1 || all[0].Name != items || all[0].State != status.Running || all[0].Worker != "first" || all[0].Counts.Inserts != 12 {
 				w.T.Fatalf("the status records read as %+v", all)
 			}
@@ -269,5 +269,5 @@ func (w *world) expectHeld(state status.State) {
 		}
 		worker.Stop()
 	}), nil)
-	must(w.T, w.Board().SetTarget(w.T.Context(), items, status.Running))
+	must(w.T, w.OffsetStore().SetTarget(w.T.Context(), items, status.Running))
 }

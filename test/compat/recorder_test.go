@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
@@ -105,5 +105,5 @@ func (r recorder) followKinds() { r.follow(kinds) }
 
 // requestSet asks a stream that has never run to skip its backfill.
 func (r recorder) requestSet() {
-	r.Request(control.Request{Stream: items, Action: control.Set, Time: time.Now().UTC()})
+	r.Request(cursor.Request{Stream: items, Action: cursor.Set, Time: time.Now().UTC()})
 }

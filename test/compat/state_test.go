@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/stored"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/test/rig"
 )
 
 var (
-	presentFormat = fmt.Sprintf("testdata/format-%d", stored.Format)
+	presentFormat = fmt.Sprintf("testdata/format-%d", cursor.Format)
 	recordOnce    sync.Once
 )
 

@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/wiring"
 	"github.com/nowstream/nowstream/test/rig"
 )
 
@@ -99,8 +99,8 @@ func (w *world) export(ctx context.Context, link *sandbox.Link) (err error) {
 	if err != nil {
 		return err
 	}
-	env := share.Env{Options: wiring.Options{Logger: log, Dial: link.Dial, Once: true}, Status: status.NewRecorder(log, 0, 0)}
-	if env.Instance, err = wiring.NewInstance(cfg, env.Options); err != nil {
+	env := share.Env{ClientOptions: plan.ClientOptions{Logger: log, Dial: link.Dial, Once: true}, Status: status.NewRecorder(log, 0, 0)}
+	if env.Instance, err = plan.NewInstance(cfg, env.ClientOptions); err != nil {
 		return err
 	}
 	defer env.Instance.Close()
@@ -108,7 +108,7 @@ func (w *world) export(ctx context.Context, link *sandbox.Link) (err error) {
 		return err
 	}
 	defer env.Cluster.Close()
-	if env.Board, err = control.Open(ctx, env.Cluster, cfg.Name); err != nil {
+	if env.OffsetStore, err = cursor.Open(ctx, env.Cluster, cfg.Name); err != nil {
 		return err
 	}
 	_, err = s.Run(ctx, env)

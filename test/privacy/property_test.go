@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/rig"
-	"github.com/nowstream/nowstream/internal/sandbox"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/simulator/sandbox"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 var seeds = flag.Uint64("seeds", 2, "how many seeds to run")
@@ -96,7 +96,7 @@ func trySeed(r *rig.Rig, seed uint64) {
 	if !strings.Contains(topics["b-stream-0"], open+"released") {
 		r.T.Error("the encrypted column that a rule publishes is missing")
 	}
-	if topics[r.Board().DeadLetters] == "" {
+	if topics[r.OffsetStore().DeadLetters] == "" {
 		r.T.Error("there is no dead letter to search")
 	}
 }

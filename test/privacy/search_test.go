@@ -21,7 +21,7 @@ import (
 
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/internal/admin"
-	"github.com/nowstream/nowstream/internal/rig"
+	"github.com/nowstream/nowstream/test/rig"
 )
 
 var planted = regexp.MustCompile(marker + `[a-zA-Z_ ,:-]*`)

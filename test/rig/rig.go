@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/connector"
-	"github.com/nowstream/nowstream/internal/control"
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
@@ -27,7 +27,7 @@ type Rig struct {
 
 	logs    logBuffer
 	readers map[string]*reader
-	board   *control.Board
+	store   *cursor.OffsetStore
 }
 
 // Run calls test with a rig whose instance keeps its history. If the test fails, the connector's log is shown.
@@ -176,24 +176,24 @@ func (r *Rig) Until(limit time.Duration, what string, condition func() bool) {
 }
 
 // Board returns the offsets topic as it is now.
-func (r *Rig) Board() *control.Board {
+func (r *Rig) OffsetStore() *cursor.OffsetStore {
 	r.T.Helper()
 	ctx := context.Background()
-	if r.board == nil {
+	if r.store == nil {
 		cluster, err := kafka.Connect(ctx, r.Config.Kafka, kafka.Options{Logger: slog.New(slog.DiscardHandler), Dial: r.Network.Dial})
 		r.must(err)
 		r.T.Cleanup(cluster.Close)
-		r.board, err = control.Open(ctx, cluster, r.Config.Name)
+		r.store, err = cursor.Open(ctx, cluster, r.Config.Name)
 		r.must(err)
 	}
-	r.must(r.board.Sync(ctx))
-	return r.board
+	r.must(r.store.Sync(ctx))
+	return r.store
 }
 
 // Request submits a request, as the command line does.
-func (r *Rig) Request(request control.Request) {
+func (r *Rig) Request(request cursor.Request) {
 	r.T.Helper()
-	_, err := r.Board().Submit(context.Background(), request)
+	_, err := r.OffsetStore().Submit(context.Background(), request)
 	r.must(err)
 }
 

@@ -176,7 +176,7 @@ func (s *scenario) heal() {
 			}
 		}
 		time.Sleep(10 * time.Second)
-		stored, err := s.Board().Cursor(table)
+		stored, err := s.OffsetStore().Cursor(table)
 		return err == nil && stored.CaughtUp.After(healed.Add(time.Second)) && (!s.reconciled || stored.Reconciled.After(healed))
 	})
 	for _, c := range s.counters {

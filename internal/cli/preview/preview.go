@@ -109,7 +109,7 @@ func Run(ctx context.Context, settings config.ServiceNow, client *servicenow.Cli
 
 // orNote turns a refusal into a note, and returns any other error.
 func (v previewer) orNote(loss string, err error) error {
-	if problem.NeedsPerson(err) {
+	if problem.IsFatal(err) {
 		v.Notes = append(v.Notes, loss+": "+err.Error())
 		return nil
 	}

@@ -99,7 +99,7 @@ func TestFailuresInARow(t *testing.T) {
 		`len(1..(priority * 100000000))`:                   "set.x made more than 1000000 items or bytes",
 		`len(reduce(1..64, #acc + #acc, number))`:          "set.x made more than 1000000 items or bytes",
 	} {
-		if _, _, err := compute(source); err == nil || problem.NeedsPerson(err) || err.Error() != want {
+		if _, _, err := compute(source); err == nil || problem.IsFatal(err) || err.Error() != want {
 			t.Errorf("%s: want %q, got %v", source, want, err)
 		}
 	}

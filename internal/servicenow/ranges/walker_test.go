@@ -159,7 +159,7 @@ func TestAFailureFollowsWhatWasReadAndLosesNothing(t *testing.T) {
 	run(t, simulator.Options{}, simulator.Bulk{Rows: 600}, func(r *reader) {
 		r.left = ranges.OfIDs(4)
 		r.Instance.Inject(simulator.Fault{Kind: simulator.RangeRefused, Table: table, Skip: 10})
-		if err := r.walk(4, never); !problem.NeedsPerson(err) || len(r.ids) == 0 {
+		if err := r.walk(4, never); !problem.IsFatal(err) || len(r.ids) == 0 {
 			r.t.Fatalf("%v after %d rows", err, len(r.ids))
 		}
 		r.Instance.ClearFaults()

@@ -62,12 +62,12 @@ func (c *Client) ride(ctx context.Context, call *call) (done bool, err error) {
 		return false, nil
 	}
 	for failures := 0; failures < maxFailedRides; {
-		// Waiting here and not on board lets all who were held up leave together.
+		// Waiting here and not on offset store lets all who were held up leave together.
 		if err := c.login(ctx, call.waiter); err != nil {
 			return true, err
 		}
 		r := &rider{Request: call.Request, gone: ctx.Done(), outcome: make(chan rideOutcome, 1), reasons: newNotices()}
-		if !c.board(r) {
+		if !c.store(r) {
 			break
 		}
 		outcome, err := await(ctx, r.outcome, r.reasons, call.waiter)
@@ -92,7 +92,7 @@ func (c *Client) ride(ctx context.Context, call *call) (done bool, err error) {
 	return false, nil
 }
 
-func (c *Client) board(r *rider) bool {
+func (c *Client) store(r *rider) bool {
 	b := &c.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -209,7 +209,7 @@ func (c *Client) sendBatch(riders []*rider) ([]servedItem, error) {
 func (c *Client) sendPastGateway(batch *call) error {
 	for attempt := 1; ; attempt++ {
 		err := c.send(c.life, batch)
-		if _, gateway := errors.AsType[*gatewayError](err); !gateway || problem.NeedsPerson(err) {
+		if _, gateway := errors.AsType[*gatewayError](err); !gateway || problem.IsFatal(err) {
 			return err
 		}
 		if attempt == maxBlockedBatches {
@@ -266,7 +266,7 @@ func (c *Client) batchFailed(err error) rideOutcome {
 		c.log.Warn("a batch failed, asking for its items again", "error", err)
 		return rideOutcome{failed: true}
 	case outOfScope, errors.Is(err, errBatchBlocked):
-	case !refused || problem.NeedsPerson(err):
+	case !refused || problem.IsFatal(err):
 		return rideOutcome{err: err}
 	}
 	b := &c.batcher

@@ -34,7 +34,7 @@ func forEachGateway(t *testing.T, test func(*testing.T, *simulator.Instance, sim
 
 func wantOutage(t *testing.T, err error) {
 	t.Helper()
-	if _, refused := errors.AsType[*StatusError](err); err == nil || refused || problem.NeedsPerson(err) || errors.Is(err, ErrBadReply) {
+	if _, refused := errors.AsType[*StatusError](err); err == nil || refused || problem.IsFatal(err) || errors.Is(err, ErrBadReply) {
 		t.Errorf("got %v, want an outage", err)
 	}
 }
@@ -91,7 +91,7 @@ func TestAnAddressThatHasNeverWorkedGetsAnAnswerAtOnce(t *testing.T) {
 		start := time.Now()
 		for _, login := range []config.Login{basicLogin, passwordLogin} {
 			err := newRig(t, in, as(login)).Login(t.Context())
-			if wantError(t, err, fmt.Sprint(fault.Status), "servicenow.url"); !problem.NeedsPerson(err) || time.Since(start) > 0 {
+			if wantError(t, err, fmt.Sprint(fault.Status), "servicenow.url"); !problem.IsFatal(err) || time.Since(start) > 0 {
 				t.Errorf("got %v after %s", err, time.Since(start))
 			}
 		}
@@ -148,7 +148,7 @@ func TestAScopeIsNoACL(t *testing.T) {
 		together(3, func(int) { mustFetch(t, r.Client, batchable) })
 		_, err := fetch(t.Context(), r.Client, Request{Path: "/attachment/1/file"})
 		wantError(t, err, "Missing required api access scope", "Auth Scopes")
-		if _, denied := errors.AsType[*StatusError](err); denied || !problem.NeedsPerson(err) || r.logs.count("the Batch API is refused") != 1 {
+		if _, denied := errors.AsType[*StatusError](err); denied || !problem.IsFatal(err) || r.logs.count("the Batch API is refused") != 1 {
 			t.Errorf("got %#v, log %q", err, r.logs.all())
 		}
 	})

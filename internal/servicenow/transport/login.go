@@ -167,7 +167,7 @@ func (c *Client) openGate() {
 		g.verdict, g.verdictUnder = err, known
 	} else if err == nil {
 		g.login, g.worked, g.strikes = login, true, 0
-	} else if !problem.NeedsPerson(err) {
+	} else if !problem.IsFatal(err) {
 		// Only quoted: asking for a smaller page would not help.
 		err = errors.New("log in: " + err.Error())
 	}

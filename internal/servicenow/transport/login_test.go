@@ -130,7 +130,7 @@ func TestEachLoginWorksAndAWrongOneCostsTwoAttempts(t *testing.T) {
 				together(50, func(i int) {
 					time.Sleep(time.Duration(i*i) * time.Second)
 					_, err := fetch(t.Context(), r.Client, tables)
-					if !problem.NeedsPerson(err) || problem.IsUsage(err) || !strings.Contains(err.Error(), tc.remedy) {
+					if !problem.IsFatal(err) || problem.IsUsage(err) || !strings.Contains(err.Error(), tc.remedy) {
 						t.Errorf("got %v", err)
 					} else if strings.Contains(err.Error()+strings.Join(r.logs.all(), ""), "not the right one") {
 						t.Errorf("the secret is in %v or %q", err, r.logs.all())
@@ -240,7 +240,7 @@ func TestAHoldEndsByItsProbeOrAtOnceForAFiniteCommand(t *testing.T) {
 			fault := in.Inject(simulator.Fault{Kind: simulator.Unauthorized})
 			defer time.AfterFunc(time.Hour, fault.Clear).Stop()
 			together(20, func(int) {
-				if _, err := fetch(t.Context(), r.Client, tables); problem.NeedsPerson(err) != once || !once && err != nil {
+				if _, err := fetch(t.Context(), r.Client, tables); problem.IsFatal(err) != once || !once && err != nil {
 					t.Errorf("once %v: got %v", once, err)
 				}
 			})
@@ -303,7 +303,7 @@ func TestWhatTheFirstReplyProves(t *testing.T) {
 			w.WriteHeader(500)
 		}))
 		together(30, func(int) {
-			if _, err := fetch(t.Context(), broken.Client, incidents); err == nil || problem.NeedsPerson(err) || errors.Is(err, ErrBadReply) {
+			if _, err := fetch(t.Context(), broken.Client, incidents); err == nil || problem.IsFatal(err) || errors.Is(err, ErrBadReply) {
 				t.Errorf("500: %v", err)
 			}
 		})
@@ -324,7 +324,7 @@ func TestAForeignHostGetsNoProbe(t *testing.T) {
 		orders := Request{Path: "/orders", FromRoot: true}
 		mustFetch(t, r.Client, orders)
 		_, err := fetch(t.Context(), r.Client, orders)
-		if got := strings.Join(seen.all(), " "); !problem.NeedsPerson(err) || got != "/orders /orders /orders" {
+		if got := strings.Join(seen.all(), " "); !problem.IsFatal(err) || got != "/orders /orders /orders" {
 			t.Errorf("got %v after %s", err, got)
 		}
 	})
@@ -357,7 +357,7 @@ func TestAChangedPasswordCostsFourFailuresHoweverManyConnections(t *testing.T) {
 
 		in.SetUser(simulator.User{Name: "kafka", Password: "battery staple"})
 		together(100, func(int) {
-			if _, err := fetch(t.Context(), r.Client, tables); !problem.NeedsPerson(err) {
+			if _, err := fetch(t.Context(), r.Client, tables); !problem.IsFatal(err) {
 				t.Errorf("got %v", err)
 			}
 		})

@@ -171,12 +171,12 @@ func TestRedirectsStayOnTheHost(t *testing.T) {
 		for _, login := range []config.Login{basicLogin, passwordLogin} {
 			cfg.Login = login
 			err := open(t, cfg, Options{}).Login(t.Context())
-			if wantError(t, err, "redirected to "+target); !problem.NeedsPerson(err) {
+			if wantError(t, err, "redirected to "+target); !problem.IsFatal(err) {
 				t.Errorf("at the start, %v needs a person", err)
 			}
 		}
 		_, err := fetch(t.Context(), worked, tables)
-		if wantError(t, err, "redirected to "+target); problem.NeedsPerson(err) {
+		if wantError(t, err, "redirected to "+target); problem.IsFatal(err) {
 			t.Errorf("later on, %v may pass", err)
 		}
 	}

@@ -103,7 +103,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 				return fmt.Errorf("%w, though the login works elsewhere (does an API access policy cover %s?)", err, call.name())
 			}
 			continue
-		case !passes && (!bad || call.Shrinkable), gateway && call.batch, problem.NeedsPerson(err):
+		case !passes && (!bad || call.Shrinkable), gateway && call.batch, problem.IsFatal(err):
 			return err
 		case retries >= c.cfg.Retries:
 			return fmt.Errorf("%w (attempts: %d)", err, retries+1)

@@ -94,7 +94,7 @@ func TestOnlyWhatSizeMayCauseIsABadReply(t *testing.T) {
 				_, err := fetch(t.Context(), r.Client, Request{Path: incidents.Path, Shrinkable: true})
 				wantError(t, err, fault.says)
 				_, isStatus := errors.AsType[*StatusError](err)
-				if errors.Is(err, ErrBadReply) != fault.badReply || isStatus || problem.NeedsPerson(err) {
+				if errors.Is(err, ErrBadReply) != fault.badReply || isStatus || problem.IsFatal(err) {
 					t.Errorf("%v is of the wrong kind", err)
 				}
 				want := 5.0

@@ -62,7 +62,7 @@ func TestASecondPageThatFails(t *testing.T) {
 				writeOrders(w, orders(from, from+2, 6), "")
 			})
 			got := r.export(list + "paging: {preset: offset, size: 2}, errors: [" + tc.errors + "]")
-			if !slices.Equal(got.items, tc.want) || (got.err != nil) != (tc.says != "") || problem.NeedsPerson(got.err) != tc.stops {
+			if !slices.Equal(got.items, tc.want) || (got.err != nil) != (tc.says != "") || problem.IsFatal(got.err) != tc.stops {
 				t.Fatalf("got %v, %v", got.items, got.err)
 			}
 			if tc.says != "" {
@@ -183,7 +183,7 @@ func TestLinksAndRedirectsReachNoOtherHostAndNoTable(t *testing.T) {
 			writeOrders(w, orders(0, 1, 1), "")
 		})
 		got := r.export(list + "paging: {preset: link}")
-		if wantError(t, got.err, says); len(got.items) != 1 || !problem.NeedsPerson(got.err) {
+		if wantError(t, got.err, says); len(got.items) != 1 || !problem.IsFatal(got.err) {
 			t.Errorf("%s: got %v, %v", link, got.items, got.err)
 		}
 		wantError(t, r.export(`url: /api/x_acme/moved, items: "$.result[*]"`).err, "redirects are not followed")

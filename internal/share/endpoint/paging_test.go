@@ -110,7 +110,7 @@ func TestLoopsAreErrors(t *testing.T) {
 		got := newRig(t, func(w http.ResponseWriter, r *http.Request) {
 			writeOrders(w, orders(0, 1, 1), fmt.Sprintf(`,"self":"orders","next":%d`, param(r, "token")%2+1))
 		}).export(list + settings)
-		if wantError(t, got.err, tc.says); len(got.items) != tc.items || !problem.NeedsPerson(got.err) {
+		if wantError(t, got.err, tc.says); len(got.items) != tc.items || !problem.IsFatal(got.err) {
 			t.Errorf("%s: %d items and %v", settings, len(got.items), got.err)
 		}
 	}

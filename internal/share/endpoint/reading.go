@@ -71,7 +71,7 @@ func (r *reading) read(body io.Reader) error {
 			Remedyf("check the request and the login's rights, or name the status under endpoint.errors")
 	case r.status >= 300:
 		return problem.Stopf("the endpoint answered %s, and redirects are not followed", status).Remedyf("set endpoint.url to the final address")
-	case err == nil, problem.NeedsPerson(err), errors.Is(err, transport.ErrBadReply):
+	case err == nil, problem.IsFatal(err), errors.Is(err, transport.ErrBadReply):
 		return err
 	case transport.IsPage(r.header):
 		return fmt.Errorf("%w: an HTML page came instead of data", transport.ErrBadReply)

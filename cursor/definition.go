@@ -1,10 +1,9 @@
-package control
+package cursor
 
 import (
 	"context"
 
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 type definition struct {
@@ -12,23 +11,23 @@ type definition struct {
 }
 
 // Definition returns the settings of a stream that was made over the API, or nil for any other.
-func (b *Board) Definition(stream string) (map[string]string, error) {
-	value := b.Value(KindDefinition, stream)
+func (s *OffsetStore) Definition(stream string) (map[string]string, error) {
+	value := s.Value(KindDefinition, stream)
 	if value == nil {
 		return nil, nil
 	}
-	d, err := stored.Unmarshal[definition](value)
+	d, err := Unmarshal[definition](value)
 	return d.Config, err
 }
 
 // Define stores a stream's settings, which the caller has checked, for every worker to see.
-func (b *Board) Define(ctx context.Context, stream string, settings map[string]string) error {
-	return b.put(ctx, b.Record(KindDefinition, stream, stored.Marshal(definition{settings})))
+func (s *OffsetStore) Define(ctx context.Context, stream string, settings map[string]string) error {
+	return s.put(ctx, s.Record(KindDefinition, stream, Marshal(definition{settings})))
 }
 
 // Undefine removes a stream that was made over the API. Its cursor stays, as a connector's offsets do.
-func (b *Board) Undefine(ctx context.Context, stream string) error {
-	return b.put(ctx, b.Record(KindDefinition, stream, nil), b.Record(KindTarget, stream, nil))
+func (s *OffsetStore) Undefine(ctx context.Context, stream string) error {
+	return s.put(ctx, s.Record(KindDefinition, stream, nil), s.Record(KindTarget, stream, nil))
 }
 
 type target struct {
@@ -36,23 +35,23 @@ type target struct {
 }
 
 // Target returns the state that operators want a stream in: Running, Paused or Stopped.
-func (b *Board) Target(stream string) status.State {
-	value := b.Value(KindTarget, stream)
+func (s *OffsetStore) Target(stream string) status.State {
+	value := s.Value(KindTarget, stream)
 	if value == nil {
 		return status.Running
 	}
 	// Any record means "do not run", even one that this release cannot read.
-	if t, err := stored.Unmarshal[target](value); err == nil && t.State == status.Stopped {
+	if t, err := Unmarshal[target](value); err == nil && t.State == status.Stopped {
 		return status.Stopped
 	}
 	return status.Paused
 }
 
 // SetTarget pauses, stops or resumes a stream. The choice outlives restarts.
-func (b *Board) SetTarget(ctx context.Context, stream string, state status.State) error {
+func (s *OffsetStore) SetTarget(ctx context.Context, stream string, state status.State) error {
 	var value []byte
 	if state != status.Running {
-		value = stored.Marshal(target{state})
+		value = Marshal(target{state})
 	}
-	return b.put(ctx, b.Record(KindTarget, stream, value))
+	return s.put(ctx, s.Record(KindTarget, stream, value))
 }

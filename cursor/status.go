@@ -1,4 +1,4 @@
-package control
+package cursor
 
 import (
 	"cmp"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 const (
@@ -33,68 +32,68 @@ type Report struct {
 }
 
 // Publish writes status records.
-func (b *Board) Publish(ctx context.Context, reports ...Report) error {
+func (s *OffsetStore) Publish(ctx context.Context, reports ...Report) error {
 	records := make([]*kgo.Record, len(reports))
 	for i, report := range reports {
-		records[i] = b.Record(KindStatus, strconv.Itoa(int(report.Partition)), stored.Marshal(report))
+		records[i] = s.Record(KindStatus, strconv.Itoa(int(report.Partition)), Marshal(report))
 		records[i].Partition = report.Partition
 	}
-	return b.cluster.Put(ctx, records...)
+	return s.cluster.Put(ctx, records...)
 }
 
 // Owner returns the worker that runs a stream's partition, or "" if none has said so lately.
-func (b *Board) Owner(stream string) string {
-	if report, live := b.report(b.Partition(stream)); live {
+func (s *OffsetStore) Owner(stream string) string {
+	if report, live := s.report(s.Partition(stream)); live {
 		return report.Worker
 	}
 	return ""
 }
 
-func (b *Board) report(partition int32) (report Report, live bool) {
-	report, err := stored.Unmarshal[Report](b.Value(KindStatus, strconv.Itoa(int(partition))))
+func (s *OffsetStore) report(partition int32) (report Report, live bool) {
+	report, err := Unmarshal[Report](s.Value(KindStatus, strconv.Itoa(int(partition))))
 	return report, err == nil && !report.Released && time.Since(report.At) < reportLifetime
 }
 
 // Statuses returns, sorted by name, the streams that owners report and the ones that the caller knows of.
-func (b *Board) Statuses(known []config.Stream, instance string) []status.Stream {
+func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.Stream {
 	streams, owners := map[string]status.Stream{}, map[int32]string{}
-	for partition := range b.Partitions {
-		report, live := b.report(partition)
+	for partition := range s.Partitions {
+		report, live := s.report(partition)
 		if live {
 			owners[partition] = report.Worker
 		}
-		for _, s := range report.Streams {
-			s.Worker, s.ReportedAt = report.Worker, report.At
+		for _, stream := range report.Streams {
+			stream.Worker, stream.ReportedAt = report.Worker, report.At
 			if !live {
-				s.Worker, s.Waiting = "", ""
-				if s.Phase != status.PhaseDone {
-					s.LagSeconds += time.Since(report.At).Seconds()
+				stream.Worker, stream.Waiting = "", ""
+				if stream.Phase != status.PhaseDone {
+					stream.LagSeconds += time.Since(report.At).Seconds()
 				}
-				if s.State != status.Failed {
-					s.State = b.withoutOwner(s.Name)
+				if stream.State != status.Failed {
+					stream.State = s.withoutOwner(stream.Name)
 				}
 			}
-			streams[s.Name] = s
+			streams[stream.Name] = stream
 		}
 	}
 	for _, settings := range known {
 		if _, reported := streams[settings.Name]; reported {
 			continue
 		}
-		s := status.Stream{Name: settings.Name, Table: settings.Table, Topic: settings.TopicName(instance), State: b.withoutOwner(settings.Name)}
+		stream := status.Stream{Name: settings.Name, Table: settings.Table, Topic: settings.TopicName(instance), State: s.withoutOwner(settings.Name)}
 		// Every worker learns of a definition by itself, in a moment.
-		if owner, ok := owners[b.Partition(s.Name)]; ok && b.Value(KindDefinition, s.Name) == nil {
-			s.State, s.Worker = status.Failed, owner
-			s.Error = "the configuration of its owner, " + owner + ", lacks this stream"
-			s.Remedy = "give every worker the same streams, then send each SIGHUP"
+		if owner, ok := owners[s.Partition(stream.Name)]; ok && s.Value(KindDefinition, stream.Name) == nil {
+			stream.State, stream.Worker = status.Failed, owner
+			stream.Error = "the configuration of its owner, " + owner + ", lacks this stream"
+			stream.Remedy = "give every worker the same streams, then send each SIGHUP"
 		}
-		streams[s.Name] = s
+		streams[stream.Name] = stream
 	}
 	return slices.SortedFunc(maps.Values(streams), func(x, y status.Stream) int { return cmp.Compare(x.Name, y.Name) })
 }
 
-func (b *Board) withoutOwner(stream string) status.State {
-	if target := b.Target(stream); target != status.Running {
+func (s *OffsetStore) withoutOwner(stream string) status.State {
+	if target := s.Target(stream); target != status.Running {
 		return target
 	}
 	return status.Unassigned

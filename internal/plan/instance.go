@@ -1,22 +1,20 @@
-// Package wiring puts together what the worker and every command need to read an instance.
-package wiring
+package plan
 
 import (
 	"context"
 	"log/slog"
 	"net"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/control"
-	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/schema"
 )
 
-// Options are what a process hands to its clients.
-type Options struct {
+// ClientOptions are what a process hands to its clients.
+type ClientOptions struct {
 	Logger *slog.Logger
 	// Dial makes every connection; nil is the system's dialer.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -29,11 +27,11 @@ type Instance struct {
 	Client   *servicenow.Client
 	Catalog  *discovery.Catalog
 	Registry *schema.Registry // nil if none is configured
-	Planner  *plan.Planner
+	Planner  *Planner
 }
 
 // NewInstance makes the clients. It sends nothing yet.
-func NewInstance(cfg *config.Config, o Options) (*Instance, error) {
+func NewInstance(cfg *config.Config, o ClientOptions) (*Instance, error) {
 	registry, err := schema.NewRegistry(cfg.SchemaRegistry, o.Dial)
 	if err != nil {
 		return nil, err
@@ -44,13 +42,13 @@ func NewInstance(cfg *config.Config, o Options) (*Instance, error) {
 	}
 	catalog := discovery.NewCatalog(client, o.Logger)
 	catalog.SetPrivacy(discovery.NewPrivacy(cfg))
-	return &Instance{client, catalog, registry, plan.NewPlanner(cfg, client, catalog, registry)}, nil
+	return &Instance{client, catalog, registry, NewPlanner(cfg, client, catalog, registry)}, nil
 }
 
 // Streams returns cfg's streams, with patterns expanded. If the tables cannot be listed,
 // it returns the named streams with the error.
 func (i *Instance) Streams(ctx context.Context, cfg *config.Config) ([]config.Stream, error) {
-	return plan.NewPlanner(cfg, i.Client, i.Catalog, i.Registry).Streams(ctx)
+	return NewPlanner(cfg, i.Client, i.Catalog, i.Registry).Streams(ctx)
 }
 
 // Expand is Streams for a configuration that is about to run. It reads the streams' dictionaries in bulk,
@@ -81,19 +79,19 @@ func (i *Instance) Under(cfg *config.Config, log *slog.Logger) *Instance {
 	}
 	catalog := discovery.NewCatalog(i.Client, log)
 	catalog.SetPrivacy(privacy)
-	return &Instance{i.Client, catalog, i.Registry, plan.NewPlanner(cfg, i.Client, catalog, i.Registry)}
+	return &Instance{i.Client, catalog, i.Registry, NewPlanner(cfg, i.Client, catalog, i.Registry)}
 }
 
 // Close ends the connections to the instance.
 func (i *Instance) Close() { i.Client.Close() }
 
 // Defined returns the streams that were made over the API. One that cannot be used has only its name, and an error.
-func Defined(cfg *config.Config, board *control.Board) ([]config.Stream, map[string]error) {
+func Defined(cfg *config.Config, store *cursor.OffsetStore) ([]config.Stream, map[string]error) {
 	var streams []config.Stream
 	broken := map[string]error{}
-	for _, name := range board.Names(control.KindDefinition) {
+	for _, name := range store.Names(cursor.KindDefinition) {
 		var stream config.Stream
-		flat, err := board.Definition(name)
+		flat, err := store.Definition(name)
 		if err == nil {
 			stream, err = cfg.StreamFromFlat(name, flat)
 		}

@@ -1,5 +1,4 @@
-// Package stored is the envelope of every value in the state topics: a JSON object that begins with its format version.
-package stored
+package cursor
 
 import (
 	"errors"
@@ -33,14 +32,14 @@ func Marshal[T any](value T) []byte {
 
 // Unmarshal decodes what Marshal wrote. The version is judged first, since a newer format may not fit T at all.
 func Unmarshal[T any](data []byte) (value T, err error) {
-	if err = Check(data); err == nil {
+	if err = CheckFormat(data); err == nil {
 		err = json.Unmarshal(data, &value)
 	}
 	return value, err
 }
 
-// Check refuses a value of another format.
-func Check(data []byte) error {
+// CheckFormat refuses a value of another format.
+func CheckFormat(data []byte) error {
 	if n := len(prefix); len(data) > n && string(data[:n]) == string(prefix) && (data[n] == ',' || data[n] == '}') {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package control
+package cursor
 
 import (
 	"context"
@@ -9,9 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/stored"
 )
 
 // Action is what a request asks a stream's owner to do.
@@ -42,7 +39,7 @@ type Request struct {
 }
 
 // Submit writes a request, in several parts if it has many ids, and returns them for Await.
-func (b *Board) Submit(ctx context.Context, request Request) ([]Request, error) {
+func (s *OffsetStore) Submit(ctx context.Context, request Request) ([]Request, error) {
 	parts := []Request{request}
 	if len(request.IDs) > 0 {
 		parts = nil
@@ -60,24 +57,24 @@ func (b *Board) Submit(ctx context.Context, request Request) ([]Request, error) 
 	records := make([]*kgo.Record, len(parts))
 	for i := range parts {
 		parts[i].ID = rand.Text()
-		records[i] = b.Record(KindRequest, parts[i].name(), stored.Marshal(parts[i]))
+		records[i] = s.Record(KindRequest, parts[i].name(), Marshal(parts[i]))
 	}
-	if err := b.cluster.Put(ctx, records...); err != nil {
-		return nil, fmt.Errorf("write to %s: %w", b.Offsets, err)
+	if err := s.cluster.Put(ctx, records...); err != nil {
+		return nil, fmt.Errorf("write to %s: %w", s.Offsets, err)
 	}
 	// Only past any open transaction does the absence of a request mean that it is done.
-	return parts, b.Settle(ctx, b.Partition(request.Stream))
+	return parts, s.ReadToEnd(ctx, s.Partition(request.Stream))
 }
 
 // Await returns once the owner has carried out all of the requests, or ctx ends.
-func (b *Board) Await(ctx context.Context, requests []Request) error {
-	for slices.ContainsFunc(requests, func(r Request) bool { return b.Value(KindRequest, r.name()) != nil }) {
+func (s *OffsetStore) Await(ctx context.Context, requests []Request) error {
+	for slices.ContainsFunc(requests, func(r Request) bool { return s.Value(KindRequest, r.name()) != nil }) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(100 * time.Millisecond):
 		}
-		if err := b.Sync(ctx); err != nil {
+		if err := s.Sync(ctx); err != nil {
 			return err
 		}
 	}
@@ -85,24 +82,24 @@ func (b *Board) Await(ctx context.Context, requests []Request) error {
 }
 
 // Requests returns the requests that wait, by stream, oldest first. One that cannot be read has no Action.
-func (b *Board) Requests() map[string][]Request {
-	return b.requests(func(string) bool { return true })
+func (s *OffsetStore) Requests() map[string][]Request {
+	return s.requests(func(string) bool { return true })
 }
 
 // RequestsIn is Requests for the streams of one partition.
-func (b *Board) RequestsIn(partition int32) map[string][]Request {
-	return b.requests(func(stream string) bool { return b.Partition(stream) == partition })
+func (s *OffsetStore) RequestsIn(partition int32) map[string][]Request {
+	return s.requests(func(stream string) bool { return s.Partition(stream) == partition })
 }
 
-func (b *Board) requests(wanted func(stream string) bool) map[string][]Request {
+func (s *OffsetStore) requests(wanted func(stream string) bool) map[string][]Request {
 	waiting := map[string][]Request{}
-	for _, e := range b.entries(KindRequest) {
+	for _, e := range s.entries(KindRequest) {
 		stream, id, _ := strings.Cut(e.name, "/")
 		// Done could not remove a record whose key has no id.
 		if id == "" || !wanted(stream) {
 			continue
 		}
-		request, err := stored.Unmarshal[Request](e.value)
+		request, err := Unmarshal[Request](e.value)
 		if err != nil {
 			request = Request{}
 		}
@@ -113,25 +110,27 @@ func (b *Board) requests(wanted func(stream string) bool) map[string][]Request {
 }
 
 // Done makes the record that removes a request, for the transaction that carries it out.
-func (b *Board) Done(request Request) *kgo.Record { return b.Record(KindRequest, request.name(), nil) }
+func (s *OffsetStore) Done(request Request) *kgo.Record {
+	return s.Record(KindRequest, request.name(), nil)
+}
 
 func (r Request) name() string { return r.Stream + "/" + r.ID }
 
 // Cursor returns a stream's stored cursor, which is zero if it has none.
-func (b *Board) Cursor(stream string) (cursor.Cursor, error) {
-	value := b.Value(KindCursor, stream)
+func (s *OffsetStore) Cursor(stream string) (Cursor, error) {
+	value := s.Value(KindCursor, stream)
 	if value == nil {
-		return cursor.Cursor{}, nil
+		return Cursor{}, nil
 	}
-	c, err := cursor.Parse(value)
+	c, err := Parse(value)
 	if err != nil {
-		return cursor.Cursor{}, Unusable("cursor", stream, err)
+		return Cursor{}, Unusable("cursor", stream, err)
 	}
 	return c, nil
 }
 
 // Moving reports whether a request waits that will replace a stream's cursor.
-func (b *Board) Moving(stream string) bool {
-	waiting := b.requests(func(name string) bool { return name == stream })[stream]
+func (s *OffsetStore) Moving(stream string) bool {
+	waiting := s.requests(func(name string) bool { return name == stream })[stream]
 	return slices.ContainsFunc(waiting, func(r Request) bool { return r.Action == Set || r.Action == Reset })
 }

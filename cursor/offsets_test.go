@@ -1,4 +1,4 @@
-package control
+package cursor
 
 import (
 	"bytes"
@@ -12,7 +12,6 @@ import (
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
-	"github.com/nowstream/nowstream/internal/stored"
 	"github.com/nowstream/nowstream/test/testtool"
 )
 
@@ -27,8 +26,8 @@ var records = []string{
 }
 
 // boardOf replays records in order. One with no value is a tombstone.
-func boardOf(t *testing.T, lines ...string) *Board {
-	b := NewBoard(nil, kafka.State{Partitions: 1})
+func boardOf(t *testing.T, lines ...string) *OffsetStore {
+	b := NewOffsetStore(nil, kafka.State{Partitions: 1})
 	for offset, line := range lines {
 		key, value, _ := bytes.Cut([]byte(line), []byte(" "))
 		if err := b.apply(&kgo.Record{Key: key, Value: value, Offset: int64(offset)}); err != nil {
@@ -54,7 +53,7 @@ func TestRecordsOfALaterReleaseRunNothing(t *testing.T) {
 	if target := b.Target("incident"); target != status.Paused {
 		t.Errorf("target %s", target)
 	}
-	if _, err := b.Cursor("incident"); !problem.NeedsPerson(err) || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := b.Cursor("incident"); !problem.IsFatal(err) || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("cursor: %v", err)
 	}
 }
@@ -69,11 +68,11 @@ func TestAnOldReportNamesNoOwner(t *testing.T) {
 // checkRecord reads any record in every way. None may hide a known stream, or leave a request that cannot be removed.
 func checkRecord(t *testing.T, line []byte) {
 	b := boardOf(t, string(line))
-	if _, err := b.Cursor("incident"); err != nil && !problem.NeedsPerson(err) {
+	if _, err := b.Cursor("incident"); err != nil && !problem.IsFatal(err) {
 		t.Fatalf("%q: the cursor would be retried for ever: %v", line, err)
 	}
 	if settings, err := b.Definition("incident"); err == nil {
-		stored.Marshal(definition{settings})
+		Marshal(definition{settings})
 	}
 	if (b.Target("incident") == status.Running) != (b.Value(KindTarget, "incident") == nil) {
 		t.Fatalf("%q: target %s", line, b.Target("incident"))
