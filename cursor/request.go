@@ -36,6 +36,8 @@ type Request struct {
 	Filter string   `json:"filter,omitempty"`
 	// Keys gives, by id, the keys under which the topic holds rows that the table no longer has.
 	Keys map[string]string `json:"keys,omitempty"`
+	// Force releases the deletes that reconcile_max_delete_percent holds back.
+	Force bool `json:"force,omitzero"`
 }
 
 // Submit writes a request, in several parts if it has many ids, and returns them for Await.
