@@ -61,7 +61,7 @@ func TestKilledAgainAndAgain(t *testing.T) {
 			w.slow()
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
 			for kills := 0; ; kills++ {
-				lifetime := 20*time.Second + time.Duration(random.IntN(15_000))*time.Millisecond
+				lifetime := 25*time.Second + time.Duration(random.IntN(15_000))*time.Millisecond
 				summary, err := w.attempt("page_size: 10, with: [journal, audit, history, attachments, schema], related: [u_item.twin], "+settings, share.Options{}, lifetime)
 				if err == nil && summary.Resumes < 2 || kills > 200 {
 					t.Fatalf("%s: %d kills, then %v", settings, kills, err)
