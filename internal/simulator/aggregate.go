@@ -39,8 +39,19 @@ func (c *call) aggregate(t *table) *reply {
 	if c.request.Method != http.MethodGet {
 		return badMethod(c.request.Method)
 	}
+	if f := c.strike(CountRefused); f.Kind != "" {
+		refusal := notAuthorized()
+		refusal.status = cmp.Or(f.Status, refusal.status)
+		return refusal
+	}
 	s, refusal := c.selectFrom(t)
 	if refusal != nil {
+		return refusal
+	}
+	if c.strike(FalseZero).Kind != "" {
+		s.branches = nil
+	}
+	if refusal := c.chargeCount(s); refusal != nil {
 		return refusal
 	}
 	defer func() { c.log.Examined = s.examined }()
@@ -153,7 +164,7 @@ func fold(function string, p path, rows []*record) string {
 	if function = strings.ToLower(function); function == "count" {
 		return strconv.Itoa(len(rows))
 	}
-	var values []string
+	values := make([]string, 0, len(rows))
 	for _, r := range rows {
 		if value := p.value(r); value != "" {
 			values = append(values, value)

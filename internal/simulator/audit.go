@@ -53,11 +53,12 @@ func (in *Instance) audit(c *change) {
 		in.auditField(c, "RECOVERED", "RECOVERED", "RECOVERED", "-1")
 	case c.old != nil && c.next != nil && class.Audit:
 		for _, column := range class.columns {
-			old, next := column.of(c.old), column.of(c.next)
+			old, next := c.old.get(column.Name), column.of(c.next)
 			if entry, written := c.journal[column.Name]; written {
 				old, next = "JOURNAL FIELD ADDITION", entry
 			}
-			if old != next && !strings.HasPrefix(column.Name, "sys_") && !in.isFieldEncrypted(class, column.Name) {
+			audited := !strings.HasPrefix(column.Name, "sys_") || column.slot == classSlot
+			if old != next && audited && !in.isFieldEncrypted(class, column.Name) {
 				in.auditEdit(c, column, old, next)
 			}
 		}

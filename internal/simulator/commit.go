@@ -96,9 +96,18 @@ func (in *Instance) commit(c *change) {
 
 // store puts a version in its class and every ancestor.
 func (in *Instance) store(old, next *record) {
-	for t := cmp.Or(next, old).class; t != nil; t = t.parent {
+	if old != nil && next != nil && old.class != next.class {
+		old.class.replace(old, nil)
+		next.class.replace(nil, next)
+	} else {
+		cmp.Or(next, old).class.replace(old, next)
+	}
+	in.remember(old, next)
+}
+
+func (t *table) replace(old, next *record) {
+	for ; t != nil; t = t.parent {
 		t.rows.replace(old, next)
 		t.writes++
 	}
-	in.remember(old, next)
 }

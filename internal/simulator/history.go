@@ -31,15 +31,19 @@ func (in *Instance) History(tableName string) []Version {
 	defer in.mu.RUnlock()
 	var versions []Version
 	for _, v := range in.history {
-		r, action := cmp.Or(v.next, v.old), "update"
-		if v.old == nil {
+		was, is := v.old != nil && v.old.class.isA(tableName), v.next != nil && v.next.class.isA(tableName)
+		r, columns, action := v.next, v.columns, "update"
+		switch {
+		case !was && !is:
+			continue
+		case !was:
 			action = "insert"
-		} else if v.next == nil {
-			action = "delete"
+		case !is && v.next != nil: // it went to another class
+			r, columns, action = v.old, v.old.class.columns, "delete"
+		case !is:
+			r, action = v.old, "delete"
 		}
-		if r.class.isA(tableName) {
-			versions = append(versions, Version{r.class.Name, r.id(), action, r.row(v.columns), v.at})
-		}
+		versions = append(versions, Version{r.class.Name, r.id(), action, r.row(columns), v.at})
 	}
 	return versions
 }

@@ -35,9 +35,10 @@ type Behavior struct {
 	TimeZone           *time.Location // of users who have none of their own; default UTC
 	LiteralsInUserZone bool           // read a bare date-time literal in the user's zone instead of UTC
 
-	PageLatency time.Duration // added to each API request, and to each item of a batch
-	RowLatency  time.Duration // added for each row returned
-	Semaphores  int           // requests served at once, with 50 more queued and then 429; 0 is no limit
+	PageLatency  time.Duration // added to each API request, and to each item of a batch
+	RowLatency   time.Duration // added for each row returned
+	CountLatency time.Duration // added for each row that a count scans, in either API; past a minute it is cancelled
+	Semaphores   int           // requests served at once, with 50 more queued and then 429; 0 is no limit
 
 	RequestsPerHour int // a rate-limit rule, counted per user and clock hour; 0 is none
 	LockOutAfter    int // failed logins in a row that lock an account; 0 is never

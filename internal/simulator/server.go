@@ -123,7 +123,7 @@ func (c *call) run() *reply {
 		answer = c.serveMounted()
 	}
 	answer = c.damage(answer)
-	if !sleep(c.request.Context(), answer.delay+c.behavior.PageLatency+time.Duration(c.log.Rows)*c.behavior.RowLatency) {
+	if !sleep(c.request.Context(), answer.delay+c.countTime()+c.behavior.PageLatency+time.Duration(c.log.Rows)*c.behavior.RowLatency) {
 		return cancelled()
 	}
 	return answer

@@ -68,11 +68,17 @@ func (c *call) list(t *table, limitByDefault int, w *renderer, finish func([]byt
 	if !s.usesIndex() && c.strike(ScanCancelled).Kind != "" {
 		return c.cancelled()
 	}
+	counted := !c.flag("sysparm_no_count")
+	if counted {
+		if refusal := c.chargeCount(s); refusal != nil {
+			return refusal
+		}
+	}
 	rows := s.first(offset + limit)
 	rows = rows[min(offset, len(rows)):]
 
 	answer := pooledReply()
-	total, counted := len(rows), !c.flag("sysparm_no_count")
+	total := len(rows)
 	if counted {
 		total = s.count()
 	}

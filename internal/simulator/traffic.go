@@ -35,6 +35,7 @@ type Request struct {
 	Status  int  // 200 for whatever a mounted handler answers
 
 	Rows, Examined        int
+	Counted               int // rows scanned for an aggregate or an X-Total-Count
 	Values, DisplayValues int
 	FromReplica           bool // answered from the frozen replica
 	ZonedLiteral          bool // a bare date-time was read in a zone other than UTC
@@ -57,6 +58,7 @@ type Counters struct {
 
 	RowsReturned   int
 	RowsExamined   int // index entries tested against a query
+	RowsCounted    int // scanned for aggregates and X-Total-Count
 	ValuesRendered int // a field counts twice under sysparm_display_value=all
 	DisplayValues  int // among ValuesRendered
 	ReplicaReads   int
@@ -137,6 +139,7 @@ func (t *traffic) record(r Request) {
 		c.ByStatus[r.Status]++
 		c.RowsReturned += r.Rows
 		c.RowsExamined += r.Examined
+		c.RowsCounted += r.Counted
 		c.ValuesRendered += r.Values
 		c.DisplayValues += r.DisplayValues
 		if len(t.log) == 2*keptRequests {

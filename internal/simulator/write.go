@@ -15,6 +15,7 @@ type writeOptions struct {
 	at          time.Time
 	user        string
 	untouched   bool
+	sameCount   bool
 	unaudited   bool
 	delay       time.Duration
 	transaction *Transaction
@@ -31,6 +32,9 @@ func WithUser(name string) WriteOption { return func(o *writeOptions) { o.user =
 
 // WithoutSystemFields leaves the timestamps, authors and sys_mod_count untouched, as autoSysFields(false) does.
 func WithoutSystemFields() WriteOption { return func(o *writeOptions) { o.untouched = true } }
+
+// WithSameCount stamps an update but leaves sys_mod_count as it is, as the second of two concurrent writers does.
+func WithSameCount() WriteOption { return func(o *writeOptions) { o.sameCount = true } }
 
 // WithoutAudit writes no sys_audit_delete, sys_audit or history row.
 func WithoutAudit() WriteOption { return func(o *writeOptions) { o.unaudited = true } }
@@ -190,7 +194,10 @@ func (in *Instance) inserting(t *table, values Row, options []WriteOption) *chan
 func (in *Instance) updating(old *record, values Row, options []WriteOption) *change {
 	c := in.newChange(old, old.clone(), options)
 	count, _ := strconv.Atoi(old.own[modCountSlot]) // an empty count reads as 0
-	c.stamp(count + 1)
+	if !c.sameCount {
+		count++
+	}
+	c.stamp(count)
 	c.assign(values)
 	return c
 }

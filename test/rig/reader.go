@@ -120,14 +120,25 @@ func (r *Rig) Actions(topic, id string) []string {
 	return actions
 }
 
-// LedgerKeys counts the keys that compaction would leave in the ledger topic.
-func (r *Rig) LedgerKeys() int {
-	r.T.Helper()
-	live := map[string]bool{}
-	for _, m := range r.Messages(r.Config.Name + ".ledger") {
-		if live[m.Key] = true; m.Raw == nil {
+// Compact returns what compaction leaves of messages, and a sink holds: the last of each key, unless it is a tombstone.
+func Compact(messages []Message) map[string]Message {
+	live := map[string]Message{}
+	for _, m := range messages {
+		if live[m.Key] = m; m.Raw == nil {
 			delete(live, m.Key)
 		}
 	}
-	return len(live)
+	return live
+}
+
+// Compacted is Compact of a topic's Messages.
+func (r *Rig) Compacted(topic string) map[string]Message {
+	r.T.Helper()
+	return Compact(r.Messages(topic))
+}
+
+// LedgerKeys counts the keys that compaction would leave in the ledger topic.
+func (r *Rig) LedgerKeys() int {
+	r.T.Helper()
+	return len(r.Compacted(r.Config.Name + ".ledger"))
 }

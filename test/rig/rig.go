@@ -25,9 +25,10 @@ type Rig struct {
 	*sandbox.Sandbox
 	T *testing.T
 
-	logs    logBuffer
-	readers map[string]*reader
-	store   *cursor.OffsetStore
+	logs      logBuffer
+	readers   map[string]*reader
+	store     *cursor.OffsetStore
+	stateDirs string
 }
 
 // Run calls test with a rig whose instance keeps its history. If the test fails, the connector's log is shown.
@@ -39,7 +40,7 @@ func Run(t *testing.T, options sandbox.Options, test func(*Rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := &Rig{Sandbox: box, T: t, readers: map[string]*reader{}}
+		r := &Rig{Sandbox: box, T: t, readers: map[string]*reader{}, stateDirs: t.TempDir()}
 		t.Cleanup(func() {
 			box.Close()
 			// Timers that outlive a connection must run out before the bubble may end.
@@ -70,6 +71,7 @@ func (r *Rig) Load(workerID, yaml string) *connector.Config {
 	r.T.Helper()
 	env := maps.Clone(r.Env)
 	env["NOWSTREAM_LISTEN"], env["NOWSTREAM_WORKER_ID"] = "off", workerID
+	env["NOWSTREAM_STATE_DIR"] = r.StateDir(workerID)
 	if strings.Contains(yaml, "client_id") && !strings.Contains(yaml, "username") {
 		delete(env, "SERVICENOW_USERNAME")
 		delete(env, "SERVICENOW_PASSWORD")
@@ -175,7 +177,7 @@ func (r *Rig) Until(limit time.Duration, what string, condition func() bool) {
 	}
 }
 
-// Board returns the offsets topic as it is now.
+// OffsetStore returns the offsets topic as it is now.
 func (r *Rig) OffsetStore() *cursor.OffsetStore {
 	r.T.Helper()
 	ctx := context.Background()

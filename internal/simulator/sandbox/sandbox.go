@@ -5,6 +5,7 @@ package sandbox
 import (
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -38,6 +39,8 @@ type Sandbox struct {
 	Config *config.Config
 
 	server *server
+	// stateDir keeps the local copies of topics that end with the sandbox out of the user's cache folder.
+	stateDir string
 }
 
 // Start serves a sandbox on loopback sockets.
@@ -68,6 +71,9 @@ func (s *Sandbox) serve(opts Options) (err error) {
 	if s.Registry, err = NewRegistry(opts.Registry); err != nil {
 		return err
 	}
+	if s.stateDir, err = os.MkdirTemp("", "nowstream-sandbox-"); err != nil {
+		return fmt.Errorf("make a temporary state_dir: %w", err)
+	}
 	s.Env = s.environment(opts)
 	s.Config, err = config.Parse(nil, s.Env)
 	return err
@@ -87,6 +93,7 @@ func (s *Sandbox) environment(opts Options) map[string]string {
 		"SCHEMA_REGISTRY_URL":      s.Registry.URL(),
 		"SCHEMA_REGISTRY_USERNAME": opts.Registry.Username,
 		"SCHEMA_REGISTRY_PASSWORD": opts.Registry.Password,
+		"NOWSTREAM_STATE_DIR":      s.stateDir,
 		"NOWSTREAM_TABLES":         strings.Join(opts.Tables, ","),
 	}
 	if opts.Registry.Username == "" {
@@ -105,7 +112,7 @@ func (s *Sandbox) Environ() []string {
 	return lines
 }
 
-// Close stops all three servers.
+// Close stops all three servers, and deletes the state_dir.
 func (s *Sandbox) Close() {
 	if s.Registry != nil {
 		s.Registry.Close()
@@ -117,4 +124,5 @@ func (s *Sandbox) Close() {
 		s.server.close()
 	}
 	s.Instance.Close()
+	_ = os.RemoveAll(s.stateDir) // what is left is in the system's temporary folder
 }

@@ -1,0 +1,58 @@
+package rig
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// StateDir returns a worker's state_dir, which outlasts its restarts.
+func (r *Rig) StateDir(workerID string) string { return filepath.Join(r.stateDirs, workerID) }
+
+// LoseState deletes a worker's state_dir, whether or not the worker runs.
+func (r *Rig) LoseState(workerID string) {
+	r.T.Helper()
+	// A running worker may be adding a file, so the folder is first moved out of its reach.
+	if err := os.Rename(r.StateDir(workerID), filepath.Join(r.T.TempDir(), "lost")); !os.IsNotExist(err) {
+		r.must(err)
+	}
+}
+
+// DamageState replaces each file in a stopped worker's state_dir with what damage makes of it, and counts them.
+func (r *Rig) DamageState(workerID string, damage func(content []byte) []byte) (files int) {
+	r.T.Helper()
+	err := filepath.WalkDir(r.StateDir(workerID), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		files++
+		// A new file, since a crashed worker is still in this process and may have the old one mapped.
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+		return os.WriteFile(path, damage(content), 0o600)
+	})
+	if !os.IsNotExist(err) {
+		r.must(err)
+	}
+	return files
+}
+
+// DeleteTopic deletes a topic, which must exist. Messages then reads the next topic of that name.
+func (r *Rig) DeleteTopic(topic string) {
+	r.T.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Addr()), kgo.Dialer(r.Network.Dial))
+	r.must(err)
+	defer client.Close()
+	_, err = kadm.NewClient(client).DeleteTopic(context.Background(), topic)
+	r.must(err)
+	r.Forget(topic)
+}
