@@ -3,14 +3,13 @@ package connector
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // assignment is every stream that a worker knows, whoever owns it. It is safe for concurrent use.
@@ -31,6 +30,16 @@ type assignment struct {
 type assignedStream struct {
 	settings config.Stream
 	refusal  error
+	// asTable has a missing topic created as a table.
+	asTable bool
+	// neighbours are the other streams on its topic.
+	neighbours []config.Stream
+}
+
+// sameAs reports whether a task that runs one can go on as the other.
+func (a assignedStream) sameAs(b assignedStream) bool {
+	return reflect.DeepEqual(a.settings, b.settings) && (a.refusal == nil) == (b.refusal == nil) && a.asTable == b.asTable &&
+		slices.EqualFunc(a.neighbours, b.neighbours, func(x, y config.Stream) bool { return x.Name == y.Name })
 }
 
 func (r *assignment) setConfigured(streams []config.Stream) {
@@ -40,7 +49,7 @@ func (r *assignment) setConfigured(streams []config.Stream) {
 }
 
 // update merges in the streams that were made over the API. Where names clash, the file wins.
-func (r *assignment) update(cfg *config.Config, store *cursor.OffsetStore) {
+func (r *assignment) update(cfg *config.Config, instance *plan.Instance, store *cursor.OffsetStore) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	definitions := map[string]string{}
@@ -60,11 +69,11 @@ func (r *assignment) update(cfg *config.Config, store *cursor.OffsetStore) {
 		delete(refusals, s.Name)
 	}
 	r.streams = slices.SortedFunc(maps.Values(byName), func(a, b config.Stream) int { return cmp.Compare(a.Name, b.Name) })
-	maps.Copy(refusals, topicCollisions(r.streams, cfg.ServiceNow.InstanceName))
+	placements := instance.Place(r.streams, cfg.ServiceNow.InstanceName)
 	r.byPartition, r.definitions = map[int32][]assignedStream{}, definitions
 	for _, s := range r.streams {
-		partition := store.Partition(s.Name)
-		r.byPartition[partition] = append(r.byPartition[partition], assignedStream{s, refusals[s.Name]})
+		partition, placed := store.Partition(s.Name), placements[s.Name]
+		r.byPartition[partition] = append(r.byPartition[partition], assignedStream{s, cmp.Or(refusals[s.Name], placed.Refusal), placed.AsTable, placed.Neighbours})
 	}
 	r.revision++
 }
@@ -79,22 +88,4 @@ func (r *assignment) in(partition int32) (streams []assignedStream, revision int
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.byPartition[partition], r.revision
-}
-
-// topicCollisions finds the streams that would share a topic only because Kafka forbids a character in its name.
-func topicCollisions(streams []config.Stream, instance string) map[string]error {
-	spelt := func(s config.Stream) string {
-		return strings.NewReplacer("{table}", s.Table, "{stream}", s.Name, "{instance}", instance).Replace(s.Topic)
-	}
-	first, collisions := map[string]config.Stream{}, map[string]error{}
-	for _, s := range streams {
-		topic := s.TopicName(instance)
-		if other, taken := first[topic]; !taken {
-			first[topic] = s
-		} else if spelt(other) != spelt(s) {
-			collisions[s.Name] = problem.Usagef("the topics of %s and %s both become %s in Kafka", other.Name, s.Name, topic).
-				Remedyf("give one of them another topic")
-		}
-	}
-	return collisions
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -139,7 +138,7 @@ func (p *partition) assign() {
 	tasks := map[string]*task{}
 	for _, l := range assigned {
 		t := p.tasks[l.settings.Name]
-		if t == nil || !reflect.DeepEqual(t.settings, l.settings) || (t.refusal == nil) != (l.refusal == nil) {
+		if t == nil || !t.sameAs(l) {
 			t = newTask(p.worker, l)
 		}
 		tasks[l.settings.Name] = t
@@ -174,7 +173,7 @@ func (p *partition) report() cursor.Report {
 		if own := outage.Affecting(reported.Topic, store.Offsets, store.Ledger); own != nil && reported.State == status.Running {
 			reported.Waiting = own.Error()
 		}
-		report.Streams = append(report.Streams, reported)
+		report.Streams = append(report.Streams, reported.Assessed())
 	}
 	sortByName(report.Streams)
 	return report

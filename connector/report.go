@@ -47,7 +47,7 @@ func (w *worker) publishReports(ctx context.Context) error {
 func summaryOf(report cursor.Report) string {
 	var summary strings.Builder
 	for _, s := range report.Streams {
-		fmt.Fprintln(&summary, s.Name, s.State, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
+		fmt.Fprintln(&summary, s.Name, s.State, s.Health, s.Attention, s.TopicKind, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
 	}
 	return summary.String()
 }
@@ -99,7 +99,7 @@ func (w *worker) Worker() status.Worker {
 			if s.State == status.Running {
 				s.State, s.Waiting = status.Unassigned, worker.Waiting
 			}
-			worker.Streams = append(worker.Streams, s)
+			worker.Streams = append(worker.Streams, s.Assessed())
 		}
 	}
 	worker.Streams = append(worker.Streams, w.schedules.statuses()...)
@@ -136,7 +136,7 @@ func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 	_, err := w.instance.Planner.Plan(ctx, s)
 	// Of two streams, the later one gets the blame.
 	others := slices.DeleteFunc(slices.Clone(w.assignment.all()), func(other config.Stream) bool { return other.Name == s.Name })
-	return errors.Join(err, topicCollisions(append(others, s), w.config().ServiceNow.InstanceName)[s.Name])
+	return errors.Join(err, w.instance.Place(append(others, s), w.config().ServiceNow.InstanceName)[s.Name].Refusal)
 }
 
 func (w *worker) Refresh(ctx context.Context) error {

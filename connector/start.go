@@ -47,7 +47,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 		return err
 	}
 	w.assignment.setConfigured(streams)
-	w.assignment.update(cfg, w.store)
+	w.assignment.update(cfg, w.instance, w.store)
 	if err := w.listen(cfg); err != nil {
 		return err
 	}
@@ -82,8 +82,10 @@ func (w *worker) validate(ctx context.Context, instance *plan.Instance, cfg *con
 			return nil, err
 		}
 	}
-	for _, err := range topicCollisions(streams, cfg.ServiceNow.InstanceName) {
-		mistakes = append(mistakes, err)
+	for _, placed := range instance.Place(streams, cfg.ServiceNow.InstanceName) {
+		if placed.Refusal != nil {
+			mistakes = append(mistakes, placed.Refusal)
+		}
 	}
 	if len(mistakes) > 0 {
 		return nil, errors.Join(mistakes...)

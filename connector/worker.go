@@ -185,7 +185,7 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 
 // notifyPartitions has each partition compare its streams with the assignment and the offset store.
 func (w *worker) notifyPartitions() {
-	w.assignment.update(w.config(), w.store)
+	w.assignment.update(w.config(), w.instance, w.store)
 	for _, p := range w.owned() {
 		p.wake.Send()
 	}

@@ -73,7 +73,7 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 					stream.State = s.withoutOwner(stream.Name)
 				}
 			}
-			streams[stream.Name] = stream
+			streams[stream.Name] = stream.Assessed()
 		}
 	}
 	for _, settings := range known {
@@ -87,7 +87,7 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 			stream.Error = "the configuration of its owner, " + owner + ", lacks this stream"
 			stream.Remedy = "give every worker the same streams, then send each SIGHUP"
 		}
-		streams[stream.Name] = stream
+		streams[stream.Name] = stream.Assessed()
 	}
 	return slices.SortedFunc(maps.Values(streams), func(x, y status.Stream) int { return cmp.Compare(x.Name, y.Name) })
 }

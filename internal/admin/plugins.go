@@ -94,7 +94,9 @@ func (s *server) keys() []keyInfo {
 	}
 	defaults := s.Backend.Config().Defaults.Flat()
 	for i, setting := range config.StreamSettings() {
-		setting.Default = defaults[setting.Key]
+		if value, set := defaults[setting.Key]; set {
+			setting.Default = value
+		}
 		all = append(all, describe(setting, streamGroup, i+1))
 	}
 	return all

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	sysID           = "sys_id"
-	maxCustomPrefix = 100 // as in Stream Producer
-	maxTopicLength  = 249 // Kafka's
+	sysID             = "sys_id"
+	reconcileInterval = "reconcile_interval"
+	maxCustomPrefix   = 100 // as in Stream Producer
+	maxTopicLength    = 249 // Kafka's
 )
 
 var (
@@ -81,6 +82,9 @@ func (s *Stream) checkValues(r report) {
 	s.checkMessages(r)
 	s.checkFields(r)
 	s.Actions = lowerAll(s.Actions)
+	if _, given := r.origins[reconcileInterval]; given {
+		s.ReconcileIntervalSet = true
+	}
 	if len(s.Actions) == 0 {
 		r.failf("actions", "actions is empty, so nothing would be published").Remedyf("list insert, update or delete, or set active to false")
 	}
@@ -176,10 +180,6 @@ func (s *Stream) checkFields(r report) {
 // checkCombinations refuses settings that cannot go together.
 func (c *Config) checkCombinations(s *Stream, r report, noun string) {
 	who := noun + " " + quote(cmp.Or(s.Name, s.Table))
-	if (s.DeleteFormat == DeleteTombstone || s.DeleteFormat == DeleteBoth) && s.KeyField != sysID {
-		r.failf("delete_format", "%s: a tombstone would erase every row that shares its key, which is %s", who, quote(s.KeyField)).
-			Remedyf("use key_field: sys_id, or delete_format: record")
-	}
 	if s.Format == Avro && c.SchemaRegistry.URL == "" {
 		r.failf("format", "format avro needs a schema registry").Remedyf("set schema_registry.url (SCHEMA_REGISTRY_URL), or use format: json")
 	}

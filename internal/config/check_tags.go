@@ -65,7 +65,7 @@ func (r report) checkChoice(d declaration, v reflect.Value, key, subject string)
 }
 
 func (r report) checkBounds(d declaration, v reflect.Value, key string) {
-	if v = reflect.Indirect(v); !v.IsValid() || d.fallback == Off && v.IsZero() {
+	if v = reflect.Indirect(v); !v.IsValid() || d.off && v.IsZero() {
 		return
 	}
 	if d.min != "" && v.Int() < d.bound(d.min) || d.max != "" && v.Int() > d.bound(d.max) {

@@ -68,7 +68,6 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"streams: [{table: a, mask: {b: hash}}]":                                             "mask_key",
 		"streams: [{table: a, topic: nowstream.ledger}]":                                     "the connector's own records",
 		"streams: [{table: a, mode: initial, actions: update}]":                              "publishes only inserts",
-		"streams: [{table: a, key_field: number, delete_format: both}]":                      "use key_field: sys_id",
 		"streams: [{table: a, filter: b=1, on_filter_exit: delete, actions: insert}]":        "add delete to actions",
 		"{servicenow: {url: itsm.example.com}, streams: [{table: a, key_prefix: instance}]}": "SERVICENOW_INSTANCE_NAME",
 		"streams: [{table: a, topic: " + strings.Repeat("t", 250) + "}]":                     "limit of 249",

@@ -39,5 +39,5 @@ const (
 	Publish   = "publish"
 )
 
-// Off is the value that disables listen, and any setting whose default it is.
+// Off is the value that disables listen, and any number or duration that can be switched off.
 const Off = "off"

@@ -62,7 +62,7 @@ type declaration struct {
 	choices            []string
 	min, max           string
 	env                string
-	own                bool
+	own, off           bool
 	typ                reflect.Type
 	kind               kind
 	index              []int
@@ -94,6 +94,7 @@ func declarations(block reflect.Type) []declaration {
 			max:      field.Tag.Get("max"),
 			env:      field.Tag.Get("env"),
 			own:      field.Tag.Get("own") == "true",
+			off:      field.Tag.Get("off") == "true" || field.Tag.Get("default") == Off,
 			typ:      field.Type,
 			kind:     kindOf(field.Type),
 			index:    field.Index,

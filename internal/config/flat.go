@@ -49,6 +49,8 @@ func (s Stream) Flat() map[string]string {
 	for _, d := range flatDeclarations() {
 		switch v := d.in(reflect.ValueOf(s)); {
 		case slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, v.Kind()) && v.IsNil():
+		case d.key == reconcileInterval && !s.ReconcileIntervalSet, d.kind == kindText && d.choices != nil && v.IsZero():
+			// Left open, which a value that is sent back would not be.
 		case clearers[d.key] != "" && v.Len() == 0:
 			flat[d.key] = clearers[d.key]
 		case d.kind != kindMap:
@@ -85,6 +87,7 @@ func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, er
 		if clearers[key] != "" && text == "" { // as a form sends what was not filled in
 			continue
 		}
+		s.ReconcileIntervalSet = s.ReconcileIntervalSet || key == reconcileInterval && text != ""
 		if d.kind == kindMap && !replaced[setting] { // as in the file; checkStream adds the masks of defaults
 			v.Set(reflect.MakeMap(d.typ))
 			replaced[setting] = true

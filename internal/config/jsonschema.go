@@ -79,12 +79,12 @@ func (d declaration) schema(t reflect.Type) *schema {
 		return &schema{Type: []string{"boolean"}}
 	case kindNumber:
 		s = &schema{Type: []string{"integer"}, Minimum: json.Number(d.min), Maximum: json.Number(d.max)}
-		if d.fallback == Off {
+		if d.off {
 			s.Type, s.Pattern = append(s.Type, "string"), "^"+Off+"$"
 		}
 	case kindDuration:
 		s = &schema{Type: []string{"string"}, Pattern: durationPattern}
-		if d.fallback == Off {
+		if d.off {
 			s.Pattern += "|^" + Off + "$"
 		}
 	default:

@@ -12,7 +12,7 @@ import (
 
 func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 	equal(t, "the defaults", Default(), &Config{
-		Name: "nowstream", Listen: "127.0.0.1:8083", LogLevel: "info", DetailPages: 5, DetailItems: 1000, DiscoveryInterval: 10 * time.Minute,
+		Name: "nowstream", Listen: "127.0.0.1:8083", ReconcileBudget: 5, LogLevel: "info", DetailPages: 5, DetailItems: 1000, DiscoveryInterval: 10 * time.Minute,
 		ServiceNow: ServiceNow{MaxConnections: 4, Timeout: 90 * time.Second, Retries: 5, BatchAPI: true, Gzip: true, APIPath: "/api/now"},
 		Kafka: Kafka{
 			Delivery: ExactlyOnce, Compression: "snappy", CreateTopics: true, Partitions: -1, ReplicationFactor: -1,
@@ -20,10 +20,10 @@ func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 		},
 		SchemaRegistry: SchemaRegistry{AutoRegister: true},
 		Defaults: Stream{
-			Active: true, Topic: "servicenow.{table}", Mode: InitialAndIncremental, OnFilterExit: Ignore,
+			Active: true, Topic: "servicenow.{table}", Mode: InitialAndIncremental,
 			Actions: []string{Insert, Update, Delete}, KeyField: "sys_id", KeyPrefix: PrefixNone, Format: JSON, Values: Typed,
-			References: ReferenceRecord, Subject: SubjectTopic, DeleteFormat: DeleteRecord, PageSize: 1000, PollInterval: 5 * time.Second,
-			Lookback: 10 * time.Minute, SweepInterval: time.Minute, ReconcileMaxDeletePercent: 20,
+			References: ReferenceRecord, Subject: SubjectTopic, PageSize: 1000, PollInterval: 5 * time.Second,
+			Lookback: 10 * time.Minute, SweepInterval: time.Minute, ReconcileInterval: 24 * time.Hour, ReconcileMaxDeletePercent: 20,
 		},
 	})
 	for _, text := range []string{"", "# nothing\n", "---\n", "listen:\nkafka:\n  tls: {}\ndefaults: {}\nstreams:\n"} {

@@ -4,7 +4,8 @@
 //
 //	yaml      the key; the variable's name follows from it
 //	doc       what it does, for users
-//	default   as a user would type it; "off" also lets a number or a duration be switched off
+//	default   as a user would type it
+//	off       "true" lets a number or a duration be switched off, as a default of "off" does
 //	choices   the values allowed, for text, the items of a list or the values of a map
 //	min, max  the bounds of a number or a duration
 //	env       on a block, the prefix of its variables; "-" if it has none
@@ -20,6 +21,8 @@ type Config struct {
 	ListenSet         bool              `yaml:"-"` // the user gave listen, so run --once listens too
 	WorkerID          string            `yaml:"worker_id" doc:"Tells this worker from the others; a restart under the same id resumes at once. By default host:port, or random for a process that does not listen. Letters, digits and '._-:[]'."`
 	AdminToken        Secret            `yaml:"admin_token" doc:"Once set, every change over the API needs it. Without it, changes are taken only when 'listen' is a loopback address."`
+	StateDir          string            `yaml:"state_dir" doc:"Where the worker keeps its copy of the ledger, which may be deleted at any time. By default in the user's cache folder, or in memory where that cannot be written."`
+	ReconcileBudget   int               `yaml:"reconcile_budget" default:"5" min:"1" max:"100" doc:"The percentage of one connection's time that a worker spends on counts, and on the full passes of streams with no 'reconcile_interval' of their own."`
 	LogLevel          string            `yaml:"log_level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages that are logged."`
 	DetailPages       int               `yaml:"detail_pages" default:"5" min:"0" max:"1000" doc:"How many of a stream's last pages its execution details show."`
 	DetailItems       int               `yaml:"detail_items" default:"1000" min:"0" max:"100000" doc:"How many of a stream's last items its execution details show."`
@@ -96,8 +99,8 @@ type Kafka struct {
 	Compression       string            `yaml:"compression" default:"snappy" choices:"none,snappy,lz4,zstd,gzip" doc:"How batches of messages are compressed."`
 	CreateTopics      bool              `yaml:"create_topics" default:"true" doc:"Creates missing topics. Without it, only topics made beforehand are used."`
 	Partitions        int               `yaml:"partitions" default:"-1" min:"-1" max:"100000" doc:"Partitions of a new data topic; -1 is the broker's default."`
-	ReplicationFactor int               `yaml:"replication_factor" default:"-1" min:"-1" max:"32767" doc:"Replicas of a new topic; -1 is the broker's default."`
-	TopicConfig       map[string]string `yaml:"topic_config" doc:"Kafka's own settings for a new data topic, such as 'retention.ms'."`
+	ReplicationFactor int               `yaml:"replication_factor" default:"-1" min:"-1" max:"32767" doc:"Replicas of a new topic. -1 is 3, or one on each broker if there are fewer, unless the cluster's default is higher."`
+	TopicConfig       map[string]string `yaml:"topic_config" doc:"Kafka's own settings for a new data topic, such as 'retention.ms'. They override those that make it a table."`
 	StatePartitions   int               `yaml:"state_partitions" default:"12" min:"1" max:"1000" doc:"Partitions of new state topics, and so the most workers that can share the streams. It cannot be changed afterwards."`
 	MaxMessageBytes   int               `yaml:"max_message_bytes" default:"1000012" min:"1024" max:"104857600" doc:"The largest message, where a topic's own limit cannot be read. A larger row becomes a dead letter."`
 	MaxRequestBytes   int               `yaml:"max_request_bytes" default:"104857600" min:"65536" max:"1073741824" doc:"The largest request to a broker, and so a bound on messages too. Azure Event Hubs needs 1000000."`
@@ -146,7 +149,7 @@ type Stream struct {
 	Mode                      string        `yaml:"mode" default:"initial_and_incremental" choices:"initial_and_incremental,initial,incremental" doc:"Whether to publish the existing rows, later changes, or both."`
 	Start                     Time          `yaml:"start" doc:"Leaves out rows last changed before this time. By default all history is read; in incremental mode, what follows the first run."`
 	Filter                    string        `yaml:"filter" doc:"An encoded query, as copied from a list's breadcrumb."`
-	OnFilterExit              string        `yaml:"on_filter_exit" default:"ignore" choices:"ignore,delete" doc:"With 'delete', a row that stops matching the filter is published as a delete."`
+	OnFilterExit              string        `yaml:"on_filter_exit" choices:"ignore,delete" doc:"With 'delete', a row that stops matching 'filter', or starts matching 'skip_if', is published as a delete. By default 'delete' on a table and 'ignore' on a feed."` // empty until ForTopic
 	TimestampField            string        `yaml:"timestamp_field" doc:"The column that shows changes. By default 'sys_updated_on', else 'sys_created_on'. Setting it lets a view be tailed."`
 	Fields                    []string      `yaml:"fields" doc:"The columns to publish, dot-walks included. By default all. 'sys_id' is always published."`
 	ExcludeFields             []string      `yaml:"exclude_fields" doc:"Columns to leave out, besides those under 'defaults'. Only '[]' clears those."`
@@ -162,13 +165,14 @@ type Stream struct {
 	References                string        `yaml:"references" default:"record" choices:"record,id" doc:"In Avro, a reference is a record of 'value' and 'display_value', or only the id."`
 	Subject                   string        `yaml:"subject" default:"topic" choices:"topic,table" doc:"The Avro schema's subject: '<topic>-value' or 'sn_<table>'."`
 	DisplayValues             []string      `yaml:"display_values" doc:"Fields whose display value is added as 'dv_<field>'."`
-	DeleteFormat              string        `yaml:"delete_format" default:"record" choices:"record,tombstone,both" doc:"A delete is a value that holds 'sys_id', a null value, or one after the other. The last two need 'key_field: sys_id'."`
+	DeleteFormat              string        `yaml:"delete_format" choices:"record,tombstone,both" doc:"A delete is a value that holds 'sys_id', a null value, or one after the other. By default 'tombstone' on a table and 'record' on a feed."` // empty until ForTopic
 	PageSize                  int           `yaml:"page_size" default:"1000" min:"1" max:"10000" doc:"The most rows in one request. It shrinks when the instance struggles, then grows back."`
 	PollInterval              time.Duration `yaml:"poll_interval" default:"5s" min:"1ms" doc:"How often the table is asked for changes."`
 	Lookback                  time.Duration `yaml:"lookback" default:"10m" min:"0s" doc:"How late a commit may be and still be found by a sweep."`
 	SweepInterval             time.Duration `yaml:"sweep_interval" default:"1m" min:"1ms" doc:"How often to look for late commits."`
-	ReconcileInterval         time.Duration `yaml:"reconcile_interval" default:"off" min:"1ms" doc:"How often to compare every row, to find what no timestamp or audit row shows."`
-	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a table that one reconcile or 'verify --repair' may delete, since lost access looks like deletion."`
+	ReconcileInterval         time.Duration `yaml:"reconcile_interval" default:"24h" off:"true" min:"1ms" doc:"How often to compare every row, to find what no timestamp, audit row or count shows. The default keeps to 'reconcile_budget', and an interval that is set does not. 'off' turns off the counts too."`
+	ReconcileIntervalSet      bool          `yaml:"-"` // the user gave reconcile_interval
+	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a topic's rows that may be deleted with no audit row, since lost access looks like deletion. Past it, such deletes are held."`
 	BackfillWindow            Window        `yaml:"backfill_window" doc:"The hours in which heavy reads may run, such as '22:00-06:00 Europe/Berlin'; UTC without a zone. Live changes flow at all hours."`
 	Transforms                `yaml:",inline"`
 

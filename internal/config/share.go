@@ -51,7 +51,7 @@ func (c *Config) newShare() Share {
 	s.Stream = c.Defaults.clone()
 	s.Mode, s.Topic = shareDefaults["mode"], shareDefaults["topic"]
 	s.Actions, s.DeleteFormat, s.OnFilterExit = plain.Actions, plain.DeleteFormat, plain.OnFilterExit
-	s.ChangedOnly, s.ReconcileInterval = plain.ChangedOnly, plain.ReconcileInterval
+	s.ChangedOnly, s.ReconcileInterval, s.ReconcileIntervalSet = plain.ChangedOnly, plain.ReconcileInterval, false
 	return s
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"regexp"
@@ -61,6 +62,31 @@ func expandTopic(topic, table, stream, instance string) string {
 
 // Publishes reports whether the action is among the stream's.
 func (s Stream) Publishes(action string) bool { return slices.Contains(s.Actions, action) }
+
+// Backfills reports whether the stream publishes the rows that exist when it begins.
+func (s Stream) Backfills() bool { return s.Mode != Incremental && s.Publishes(Insert) }
+
+// DeletesOnExit reports whether a row that filter or skip_if no longer lets through is published as a delete.
+func (s Stream) DeletesOnExit() bool { return s.OnFilterExit == Delete && s.Publishes(Delete) }
+
+// ForTopic fills in the settings whose default depends on whether the topic is a table or a feed.
+// Until then, the stream behaves as on a feed.
+func (s Stream) ForTopic(compacted bool) Stream {
+	deleteFormat, onFilterExit := DeleteRecord, Ignore
+	if compacted {
+		deleteFormat = DeleteTombstone
+		if s.Publishes(Delete) {
+			onFilterExit = Delete
+		}
+	}
+	s.DeleteFormat, s.OnFilterExit = cmp.Or(s.DeleteFormat, deleteFormat), cmp.Or(s.OnFilterExit, onFilterExit)
+	return s
+}
+
+// SuitsTable reports whether the stream keeps a compacted topic whole: every row, under its sys_id, with every change.
+func (s Stream) SuitsTable() bool {
+	return s.Mode == InitialAndIncremental && s.KeyField == sysID && s.Publishes(Insert) && s.Publishes(Update) && s.Publishes(Delete)
+}
 
 // MaxUnauditedDeletes is how many of a topic's rows may be deleted at once only because they cannot be read.
 // A few may always go, or a small table could never lose a row.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -14,14 +15,14 @@ import (
 )
 
 // set stores a setting given as text, as the file, the environment and the API all give it.
-// Empty text clears a setting that has no default, and leaves any other as it is.
+// Empty text clears a setting that has neither a default nor a choice, and leaves any other as it is.
 func (d declaration) set(v reflect.Value, text string) error {
 	word := strings.TrimSpace(text)
 	switch {
-	case d.fallback == Off && (word == "" || strings.EqualFold(word, Off)):
+	case d.off && strings.EqualFold(cmp.Or(word, d.fallback), Off):
 		v.SetZero()
 		return nil
-	case word == "" && d.fallback != "":
+	case word == "" && (d.fallback != "" || d.kind == kindText && d.choices != nil):
 		return nil
 	}
 	return parseInto(v, text)
@@ -158,7 +159,7 @@ func setSecretFile(v reflect.Value, path string) {
 
 // format writes a value as set reads it.
 func (d declaration) format(v reflect.Value) string {
-	if d.fallback == Off && v.IsZero() {
+	if d.off && v.IsZero() {
 		return Off
 	}
 	switch value := reflect.Indirect(v).Interface().(type) {

@@ -130,8 +130,8 @@ func (d decoder) block(v reflect.Value, entries []entry, path string) {
 			d.unknownKey(e.key, path, known)
 			continue
 		}
-		// A switch that a template left as "" has not been turned off.
-		blankSwitch := setting.kind == kindBool && e.value.ShortTag() == "!!str" && strings.TrimSpace(e.value.Value) == ""
+		// A switch that a template left as "" has not been turned off, nor set.
+		blankSwitch := (setting.kind == kindBool || setting.off && setting.fallback != Off) && e.value.ShortTag() == "!!str" && strings.TrimSpace(e.value.Value) == ""
 		if isNull(e.value) && e.value.Anchor == "" || blankSwitch {
 			continue
 		}

@@ -36,15 +36,16 @@ type Options struct {
 
 // Cluster is a proven way to the brokers. It is safe for concurrent use.
 type Cluster struct {
-	cfg    config.Kafka
-	log    *slog.Logger
-	common []kgo.Opt
-	client *kgo.Client
-	admin  *kadm.Client
-	topics topicCache
-	ids    idLookups
-	health health
-	logins loginPacer
+	cfg     config.Kafka
+	log     *slog.Logger
+	common  []kgo.Opt
+	client  *kgo.Client
+	admin   *kadm.Client
+	topics  topicCache
+	layouts lookups[layout]
+	configs lookups[map[string]string]
+	health  health
+	logins  loginPacer
 	// life ends at Close, and with it the diagnoses and the Followers' consumers.
 	life context.Context
 	end  context.CancelFunc

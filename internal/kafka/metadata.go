@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"math"
 
@@ -11,6 +12,7 @@ import (
 
 // layout is what the brokers say about a topic.
 type layout struct {
+	id       string  // "" where brokers have none
 	leaders  []int32 // by partition; negative during an election
 	replicas int     // of the partition that has the fewest
 	err      error
@@ -55,6 +57,9 @@ func (c *Cluster) describeOnce(ctx context.Context, topics []string) (map[string
 	}
 	for _, topic := range resp.Topics {
 		found := layout{leaders: make([]int32, len(topic.Partitions)), replicas: math.MaxInt, err: kerr.ErrorForCode(topic.ErrorCode)}
+		if topic.TopicID != [16]byte{} {
+			found.id = base64.RawURLEncoding.EncodeToString(topic.TopicID[:])
+		}
 		for _, p := range topic.Partitions {
 			if p.Partition < 0 || int(p.Partition) >= len(found.leaders) {
 				found.err = kerr.LeaderNotAvailable

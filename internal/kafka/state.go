@@ -1,12 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/nowstream/nowstream/internal/problem"
 )
@@ -137,21 +136,16 @@ func (c *Cluster) statePartitions(ctx context.Context, create bool, topics ...st
 }
 
 func (c *Cluster) createState(ctx context.Context, topic string, partitions int) (int, error) {
-	var refusal error
+	var specs []topicSpec
 	for _, settings := range stateSettings {
-		refusals, err := c.create(ctx, topicSpec{partitions, settings}, topic)
-		if err != nil {
-			return 0, Explain(err, "create topic "+topic)
-		}
-		if refusal = refusals[topic]; !IsAny(refusal, kerr.InvalidConfig, kerr.PolicyViolation, kerr.InvalidRequest) {
-			break
-		}
+		specs = append(specs, topicSpec{partitions, settings})
 	}
-	if refusal != nil {
-		return 0, refusal
+	refusals, err := c.createFirstAllowed(ctx, specs, topic)
+	if err := cmp.Or(Explain(err, "create topic "+topic), refusals[topic]); err != nil {
+		return 0, err
 	}
 	var count int32
-	err := Retry(ctx, func(ctx context.Context) (err error) { // brokers learn of a topic one by one
+	err = Retry(ctx, func(ctx context.Context) (err error) { // brokers learn of a topic one by one
 		count, err = c.Partitions(ctx, topic)
 		return err
 	})

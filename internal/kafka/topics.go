@@ -34,9 +34,12 @@ type topicCache struct {
 	limits  map[string]int  // the largest batch
 	written map[string]bool // the state topics, if this process writes them
 	pending map[string]*topicRequest
+	// assumed holds the data topics whose cleanup.policy may not be read.
+	assumed map[string]Topic
 }
 
 type topicRequest struct {
+	asTable   bool
 	done      chan struct{}
 	err       error
 	abandoned bool // the caller that took it up was cancelled
@@ -48,19 +51,20 @@ func newTopicCache() topicCache {
 		ready:   make(map[string]bool),
 		limits:  make(map[string]int),
 		written: make(map[string]bool),
+		assumed: make(map[string]Topic),
 		pending: make(map[string]*topicRequest),
 	}
 }
 
 // request queues a topic, or returns nil if it is ready.
-func (t *topicCache) request(topic string) *topicRequest {
+func (t *topicCache) request(topic string, asTable bool) *topicRequest {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ready[topic] {
 		return nil
 	}
 	if t.pending[topic] == nil {
-		t.pending[topic] = &topicRequest{done: make(chan struct{})}
+		t.pending[topic] = &topicRequest{asTable: asTable, done: make(chan struct{})}
 	}
 	return t.pending[topic]
 }
@@ -68,15 +72,20 @@ func (t *topicCache) request(topic string) *topicRequest {
 // EnsureTopic makes sure that a topic exists, creating it if create_topics allows.
 // Calls that overlap share their requests, and later ones are free.
 func (c *Cluster) EnsureTopic(ctx context.Context, topic string) error {
+	return c.ensure(ctx, topic, false)
+}
+
+func (c *Cluster) ensure(ctx context.Context, topic string, asTable bool) error {
 	for ctx.Err() == nil {
-		request := c.topics.request(topic)
+		request := c.topics.request(topic, asTable)
 		if request == nil {
 			return nil
 		}
 		select {
 		case <-request.done:
 		case c.topics.turn <- struct{}{}:
-			c.preparePending(ctx)
+			c.preparePending(ctx, false)
+			c.preparePending(ctx, true)
 			<-c.topics.turn
 		case <-ctx.Done():
 			return ctx.Err()
@@ -110,7 +119,7 @@ func (c *Cluster) EnsureUncompactedTopic(ctx context.Context, topic string) erro
 }
 
 func (c *Cluster) ensureAs(ctx context.Context, spec topicSpec, topic string) error {
-	failures, err := c.prepare(ctx, spec, topic)
+	failures, err := c.prepare(ctx, []topicSpec{spec}, topic)
 	return cmp.Or(failures[topic], Explain(err, "prepare topic "+topic))
 }
 
@@ -121,14 +130,14 @@ func (c *Cluster) ForgetTopic(topic string) {
 	delete(c.topics.ready, topic)
 }
 
-func (c *Cluster) preparePending(ctx context.Context) {
+func (c *Cluster) preparePending(ctx context.Context, asTable bool) {
 	c.topics.mu.Lock()
-	topics := slices.Sorted(maps.Keys(c.topics.pending))
+	topics := slices.DeleteFunc(slices.Sorted(maps.Keys(c.topics.pending)), func(topic string) bool { return c.topics.pending[topic].asTable != asTable })
 	c.topics.mu.Unlock()
 	if len(topics) == 0 {
 		return
 	}
-	failures, err := c.prepare(ctx, topicSpec{c.cfg.Partitions, c.cfg.TopicConfig}, topics...)
+	failures, err := c.prepare(ctx, c.dataSpecs(asTable), topics...)
 
 	c.topics.mu.Lock()
 	defer c.topics.mu.Unlock()
@@ -144,7 +153,7 @@ func (c *Cluster) preparePending(ctx context.Context) {
 
 // prepare describes before it creates, so that topics made beforehand need no right to create.
 // It returns the failures of single topics, and an error that concerns them all.
-func (c *Cluster) prepare(ctx context.Context, spec topicSpec, topics ...string) (map[string]error, error) {
+func (c *Cluster) prepare(ctx context.Context, specs []topicSpec, topics ...string) (map[string]error, error) {
 	layouts, err := c.describe(ctx, topics...)
 	if err != nil {
 		return nil, err
@@ -158,11 +167,11 @@ func (c *Cluster) prepare(ctx context.Context, spec topicSpec, topics ...string)
 		case c.cfg.CreateTopics:
 			missing = append(missing, topic)
 		default:
-			failures[topic] = problem.Stopf("topic %s does not exist", topic).Remedyf("%s", c.createRemedy(topic, spec))
+			failures[topic] = problem.Stopf("topic %s does not exist", topic).Remedyf("%s", c.createRemedy(topic, specs[0]))
 		}
 	}
 	for some := range slices.Chunk(missing, topicsPerRequest) {
-		refusals, err := c.create(ctx, spec, some...)
+		refusals, err := c.createFirstAllowed(ctx, specs, some...)
 		if err != nil {
 			return failures, err
 		}
@@ -177,6 +186,26 @@ func (c *Cluster) prepare(ctx context.Context, spec topicSpec, topics ...string)
 type topicSpec struct {
 	partitions int
 	settings   map[string]string
+}
+
+// createFirstAllowed tries the specs in turn, since hosted clusters refuse some settings.
+func (c *Cluster) createFirstAllowed(ctx context.Context, specs []topicSpec, topics ...string) (map[string]error, error) {
+	refusals, err := c.create(ctx, specs[0], topics...)
+	again := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !RefusesSettings(refusals[topic]) })
+	if err != nil || len(again) == 0 || len(specs) == 1 {
+		return refusals, err
+	}
+	c.log.Info("the cluster refuses a new topic's settings, so fewer are tried", "cause", refusals[again[0]])
+	later, err := c.createFirstAllowed(ctx, specs[1:], again...)
+	for _, topic := range again {
+		refusals[topic] = later[topic]
+	}
+	return refusals, err
+}
+
+// RefusesSettings reports whether a topic that was refused with err might be created with other settings.
+func RefusesSettings(err error) bool {
+	return IsAny(err, kerr.InvalidConfig, kerr.PolicyViolation, kerr.InvalidRequest)
 }
 
 // create makes topics and waits for their leaders. It returns the brokers' refusals by topic.

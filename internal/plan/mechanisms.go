@@ -65,6 +65,9 @@ func (p *Plan) chooseMechanisms() {
 	if deletes && !table.IsView() {
 		p.Classes = append([]string{table.Name}, table.Descendants...)
 	}
+	if !s.ReconcileIntervalSet {
+		s.ReconcileInterval = 0
+	}
 	p.ReconcileInterval = s.ReconcileInterval
 	if p.Rows.TimeField == "" || table.IsView() && deletes {
 		p.ReconcileInterval = cmp.Or(s.ReconcileInterval, defaultReconcileInterval)
@@ -92,7 +95,7 @@ func (p *Plan) chooseMechanisms() {
 func (p *Plan) warnOfBlindSpots() {
 	table := p.Table
 	switch {
-	case p.Rows.TimeField == "" && p.Stream.ReconcileInterval == 0:
+	case p.Rows.TimeField == "" && (!p.Stream.ReconcileIntervalSet || p.Stream.ReconcileInterval == 0):
 		p.warnf("%s has no timestamp, so it is read in full every %.0f minutes; set timestamp_field to tail it, or reconcile_interval to change the pace",
 			table.Name, defaultReconcileInterval.Minutes())
 	case p.ReconcileInterval > 0:

@@ -63,10 +63,11 @@ func (t *Tally) Reset() { *t = Tally{items: t.items[:0]} }
 type Recorder struct {
 	log *slog.Logger
 
-	mu     sync.Mutex
-	stream Stream
-	pages  ring[Page]
-	items  ring[item]
+	mu      sync.Mutex
+	stream  Stream
+	reasons []Reason
+	pages   ring[Page]
+	items   ring[item]
 	// grace is how far the cursor may trail the instance's clock before that counts as lag.
 	grace time.Duration
 }
@@ -119,6 +120,18 @@ func (r *Recorder) Warn(warning string) {
 	})
 }
 
+// Attend replaces the reasons for attention, and logs each whose kind is new.
+func (r *Recorder) Attend(reasons []Reason) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, reason := range reasons {
+		if !slices.ContainsFunc(r.reasons, func(known Reason) bool { return known.Kind == reason.Kind }) {
+			r.log.Warn(reason.Text)
+		}
+	}
+	r.reasons = slices.Clone(reasons)
+}
+
 // Reach notes the cursor's time, and by how much it may trail the instance's clock without lagging.
 func (r *Recorder) Reach(cursorTime time.Time, grace time.Duration) {
 	r.Update(func(s *Stream) { s.CursorTime, r.grace = cursorTime, grace })
@@ -161,8 +174,12 @@ func (r *Recorder) Status(instanceNow time.Time) Stream {
 	if !s.CursorTime.IsZero() && s.Phase != PhaseDone {
 		s.LagSeconds = max(0, instanceNow.Sub(s.CursorTime)-r.grace).Round(time.Millisecond).Seconds()
 	}
-	s.ReportedAt = time.Now()
-	return s
+	var texts []string
+	for _, reason := range r.reasons {
+		s.Attention, texts = append(s.Attention, reason.Kind), append(texts, reason.Text)
+	}
+	s.Warnings, s.ReportedAt = append(texts, s.Warnings...), time.Now()
+	return s.Assessed()
 }
 
 // Details returns the stream's recent work.

@@ -25,16 +25,24 @@ const (
 
 // Stream is one stream as its owner last reported it.
 type Stream struct {
-	Name     string   `json:"name"`
-	Table    string   `json:"table"`
-	Topic    string   `json:"topic"`
-	State    State    `json:"state"`
-	Phase    string   `json:"phase,omitempty"`
-	Worker   string   `json:"worker_id,omitempty"`
-	Waiting  string   `json:"waiting,omitempty"`
-	Error    string   `json:"error,omitempty"`
-	Remedy   string   `json:"remedy,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Name      string   `json:"name"`
+	Table     string   `json:"table"`
+	Topic     string   `json:"topic"`
+	TopicKind string   `json:"topic_kind,omitempty"` // empty until the stream has started
+	State     State    `json:"state"`
+	Health    Health   `json:"health"`
+	Phase     string   `json:"phase,omitempty"`
+	Worker    string   `json:"worker_id,omitempty"`
+	Waiting   string   `json:"waiting,omitempty"`
+	Error     string   `json:"error,omitempty"`
+	Remedy    string   `json:"remedy,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+	// Attention holds the kinds of the reasons for attention, whose texts begin Warnings.
+	Attention []string `json:"attention,omitempty"`
+	// PassOwed says that rows must still be read again, after a change of settings or a gap in access.
+	PassOwed bool `json:"pass_owed,omitempty"`
+	// ReconciledAt is when the last full pass, or else the backfill, began.
+	ReconciledAt time.Time `json:"reconciled_at,omitzero"`
 	// LagSeconds is how far the stream has fallen behind its schedule of polls; near zero when healthy.
 	LagSeconds   float64   `json:"lag_seconds"`
 	CursorTime   time.Time `json:"cursor_time,omitzero"`
