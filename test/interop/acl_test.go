@@ -140,7 +140,7 @@ func TestTLSAndSCRAMWithTheDocumentedACLs(t *testing.T) {
 	worker = tr.start("a")
 	tr.awaitFlow()
 	tr.demandAborted(tr.finish(worker))
-	tr.Run("verify")
+	tr.Run("verify", "incident")
 	tr.Run("status")
 
 	// Once the topics exist, nothing needs Create.

@@ -48,7 +48,7 @@ func mainJob(t *testing.T, c *cluster.Cluster, format string) *trial {
 			t.Errorf("%d values are Avro, want %d", incidents.Avro, want)
 		}
 	}
-	tr.Run("verify")
+	tr.Run("verify", "incident")
 	return tr
 }
 
