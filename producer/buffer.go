@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
 // Buffer stores the records of one transaction, so that encoding allocates nothing once it has grown.
@@ -21,13 +22,22 @@ type Buffer struct {
 	text    []byte
 	avro    avro.Writer
 	scratch transform.Scratch
+	draft   Draft
+
+	inOutbox bool
 }
+
+// InOutbox reports whether the buffer's records will be committed, and so need a registered schema.
+func (b *Buffer) InOutbox() bool { return b.inOutbox }
 
 // Reset frees the memory for reuse. Call it only when Kafka has answered for every record built in the buffer.
 func (b *Buffer) Reset() {
 	b.records.reset(&recordChunks)
 	b.headers.reset(&headerChunks)
 	b.bytes.reset(&byteChunks)
+	clear(b.draft.values[:cap(b.draft.values)]) // they point into a page
+	clear(b.draft.headers[:cap(b.draft.headers)])
+	b.draft.Row = servicenow.Row{}
 }
 
 // chunks are the largest pieces of slabs. All buffers share them, so that an idle buffer holds little.

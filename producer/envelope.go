@@ -22,7 +22,58 @@ const (
 	HeaderID        = "nowstream.sys_id"
 	HeaderVersion   = "nowstream.version"
 	HeaderOrigin    = "nowstream.origin"
+	headerInstance  = "nowstream.instance"
 )
+
+// The headers of deletes alone.
+const (
+	HeaderReason           = "nowstream.reason"
+	headerTombstoneFollows = "nowstream.tombstone_follows"
+)
+
+// The values of the header nowstream.origin.
+const (
+	Backfill  = "backfill"
+	Live      = "live"
+	Resync    = "resync"
+	Reconcile = "reconcile"
+	Share     = "share"
+)
+
+// The values of the header nowstream.reason.
+const (
+	ReasonAudited = "audited" // the instance audited the delete
+	ReasonAbsent  = "absent"  // the row was found missing
+	ReasonFilter  = "filter"  // the row no longer matches filter, or matches skip_if
+	ReasonKey     = "key"     // the row has another key now
+)
+
+// Headers are the standard headers of a message that was read back. One that is missing is empty.
+type Headers struct{ ID, Table, Stream, Instance, Action, Version, Origin string }
+
+// ReadHeaders returns a record's standard headers.
+func ReadHeaders(record *kgo.Record) Headers {
+	var h Headers
+	for _, header := range record.Headers {
+		switch header.Key {
+		case HeaderID:
+			h.ID = string(header.Value)
+		case HeaderTable:
+			h.Table = string(header.Value)
+		case HeaderStream:
+			h.Stream = string(header.Value)
+		case headerInstance:
+			h.Instance = string(header.Value)
+		case HeaderAction:
+			h.Action = string(header.Value)
+		case HeaderVersion:
+			h.Version = string(header.Value)
+		case HeaderOrigin:
+			h.Origin = string(header.Value)
+		}
+	}
+	return h
+}
 
 // HeaderUnparsed and a field's name make the header that holds the text of a value that does not fit the field's type.
 const HeaderUnparsed = "nowstream.unparsed."
@@ -30,24 +81,25 @@ const HeaderUnparsed = "nowstream.unparsed."
 // Change says what happened to a row.
 type Change struct {
 	Action  string    // insert, update or delete
-	Origin  string    // backfill, live, resync or share
+	Origin  string    // Backfill, Live, Resync, Reconcile or Share
+	Reason  string    // of a delete
 	Version string    // opaque; differs between a row's versions
 	At      time.Time // when the change was collected
 }
 
 // envelope is what a stream's messages have in common, whatever their value.
 type envelope struct {
-	topic, keyPrefix string
-	table, stream    []byte
+	topic, keyPrefix        string
+	table, stream, instance []byte
 }
 
-func newEnvelope(s config.Stream, instance, topic string) (envelope, error) {
-	e := envelope{topic: topic, keyPrefix: s.KeyLead(instance), table: []byte(s.Table), stream: []byte(s.Name)}
+func newEnvelope(s config.Stream, instance config.ServiceNow, topic string) (envelope, error) {
+	e := envelope{topic: topic, keyPrefix: s.KeyLead(instance.InstanceName), table: []byte(s.Table), stream: []byte(s.Name), instance: []byte(instance.InstanceID())}
 	if s.Name == "" {
 		e.stream = e.table
 	}
 	var errs []error
-	if s.KeyPrefix == config.PrefixInstance && instance == "" {
+	if s.KeyPrefix == config.PrefixInstance && instance.InstanceName == "" {
 		errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
 	}
 	for _, name := range s.Headers {
@@ -70,6 +122,7 @@ func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
 		kgo.RecordHeader{Key: HeaderID, Value: keptID},
 		kgo.RecordHeader{Key: HeaderVersion, Value: join(buf, "", c.Version)},
 		kgo.RecordHeader{Key: HeaderOrigin, Value: join(buf, "", c.Origin)},
+		kgo.RecordHeader{Key: headerInstance, Value: e.instance},
 	)
 	return keptID
 }

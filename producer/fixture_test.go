@@ -24,6 +24,8 @@ import (
 
 var updateGolden = flag.Bool("update", false, "rewrite the golden files")
 
+var sampleInstance = config.ServiceNow{URL: "https://acme.service-now.com", InstanceName: "acme"}
+
 var sampleChange = Change{Action: config.Update, Origin: "live", Version: "v7", At: time.UnixMilli(1741529107123)}
 
 var sampleColumns = []discovery.Column{
@@ -64,7 +66,7 @@ func sampleSpec(s config.Stream, columns ...discovery.Column) Spec {
 		columns = sampleColumns
 	}
 	s.Table, s.Name = "incident", "incidents"
-	spec := Spec{Stream: s, Instance: "acme", Topic: "servicenow.incident", Known: map[string]discovery.Column{}}
+	spec := Spec{Stream: s, Instance: sampleInstance, Topic: "servicenow.incident", Known: map[string]discovery.Column{}, EditColumns: []string{"sys_updated_on"}}
 	var names []string
 	for _, column := range columns {
 		spec.Known[column.Name], names = column, append(names, column.Name)

@@ -22,8 +22,9 @@ const idField = "sys_id"
 
 // Spec is a stream with its columns resolved.
 type Spec struct {
-	Stream          config.Stream
-	Instance, Topic string
+	Stream   config.Stream
+	Instance config.ServiceNow
+	Topic    string
 	// Columns are the value's columns in order, sys_id first.
 	Columns []discovery.Column
 	// Known holds every readable column that the key, headers, display values or transforms name.
@@ -32,6 +33,8 @@ type Spec struct {
 	Selection *servicenow.Selection
 	// RuleKey is the key under which the columns' rules hash.
 	RuleKey config.Secret
+	// EditColumns are those that change with every edit, which SameValues ignores.
+	EditColumns []string
 }
 
 // Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
@@ -42,10 +45,7 @@ type Format struct {
 	headers    []header
 	displayed  []string
 	transforms *transform.Rows // nil without any
-	// names are the selection's fields. Of those, shown holds the ones that messages hold, by index.
-	names    []string
-	shown    map[int]source
-	computed []source
+	names      []string        // the selection's fields
 
 	raw, avro    bool
 	deleteFormat string
@@ -81,7 +81,6 @@ func NewFormat(spec Spec) (*Format, error) {
 		subject:      spec.Topic + "-value",
 	}
 	f.displayed = l.displayed(f)
-	f.noteShown()
 	if s.Subject == config.SubjectTable {
 		f.subject = "sn_" + s.Table
 	}
@@ -124,8 +123,18 @@ func (f *Format) Hashing(spec Spec, names []string) (*Format, error) {
 
 // Shows reports whether a column, or its display value, is in the value, the key or a header.
 func (f *Format) Shows(column string) bool {
-	_, shown := f.shown[slices.Index(f.names, column)]
-	return shown
+	is := func(s source) bool { return s.from != fromComputed && s.index >= 0 && f.names[s.index] == column }
+	return column == idField || is(f.key) ||
+		slices.ContainsFunc(f.fields, func(field field) bool { return is(field.source) }) ||
+		slices.ContainsFunc(f.headers, func(h header) bool { return is(h.source) })
+}
+
+// OwnKey returns a message's key as Draft.Key spells it: empty if it is the key that the id alone gives.
+func (f *Format) OwnKey(id, key string) string {
+	if rest, ok := strings.CutPrefix(key, f.keyPrefix); ok && rest == id {
+		return ""
+	}
+	return key
 }
 
 // NeedsDisplay reports whether a stream's messages hold any display value.

@@ -50,8 +50,10 @@ func maskOf(s config.Stream, column discovery.Column) transform.Mask {
 type field struct {
 	schema.Field
 	source
+	term
 	labelled       bool   // a reference or a choice
-	verbatim       bool   // a column that goes into JSON as the string that it is
+	plainColumn    bool   // a column with no mask
+	withDisplay    bool   // a reference that the value holds together with its display value
 	jsonPrefix     string // ,"name":
 	unparsedHeader string
 }
@@ -59,6 +61,7 @@ type field struct {
 type header struct {
 	name string
 	source
+	term
 	labelled bool
 }
 
@@ -201,7 +204,9 @@ func (l *layout) name(fields []field) {
 		prefix, _ := schema.Text.AppendJSON([]byte{','}, []byte(f.Name))
 		f.jsonPrefix = string(prefix) + ":"
 		f.unparsedHeader = HeaderUnparsed + f.Name
-		f.verbatim = f.from == fromColumn && f.mask == transform.Clear && (f.Kind == schema.Text || f.Kind == schema.Reference)
+		f.plainColumn = f.from == fromColumn && f.mask == transform.Clear
+		f.withDisplay = f.Kind == schema.Reference && l.Stream.Format == config.Avro
+		f.term = l.term(f.label(), f.source)
 	}
 }
 
@@ -209,7 +214,7 @@ func (l *layout) headers() []header {
 	var headers []header
 	for _, name := range distinct(l.Stream.Headers) {
 		f := l.find("headers", name)
-		headers = append(headers, header{name: name, source: f.source, labelled: f.labelled})
+		headers = append(headers, header{name: name, source: f.source, term: l.term("header "+name, f.source), labelled: f.labelled})
 	}
 	return headers
 }
@@ -223,7 +228,7 @@ func (l *layout) displayed(f *Format) []string {
 		}
 	}
 	for _, field := range f.fields {
-		note(field.source, f.avro && field.Kind == schema.Reference)
+		note(field.source, field.withDisplay)
 	}
 	for _, h := range f.headers {
 		note(h.source, h.labelled)

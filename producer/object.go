@@ -25,7 +25,7 @@ type ObjectFormat struct {
 
 // NewObjectFormat takes the stream's name, table, key settings, headers and transforms, in which a dotted name is a path
 // into nested objects. With no key field, headers or transforms, objects are published without being decoded.
-func NewObjectFormat(s config.Stream, instance, topic string) (*ObjectFormat, error) {
+func NewObjectFormat(s config.Stream, instance config.ServiceNow, topic string) (*ObjectFormat, error) {
 	env, envelopeErr := newEnvelope(s, instance, topic)
 	f := &ObjectFormat{envelope: env, keyField: s.KeyField, headers: distinct(s.Headers)}
 	var err error

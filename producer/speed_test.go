@@ -44,7 +44,12 @@ func widePage(t testing.TB, s config.Stream, size int) func() {
 
 func TestMessageDoesNotAllocate(t *testing.T) {
 	for name, s := range hotStreams {
-		if allocations := testing.AllocsPerRun(10, widePage(t, s, 50)); allocations != 0 {
+		const rows = 50
+		want := 0.0
+		if s.KeyField != "" {
+			want = rows // Draft.Key, which the ledger keeps
+		}
+		if allocations := testing.AllocsPerRun(10, widePage(t, s, rows)); allocations != want {
 			t.Errorf("%s: %v allocations a page", name, allocations)
 		}
 	}

@@ -98,7 +98,7 @@ func TestObjects(t *testing.T) {
 		{config.Stream{}, `[1]`, "", "the item is not a JSON object"},
 		{config.Stream{}, `{"a":`, "", "the item is not a JSON object"},
 	} {
-		f, err := NewObjectFormat(c.stream, "acme", "items")
+		f, err := NewObjectFormat(c.stream, sampleInstance, "items")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -115,7 +115,7 @@ func TestObjects(t *testing.T) {
 }
 
 func TestObjectHeadersAreMasked(t *testing.T) {
-	f, err := NewObjectFormat(config.Stream{Headers: []string{"user", "n", "absent"}, Transforms: config.Transforms{Mask: map[string]string{"user.email": config.MaskBlank}}}, "", "items")
+	f, err := NewObjectFormat(config.Stream{Headers: []string{"user", "n", "absent"}, Transforms: config.Transforms{Mask: map[string]string{"user.email": config.MaskBlank}}}, sampleInstance, "items")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -31,7 +31,11 @@ var errWriterClosed = errors.New("the writer is closed")
 
 // Batch is what one Commit writes. Messages are partitioned by key, as the Java client does;
 // the other records go to their own Partition.
-type Batch struct{ Messages, Ledger, Cursor []*kgo.Record }
+type Batch struct {
+	Messages, Ledger, Cursor []*kgo.Record
+	// Partitions pins how many partitions a topic's keys are spread over, so that no key moves when the topic gains more.
+	Partitions map[string]int32
+}
 
 func (b Batch) topics() []string {
 	var topics []string
@@ -144,8 +148,12 @@ func (w *Writer) commit(caller context.Context, b Batch) error {
 		}
 	})()
 
+	java := kgo.StickyKeyPartitioner(nil).ForTopic("")
 	for _, message := range b.Messages {
 		message.Partition = partitionByKey
+		if count := b.Partitions[message.Topic]; count > 0 {
+			message.Partition = int32(java.Partition(message, int(count)))
+		}
 	}
 	if !w.transactional {
 		for _, stage := range []Batch{{Messages: b.Messages}, {Ledger: b.Ledger}, {Cursor: b.Cursor}} {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/producer"
@@ -102,12 +101,12 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 	var lines strings.Builder
 	for _, r := range records {
 		key := string(r.Key)
-		if action := header(r, producer.HeaderAction); header(r, producer.HeaderOrigin) == outbox.Backfill {
+		if action := header(r, producer.HeaderAction); header(r, producer.HeaderOrigin) == producer.Backfill {
 			f.backfilled[r.Topic]++
 		} else {
 			f.changes[action]++
 			name, detail := describeChange(action, key, f.rows[key], r.Value)
-			if header(r, producer.HeaderOrigin) == outbox.Resync {
+			if header(r, producer.HeaderOrigin) == producer.Resync {
 				detail = "published again on request"
 			}
 			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, header(r, producer.HeaderTable), name, detail)

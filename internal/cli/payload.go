@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -102,7 +101,7 @@ func messageOf(ctx context.Context, p *plan.Plan, row servicenow.Row) (*kgo.Reco
 	}
 	buf := new(producer.Buffer)
 	version := producer.Version(row.Time(), row.ModCount(), p.Fingerprint(buf, format, row))
-	record, err := format.Message(buf, row, producer.Change{Action: config.Insert, Origin: outbox.Backfill, Version: version, At: time.Now()})
+	record, err := format.Message(buf, row, producer.Change{Action: config.Insert, Origin: producer.Backfill, Version: version, At: time.Now()})
 	if err != nil {
 		return nil, fmt.Errorf("row %s would be a dead letter: %w", row.ID(), err)
 	}

@@ -66,6 +66,7 @@ type Plan struct {
 	hashing      *producer.Format // for the audit rows whose values a rule hashes; nil if there can be none
 	subjects     []discovery.Subject
 	conditionals []discovery.Conditional
+	unlisted     []string      // the columns that rows have held and the dictionary lacks
 	revision     atomic.Uint64 // of the catalog, when the plan was last found to hold
 }
 
@@ -77,13 +78,18 @@ func (p *Planner) Plan(ctx context.Context, s config.Stream) (*Plan, error) {
 // Replan follows the dictionary after a Refresh. It returns old itself if nothing that it rests on changed.
 // What vanished or turned secret is dropped with a warning, unless the stream cannot be right without it.
 func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
-	if old.revision.Load() == p.catalog.Revision() {
+	return p.replan(ctx, old, nil)
+}
+
+func (p *Planner) replan(ctx context.Context, old *Plan, unlisted []string) (*Plan, error) {
+	if old.revision.Load() == p.catalog.Revision() && len(unlisted) == 0 {
 		return old, nil
 	}
 	fresh, err := p.plan(ctx, old.Stream, true)
 	if err != nil {
 		return nil, asStop(err)
 	}
+	fresh.warnOfUnlisted(slices.Concat(old.unlisted, unlisted))
 	if fresh.Rows.TimeField != old.Rows.TimeField && old.Rows.TimeField != "" || !slices.Equal(fresh.Rows.IDFields, old.Rows.IDFields) {
 		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
 			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)
@@ -146,8 +152,8 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 	plan.columns = r.known
 	plan.chooseMechanisms()
 	spec := producer.Spec{
-		Stream: r.effective, Instance: p.cfg.ServiceNow.InstanceName, Topic: plan.Topic,
-		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey,
+		Stream: r.effective, Instance: p.cfg.ServiceNow, Topic: plan.Topic,
+		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey, EditColumns: plan.editColumns(),
 	}
 	if plan.Format, err = producer.NewFormat(spec); err != nil {
 		return nil, err
@@ -156,6 +162,15 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 		return nil, err
 	}
 	return plan, nil
+}
+
+// editColumns names the columns that change with every edit.
+func (p *Plan) editColumns() []string {
+	columns := []string{updatedOn, updatedBy, modCount}
+	for _, member := range p.Table.Members {
+		columns = append(columns, member.Prefix+"_"+updatedOn, member.Prefix+"_"+updatedBy, member.Prefix+"_"+modCount)
+	}
+	return columns
 }
 
 // Register registers the Avro schema, once. It does nothing for JSON.

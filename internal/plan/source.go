@@ -2,8 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"net/url"
-	"strings"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/discovery"
@@ -14,7 +12,7 @@ import (
 // Source says which rows and keys the plan's cursor stands for.
 func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
 	return cursor.Source{
-		Instance: instanceID(instance), Table: p.Stream.Table, Filter: p.Filter.String(),
+		Instance: instance.InstanceID(), Table: p.Stream.Table, Filter: p.Filter.String(),
 		Key: p.keyPattern(instance.InstanceName), TimestampField: p.Rows.TimeField,
 	}
 }
@@ -49,22 +47,4 @@ func (p *Plan) keyPattern(instance string) string {
 		pattern += fmt.Sprintf(" (privacy: %s)", rule.Action)
 	}
 	return pattern
-}
-
-// instanceID names the instance in cursors. It stays the same when a gateway is put in front
-// and instance_name says what lies behind.
-func instanceID(settings config.ServiceNow) string {
-	address, err := url.Parse(settings.URL)
-	if err != nil {
-		return settings.URL
-	}
-	label, domain, _ := strings.Cut(address.Hostname(), ".")
-	switch {
-	case domain == "service-now.com":
-		return label
-	case settings.InstanceName != "" && settings.InstanceName != label:
-		return settings.InstanceName
-	default:
-		return address.Host
-	}
 }

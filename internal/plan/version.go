@@ -46,3 +46,9 @@ func (p *Plan) Version(ctx context.Context, buf *producer.Buffer, row servicenow
 	format, err := p.FormatFor(ctx, row)
 	return producer.Version(row.Time(), row.ModCount(), p.Fingerprint(buf, format, row)), err
 }
+
+// AddRow adds a row's message to an outbox. It reports false for a row that is withheld, skipped or dead-lettered.
+func (p *Plan) AddRow(ctx context.Context, out *producer.Outbox, row servicenow.Row, change producer.Change) (bool, error) {
+	format, err := p.FormatFor(ctx, row)
+	return err == nil && out.AddRow(p.Stream, format, row, change), err
+}

@@ -88,7 +88,7 @@ func (t *tables) download(ctx context.Context) error {
 	x := transfer{tables: t, file: f, stream: t.relatedStream(withAttachments, builtIn[withAttachments].table)}
 	x.stream.KeyField = ""
 	var err error
-	if x.format, err = producer.NewObjectFormat(x.stream, t.cfg.ServiceNow.InstanceName, x.stream.Topic); err != nil {
+	if x.format, err = producer.NewObjectFormat(x.stream, t.cfg.ServiceNow, x.stream.Topic); err != nil {
 		return err
 	}
 	const mostPerEscape = 6

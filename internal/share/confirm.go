@@ -128,7 +128,7 @@ func (t *tables) publishAgain(ctx context.Context, p *plan.Plan, row servicenow.
 	case b.dead[id], !known && t.settings.Limit > 0 && len(b.versions) >= t.settings.Limit:
 		return nil
 	}
-	sent, err := t.out.Row(ctx, p, row, t.change(version))
+	sent, err := p.AddRow(ctx, t.out, row, t.change(version))
 	if !sent {
 		return err
 	}

@@ -95,7 +95,7 @@ func (t *tables) define(ctx context.Context) error {
 	}
 	stream := t.relatedStream(withSchema, class)
 	stream.KeyField = ""
-	format, err := producer.NewObjectFormat(stream, t.cfg.ServiceNow.InstanceName, stream.Topic)
+	format, err := producer.NewObjectFormat(stream, t.cfg.ServiceNow, stream.Topic)
 	if err != nil {
 		return err
 	}

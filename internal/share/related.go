@@ -245,7 +245,7 @@ func (t *tables) publishRecord(ctx context.Context, r *relation, row servicenow.
 		if err != nil {
 			return err
 		}
-		sent, err := t.out.Row(ctx, p, row, t.change(version))
+		sent, err := p.AddRow(ctx, t.out, row, t.change(version))
 		if !sent {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/status"
@@ -34,7 +33,7 @@ type run struct {
 
 	// The next transaction: the cursor, and what takes the stored one there.
 	at      position
-	out     *outbox.Outbox
+	out     *producer.Outbox
 	note    note
 	records []*kgo.Record
 
@@ -72,7 +71,7 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err := r.load(settings); err != nil {
 		return err
 	}
-	r.out = outbox.New(r.Cluster, r.OffsetStore.DeadLetters)
+	r.out = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters)
 	if r.at.Run.Outcome == Unfinished && !r.options.Restart {
 		err = r.resume()
 	} else {
@@ -194,7 +193,7 @@ func (r *run) commit(ctx context.Context) error {
 	r.Status.Commit(&r.out.Tally)
 	r.Status.Update(func(s *status.Stream) { s.Backfill = run.Progress() })
 	r.out.Release()
-	r.out, r.note, r.records = outbox.New(r.Cluster, r.OffsetStore.DeadLetters), note{}, nil
+	r.out, r.note, r.records = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters), note{}, nil
 	return nil
 }
 
@@ -227,12 +226,12 @@ func (r *run) release() {
 func (r *run) now() time.Time { return r.client.Now().Truncate(time.Second) }
 
 func (r *run) change(version string) producer.Change {
-	return producer.Change{Action: config.Insert, Origin: outbox.Share, Version: version, At: r.client.Now()}
+	return producer.Change{Action: config.Insert, Origin: producer.Share, Version: version, At: r.client.Now()}
 }
 
 // addObject adds the message of a free-form object, and reports whether there is one.
 func (r *run) addObject(format *producer.ObjectFormat, stream config.Stream, id string, object []byte) bool {
-	message, err := format.Message(&r.out.Buffer, id, object, r.change(""))
+	message, err := r.out.EncodeObject(format, id, object, r.change(""))
 	switch {
 	case err != nil:
 		r.out.DeadLetter(stream, id, config.Insert, err.Error())
@@ -240,9 +239,9 @@ func (r *run) addObject(format *producer.ObjectFormat, stream config.Stream, id 
 		r.at.Run.Skipped++
 		r.out.Tally.Note(id, config.Insert, status.Skipped)
 	default:
-		return r.out.Add(stream, id, config.Insert, message)
+		r.out.Add(id, config.Insert, message)
 	}
-	return false
+	return message != nil
 }
 
 // awaitWindow waits until backfill_window allows heavy reads.

@@ -190,7 +190,7 @@ func (t *tables) publish(ctx context.Context, rd *reader, row servicenow.Row) er
 		return t.publishAgain(ctx, p, row, version)
 	}
 	failures := t.out.Tally.DeadLetters
-	sent, err := t.out.Row(ctx, p, row, t.change(version))
+	sent, err := p.AddRow(ctx, t.out, row, t.change(version))
 	if sent {
 		t.at.Run.Rows++
 		t.Taken++

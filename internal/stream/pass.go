@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/producer"
 )
 
 // A pass finds rows. It sees the stream through a read-only view, and never commits.
@@ -69,12 +69,12 @@ type policy struct {
 }
 
 var (
-	backfillPolicy  = policy{name: "backfill", origin: outbox.Backfill, prefetched: true}
+	backfillPolicy  = policy{name: "backfill", origin: producer.Backfill, prefetched: true}
 	seedPolicy      = policy{name: "seed", recordOnly: true}
-	tailPolicy      = policy{name: "tail", origin: outbox.Live}
-	deletesPolicy   = policy{name: "deletes", origin: outbox.Live}
-	exitsPolicy     = policy{name: "exits", origin: outbox.Live}
-	sweepPolicy     = policy{name: "sweep", origin: outbox.Live, late: true}
-	reconcilePolicy = policy{name: "reconcile", origin: outbox.Live}
-	resyncPolicy    = policy{name: "resync", origin: outbox.Resync, republish: true}
+	tailPolicy      = policy{name: "tail", origin: producer.Live}
+	deletesPolicy   = policy{name: "deletes", origin: producer.Live}
+	exitsPolicy     = policy{name: "exits", origin: producer.Live}
+	sweepPolicy     = policy{name: "sweep", origin: producer.Live, late: true}
+	reconcilePolicy = policy{name: "reconcile", origin: producer.Live}
+	resyncPolicy    = policy{name: "resync", origin: producer.Resync, republish: true}
 )

@@ -9,7 +9,6 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/outbox"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/producer"
@@ -85,7 +84,7 @@ type transaction struct {
 	batch *batch
 	gate  gate
 
-	out     *outbox.Outbox
+	out     *producer.Outbox
 	entries map[string]cursor.Entry
 	cursor  cursor.Cursor
 	// collected is the host's time.
@@ -97,7 +96,7 @@ type transaction struct {
 func (l *loop) newTransaction(b *batch) *transaction {
 	v, s := l.view(), l.Settings
 	t := &transaction{
-		view: v, batch: b, out: outbox.New(l.Cluster, l.Offsets.DeadLetters),
+		view: v, batch: b, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters),
 		entries: map[string]cursor.Entry{}, cursor: v.cursor.Clone(), collected: time.Now(),
 		gate: gate{
 			policy: b.policy, cursor: v.cursor, now: v.now(),
@@ -144,7 +143,7 @@ func (t *transaction) addRow(ctx context.Context, row servicenow.Row) error {
 		t.out.Tally.Note(id, d.action, status.Skipped)
 	case d.action != "":
 		version := producer.Version(seen.version.Time, seen.version.Count, valueBits(seen.version.Hash))
-		sent, err := t.out.Row(ctx, t.view.plan, row, t.change(d.action, version))
+		sent, err := t.view.plan.AddRow(ctx, t.out, row, t.change(d.action, version))
 		if err != nil {
 			return err
 		}
@@ -209,7 +208,7 @@ func (t *transaction) addAbsent(id string, decide func(old *cursor.Entry, key st
 	d := decide(old, key, t.batch.audited[id])
 	if d.action != "" {
 		change := t.change(d.action, "deleted/"+t.view.client.Now().Format("2006-01-02T15:04:05.000Z"))
-		t.out.Add(t.view.settings, id, d.action, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
+		t.out.Add(id, d.action, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
 	}
 	if d.entry != nil {
 		dropWitness(&t.cursor, id)

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// maxUnlisted ends the search for unlisted columns, so that an instance which keeps inventing them cannot stall a stream.
+const maxUnlisted = 100
+
+// Drafts is the one way from rows to messages. The pages must have been read with Rows.
+//
+// It first checks the dictionary: a column may have turned secret just before the read, and only a check after the read
+// can rule that out. If the plan no longer holds, it visits nothing and returns the new one, under which the rows must be
+// read again. Otherwise it withholds and transforms each row, and visit may encode the draft.
+//
+// With the buffer of an outbox it also registers the schema, whether or not there are rows.
+func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servicenow.Page, visit func(*producer.Draft)) (current *Plan, err error) {
+	if slices.ContainsFunc(pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
+		current, err = p.refresh(ctx, p.newlyUnlisted(pages))
+		if current != p {
+			return current, err
+		}
+	}
+	if buf.InOutbox() {
+		if err := p.Register(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, page := range pages {
+		for _, row := range page.Rows {
+			format, err := p.FormatFor(ctx, row)
+			switch {
+			case err != nil:
+				return nil, err
+			case format == nil:
+				visit(producer.Withheld(buf, row))
+			default:
+				visit(format.Draft(buf, row))
+			}
+		}
+	}
+	return p, nil
+}
+
+// Current checks the dictionary, and returns the plan that holds now: p itself if nothing that it rests on has changed.
+func (p *Plan) Current(ctx context.Context) (*Plan, error) { return p.refresh(ctx, nil) }
+
+// refresh reads the table's dictionary in full if rows held columns that it lacks.
+func (p *Plan) refresh(ctx context.Context, unlisted []string) (*Plan, error) {
+	if len(unlisted) > 0 {
+		p.planner.catalog.Forget(p.Stream.Table)
+	}
+	if err := p.planner.catalog.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	return p.planner.replan(ctx, p, unlisted)
+}
+
+func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
+	var columns []string
+	for _, page := range pages {
+		for _, column := range page.Unlisted {
+			if len(p.unlisted)+len(columns) < maxUnlisted && !p.Knows(column) && !slices.Contains(p.unlisted, column) && !slices.Contains(columns, column) {
+				columns = append(columns, column)
+			}
+		}
+	}
+	return columns
+}
+
+// warnOfUnlisted remembers the columns that the dictionary still lacks, so that each is looked for once.
+func (p *Plan) warnOfUnlisted(columns []string) {
+	p.unlisted = slices.DeleteFunc(columns, p.Knows)
+	for _, column := range p.unlisted {
+		p.warnf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)
+	}
+}
