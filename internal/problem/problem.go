@@ -1,5 +1,5 @@
 // Package problem describes failures that only a person can resolve, each with its remedy.
-// Any other error is taken to be passing, and the work is tried again.
+// Any other error is retriable.
 package problem
 
 import (
@@ -9,35 +9,61 @@ import (
 
 // Problem is a cause and what to do about it.
 type Problem struct {
-	cause  error
-	remedy string
-	usage  bool
-}
+	Cause  string
+	Remedy string
+	// Usage marks a mistake in the command line or the configuration.
+	Usage bool
+	// Setting is the key of the setting at fault, and Table the table that cannot be read. Either may be empty.
+	Setting, Table string
 
-// Usagef reports a mistake in the command line or the configuration. It exits with status 2.
-func Usagef(format string, args ...any) *Problem {
-	return &Problem{cause: fmt.Errorf(format, args...), usage: true}
+	wrapped error
 }
 
 // Stopf reports a condition of the instance, Kafka or the registry that no retry will cure.
 func Stopf(format string, args ...any) *Problem {
-	return &Problem{cause: fmt.Errorf(format, args...)}
+	err := fmt.Errorf(format, args...)
+	return &Problem{Cause: err.Error(), wrapped: err}
+}
+
+// Usagef reports a mistake in the command line or the configuration. It exits with status 2.
+func Usagef(format string, args ...any) *Problem {
+	p := Stopf(format, args...)
+	p.Usage = true
+	return p
 }
 
 // Remedyf says what to do, as an instruction: "grant read access to sys_dictionary".
 func (p *Problem) Remedyf(format string, args ...any) *Problem {
-	p.remedy = fmt.Sprintf(format, args...)
+	p.Remedy = fmt.Sprintf(format, args...)
 	return p
 }
 
-func (p *Problem) Error() string {
-	if p.remedy == "" {
-		return p.cause.Error()
-	}
-	return p.cause.Error() + "; " + p.remedy
+// OnTable says that the problem concerns one table, so that others may still be read.
+func (p *Problem) OnTable(table string) *Problem {
+	p.Table = table
+	return p
 }
 
-func (p *Problem) Unwrap() error { return p.cause }
+// InSetting puts a setting's key before err's text. If err holds a Problem, the result is one with that Setting.
+func InSetting(key string, err error) error {
+	inner, ok := errors.AsType[*Problem](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	p := *inner
+	cause, _ := Split(err)
+	p.Cause, p.Setting, p.wrapped = key+": "+cause, key, err
+	return &p
+}
+
+func (p *Problem) Error() string {
+	if p.Remedy == "" {
+		return p.Cause
+	}
+	return p.Cause + "; " + p.Remedy
+}
+
+func (p *Problem) Unwrap() error { return p.wrapped }
 
 // IsFatal reports whether err holds a Problem.
 func IsFatal(err error) bool {
@@ -48,5 +74,5 @@ func IsFatal(err error) bool {
 // IsUsage reports whether err holds a mistake in the command line or the configuration.
 func IsUsage(err error) bool {
 	p, ok := errors.AsType[*Problem](err)
-	return ok && p.usage
+	return ok && p.Usage
 }

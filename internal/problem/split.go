@@ -5,13 +5,14 @@ import (
 	"strings"
 )
 
-// Split parts an error's text into the cause and the remedy, which is empty if it has none.
+// Split returns an error's cause and its remedy, which is empty unless it holds a Problem.
 func Split(err error) (cause, remedy string) {
-	cause = err.Error()
-	if p, ok := errors.AsType[*Problem](err); ok && p.remedy != "" {
-		return strings.Replace(cause, "; "+p.remedy, "", 1), p.remedy
+	p, ok := errors.AsType[*Problem](err)
+	if !ok {
+		return err.Error(), ""
 	}
-	return cause, ""
+	// The cause keeps what wrapping errors have written around the Problem, such as "read incident: ".
+	return strings.Replace(err.Error(), p.Error(), p.Cause, 1), p.Remedy
 }
 
 // List flattens joined errors, so that each can be shown on a line of its own.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -144,7 +143,7 @@ func (l *DeleteAudit) query(ctx context.Context, q AuditQuery, batch bool) (audi
 	for _, row := range rows.Rows {
 		if !row.Has(auditColumns.Index("tablename")) || !row.Has(auditColumns.Index("documentkey")) || row.TimeHidden() {
 			return auditReply{}, problem.Stopf("sys_audit_delete hides tablename, documentkey or sys_created_on").
-				Remedyf("grant the user read access to sys_audit_delete.*")
+				Remedyf("grant the user read access to sys_audit_delete.*").OnTable(auditColumns.Table)
 		}
 		if id := row.Get("documentkey"); id != "" && query.Literal(id) {
 			reply.deletes = append(reply.deletes, AuditedDelete{ID: id, At: row.Time(), class: row.Get("tablename")})
@@ -152,7 +151,7 @@ func (l *DeleteAudit) query(ctx context.Context, q AuditQuery, batch bool) (audi
 	}
 	if len(rows.Unreadable) > 0 {
 		return auditReply{}, problem.Stopf("sys_audit_delete row %.64q: %s", rows.Unreadable[0].ID, rows.Unreadable[0].Reason).
-			Remedyf("have that row repaired or removed")
+			Remedyf("have that row repaired or removed").OnTable(auditColumns.Table)
 	}
 	return reply, nil
 }
@@ -210,11 +209,11 @@ func (l *DeleteAudit) Audited(ctx context.Context, ids []string, from time.Time)
 
 func errAuditHidden() error {
 	return problem.Stopf("sys_audit_delete has rows for this table, but the user may read none").
-		Remedyf("grant the user read access to sys_audit_delete")
+		Remedyf("grant the user read access to sys_audit_delete").OnTable(auditColumns.Table)
 }
 
 func auditError(err error) error {
-	if !problem.IsFatal(err) || !strings.Contains(err.Error(), auditColumns.Table) {
+	if p, ok := errors.AsType[*problem.Problem](err); !ok || p.Table != auditColumns.Table {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrAuditUnusable, err)

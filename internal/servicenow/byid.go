@@ -95,7 +95,7 @@ func (p *Pager) readIDs(ctx context.Context, scan Scan, ids []string) (*Page, er
 		members := splitID(id, len(scan.Select.idFields()))
 		if id == "" || members == nil || slices.ContainsFunc(members, func(m string) bool { return !query.Literal(m) }) {
 			return nil, problem.Usagef("%.80q cannot be the id of a row of %s", id, scan.Select.Table).
-				Remedyf("give ids as the header nowstream.sys_id shows them")
+				Remedyf("give ids as the header nowstream.sys_id shows them").OnTable(scan.Select.Table)
 		}
 		rank[id] = i
 	}

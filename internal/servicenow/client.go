@@ -104,7 +104,7 @@ func (c *Client) send(ctx context.Context, r listRequest) (page *Page, counted b
 	table, request := r.selection.Table, c.request(r)
 	if !c.Fits(request) {
 		return nil, false, problem.Usagef("the request for %s would pass the URL limit of 8 KB", table).
-			Remedyf("shorten filter or fields; a list of fields with no dot-walk may be of any length")
+			Remedyf("shorten filter or fields; a list of fields with no dot-walk may be of any length").OnTable(table)
 	}
 	began, total := time.Now(), ""
 	err = c.Do(ctx, request, func(reply *transport.Reply) (err error) {
@@ -140,15 +140,15 @@ func explain(table string, err error) error {
 	case !ok:
 		return fmt.Errorf("read %s: %w", table, err)
 	case status.Status == http.StatusForbidden && strings.Contains(strings.ToLower(status.Message+status.Detail), "query"):
-		return problem.Stopf("query %s: %w", table, err).Remedyf(rangeRemedy, table)
+		return problem.Stopf("query %s: %w", table, err).Remedyf(rangeRemedy, table).OnTable(table)
 	case status.Status == http.StatusForbidden:
 		return problem.Stopf("read %s: %w", table, err).
-			Remedyf("grant the user read access to %s, and allow the table to be reached through web services", table)
+			Remedyf("grant the user read access to %s, and allow the table to be reached through web services", table).OnTable(table)
 	case status.Status == http.StatusBadRequest && strings.HasPrefix(status.Message, "Invalid table"):
-		return problem.Usagef("read %s: %w", table, err).Remedyf("check the name with `nowstream discover --all`")
+		return problem.Usagef("read %s: %w", table, err).Remedyf("check the name with `nowstream discover --all`").OnTable(table)
 	default:
 		return problem.Stopf("read %s: %w", table, err).
-			Remedyf("check servicenow.url and servicenow.api_path, then run `nowstream check`")
+			Remedyf("check servicenow.url and servicenow.api_path, then run `nowstream check`").OnTable(table)
 	}
 }
 

@@ -89,15 +89,15 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, mark landma
 			return err
 		} else if found && !mark.time.IsZero() {
 			return problem.Stopf("the instance reads the times in queries on %s in the user's zone, not as UTC", selection.Table).
-				Remedyf("set the user's time zone to GMT")
+				Remedyf("set the user's time zone to GMT").OnTable(selection.Table)
 		}
-		return problem.Stopf("the instance answers range conditions on %s with nothing", selection.Table).Remedyf(rangeRemedy, selection.Table)
+		return problem.Stopf("the instance answers range conditions on %s with nothing", selection.Table).Remedyf(rangeRemedy, selection.Table).OnTable(selection.Table)
 	}
 	if !thorough {
 		return nil
 	}
 	if found, err = matches(outside); found {
-		return problem.Stopf("the instance ignores range conditions on %s", selection.Table).Remedyf(rangeRemedy, selection.Table)
+		return problem.Stopf("the instance ignores range conditions on %s", selection.Table).Remedyf(rangeRemedy, selection.Table).OnTable(selection.Table)
 	}
 	return err
 }
@@ -130,7 +130,7 @@ func (c *Client) landmark(ctx context.Context, selection *Selection) (mark landm
 	}
 	if undated > 0 && !timeShown {
 		return mark, false, problem.Stopf("no row of %s shows its %s", selection.Table, selection.TimeField).
-			Remedyf("grant the user read access to %s.%s", selection.Table, selection.TimeField)
+			Remedyf("grant the user read access to %s.%s", selection.Table, selection.TimeField).OnTable(selection.Table)
 	}
 	if found {
 		err = nil

@@ -139,7 +139,7 @@ func (s Scan) check(rows []Row, after Position) error {
 
 func (s Scan) ignored(evidence string) error {
 	return problem.Stopf("the instance ignores range conditions on %s, or reads times in another zone: %s", s.Select.Table, evidence).
-		Remedyf(rangeRemedy+", and set the user's time zone to GMT", s.Select.Table)
+		Remedyf(rangeRemedy+", and set the user's time zone to GMT", s.Select.Table).OnTable(s.Select.Table)
 }
 
 // lowerHex picks out the only ids that are ever compared here: those on whose order all collations agree.
