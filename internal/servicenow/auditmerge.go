@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
@@ -67,7 +68,7 @@ func (l *DeleteAudit) merged(ctx context.Context, key string, q AuditQuery, ask 
 
 func (l *DeleteAudit) send(key string, call *auditCall, ask func(context.Context, AuditQuery) (auditReply, error)) {
 	defer close(call.done)
-	_ = sleep(l.ctx, auditLinger) // ask reports an ended context
+	_ = problem.Sleep(l.ctx, auditLinger) // ask reports an ended context
 	l.mu.Lock()
 	if l.open[key] == call {
 		delete(l.open, key)

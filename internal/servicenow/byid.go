@@ -20,6 +20,9 @@ const (
 	strikes, unsteadyStrikes = 8, 32
 )
 
+// suspectBackoff separates the reads of a row that may be unreadable.
+var suspectBackoff = problem.Backoff{First: 50 * time.Millisecond, Max: 400 * time.Millisecond}
+
 // ByID reads as many of the ids as fit one request, in their order, and returns the rest. Of the scan it
 // uses neither order nor bounds, so an absent row is gone, hidden or outside Where, whatever ACLs deny.
 func (p *Pager) ByID(ctx context.Context, scan Scan, ids []string) (page *Page, rest []string, err error) {
@@ -120,7 +123,7 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 		return nil, err
 	}
 	for strike, needed := 0, strikes; strike < needed; strike++ {
-		if err := sleep(ctx, 50*time.Millisecond<<min(strike, 3)); err != nil {
+		if err := problem.Sleep(ctx, suspectBackoff.Delay(strike+1)); err != nil {
 			return nil, err
 		}
 		if page, err := p.readIDs(ctx, scan, []string{id}); !errors.Is(err, transport.ErrBadReply) {

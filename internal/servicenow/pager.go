@@ -125,7 +125,7 @@ func (p *Pager) read(ctx context.Context, r listRequest, after Position) (*Page,
 func (p *Pager) shrink(ctx context.Context, scan Scan, failed int, cause error) error {
 	size := p.size.failed(failed)
 	p.client.log.Warn("page rejected; asking for fewer rows", "table", scan.Select.Table, "page_size", size, "cause", cause)
-	return sleep(ctx, 50*time.Millisecond)
+	return problem.Sleep(ctx, 50*time.Millisecond)
 }
 
 // Each visits every page of a scan, and releases it afterwards.
@@ -156,13 +156,4 @@ func (p *Pager) EachRow(ctx context.Context, scan Scan, visit func(Row)) error {
 		}
 		return nil
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
@@ -152,10 +153,7 @@ func (w *Walker) read(ctx context.Context, r cursor.Range) {
 // mayRead waits for the window to open and for room in the buffer.
 func (w *Walker) mayRead(ctx context.Context) bool {
 	if closed := w.Window.Wait(time.Now()); closed > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(closed):
-		}
+		_ = problem.Sleep(ctx, closed) // the read reports an ended context
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -82,7 +82,7 @@ func (c *Client) ride(ctx context.Context, call *call) (done bool, err error) {
 			return call.Shrinkable || !errors.Is(err, ErrBadReply), err
 		case outcome.failed:
 			failures++
-			if err := sleep(ctx, firstBackoff); err != nil {
+			if err := problem.Sleep(ctx, requestBackoff.First); err != nil {
 				return true, err
 			}
 		case !outcome.again:
@@ -109,7 +109,7 @@ func (c *Client) store(r *rider) bool {
 }
 
 func (c *Client) depart(batch *[]*rider) {
-	if sleep(c.life, batchWindow) != nil {
+	if problem.Sleep(c.life, batchWindow) != nil {
 		return
 	}
 	b := &c.batcher
@@ -215,7 +215,7 @@ func (c *Client) sendPastGateway(batch *call) error {
 		if attempt == maxBlockedBatches {
 			return fmt.Errorf("%w: %w", errBatchBlocked, err)
 		}
-		if err := sleep(c.life, firstBackoff); err != nil {
+		if err := problem.Sleep(c.life, requestBackoff.First); err != nil {
 			return err
 		}
 		if err := c.probe(c.life, nil, batch.waiter); err != nil {

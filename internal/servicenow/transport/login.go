@@ -231,7 +231,7 @@ func (c *Client) pause(ctx context.Context, strikes int, known secrets, refused 
 		w.say(fmt.Sprintf("%s; trying again every %s", explained, wait))
 	}
 	for ; wait > 0; wait -= rereadInterval {
-		if err := sleep(ctx, min(wait, rereadInterval)); err != nil {
+		if err := problem.Sleep(ctx, min(wait, rereadInterval)); err != nil {
 			return nil, err
 		}
 		if c.rotated(known) {

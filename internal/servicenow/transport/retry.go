@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -14,12 +13,16 @@ import (
 )
 
 const (
-	firstBackoff = 250 * time.Millisecond
-	maxBackoff   = time.Minute
 	// maxRetryAfter is far above the hour of the instance's rules, and only stops nonsense.
 	maxRetryAfter = 24 * time.Hour
 	// maxRefusals is how often one request may get a 401 while its login is accepted elsewhere.
 	maxRefusals = 4
+)
+
+var (
+	requestBackoff = problem.Backoff{First: 250 * time.Millisecond, Max: time.Minute}
+	// rateLimitBackoff is for a 429 without Retry-After.
+	rateLimitBackoff = problem.Backoff{First: time.Second, Max: time.Minute}
 )
 
 // Outcomes of an exchange that are no failure: the request goes back into the queue.
@@ -109,28 +112,22 @@ func (c *Client) send(ctx context.Context, call *call) error {
 			return fmt.Errorf("%w (attempts: %d)", err, retries+1)
 		}
 
-		wait := max(backoff(firstBackoff, retries), call.retryAfter)
 		retries++
+		wait := max(requestBackoff.Delay(retries), call.retryAfter)
 		c.metrics.retries.Inc()
 		c.log.Warn("request failed, retrying", "path", call.name(), "error", err, "retry", retries, "wait", wait.Round(time.Millisecond))
 		call.waiter.say(retryingIn(err.Error(), wait))
-		if err := sleep(ctx, wait); err != nil {
+		if err := problem.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
-}
-
-// backoff doubles with each failure, give or take a quarter, so that workers do not return together.
-func backoff(first time.Duration, failures int) time.Duration {
-	d := min(first<<min(failures, 16), maxBackoff)
-	return d*3/4 + rand.N(d/2)
 }
 
 // rateLimited holds the whole client, since the instance counts by user and not by table.
 func (c *Client) rateLimited(header http.Header) {
 	added := c.scheduler.hold(retryAfter(header))
 	c.metrics.rateLimited.Add(added.Seconds())
-	if added >= firstBackoff {
+	if added >= requestBackoff.First {
 		c.log.Warn("rate limited, holding all requests", "host", c.origin.Host, "wait", added.Round(time.Millisecond))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // class orders requests that wait for a seat.
@@ -28,7 +30,7 @@ type scheduler struct {
 	free      []*seat // a stack, so that a quiet client keeps one session warm rather than all
 	queues    [classes][]*ticket
 	passed    int // live requests served since the oldest bulk request could have been
-	pace      pace
+	pace      *rate.Limiter
 	heldUntil time.Time
 	holds     int // pauses in a row with no success between them
 	wake      *time.Timer
@@ -95,7 +97,7 @@ func (s *scheduler) dispatch() {
 		} else {
 			s.passed++
 		}
-		s.pace.spend(time.Now())
+		s.pace.Reserve()
 		last := len(s.free) - 1
 		s.queues[class][0].granted <- s.free[last]
 		s.queues[class], s.free = s.queues[class][1:], s.free[:last]
@@ -119,7 +121,9 @@ func (s *scheduler) delay() (time.Duration, string) {
 	if d := s.heldUntil.Sub(now); d > 0 {
 		return d, retryingIn("rate limited", d)
 	}
-	if d := s.pace.delay(now); d > 0 {
+	next := s.pace.ReserveN(now, 1)
+	defer next.CancelAt(now) // dispatch reserves for good
+	if d := next.DelayFrom(now); d > 0 {
 		return d, "paced by max_requests_per_hour"
 	}
 	return 0, ""
@@ -145,8 +149,8 @@ func (s *scheduler) hold(asked time.Duration) time.Duration {
 	now := time.Now()
 	remaining := max(s.heldUntil.Sub(now), 0)
 	if asked == 0 && remaining == 0 {
-		asked = backoff(time.Second, s.holds)
 		s.holds++
+		asked = rateLimitBackoff.Delay(s.holds)
 	}
 	if asked <= remaining {
 		return 0
@@ -184,33 +188,13 @@ func (s *scheduler) stop() {
 	}
 }
 
-// pace spreads requests so that no hour holds more than the budget. A minute's share may go at
+// newPace spreads requests so that no hour holds more than the budget. A minute's share may go at
 // once, which keeps start-up quick, and the steady rate is lower by as much.
-type pace struct {
-	interval time.Duration // zero: no budget
-	burst    time.Duration
-	due      time.Time // when the requests so far would have ended at the steady rate
-}
-
-func newPace(perHour int) pace {
+func newPace(perHour int) *rate.Limiter {
 	if perHour <= 0 {
-		return pace{}
+		return rate.NewLimiter(rate.Inf, 0)
 	}
 	early := perHour / 60
-	interval := time.Hour/time.Duration(perHour-early) + 1
-	return pace{interval: interval, burst: time.Duration(early) * interval}
-}
-
-func (p *pace) delay(now time.Time) time.Duration {
-	if !p.due.After(now) {
-		return 0
-	}
-	return p.due.Sub(now) - p.burst
-}
-
-func (p *pace) spend(now time.Time) {
-	if p.due.Before(now) {
-		p.due = now
-	}
-	p.due = p.due.Add(p.interval)
+	interval := time.Hour/time.Duration(perHour-early) + time.Microsecond // more than the limiter's rounding
+	return rate.NewLimiter(rate.Every(interval), early+1)
 }

@@ -62,11 +62,6 @@ func await[T any](ctx context.Context, result <-chan T, reasons notices, w *wait
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	_, err := await(ctx, time.After(d), nil, nil)
-	return err
-}
-
 func retryingIn(why string, d time.Duration) string {
 	unit := time.Second
 	if d < time.Second {
