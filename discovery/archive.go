@@ -6,21 +6,21 @@ import (
 )
 
 // liveLineage lists the table whose rows an archive holds, and then its ancestors. It is empty for any other table.
-func (o *outline) liveLineage(name string) []string {
+func (meta *metadata) liveLineage(name string) []string {
 	live, isArchive := strings.CutPrefix(name, archivePrefix)
-	if _, exists := o.objects[live]; !isArchive || !exists {
+	if _, exists := meta.objects[live]; !isArchive || !exists {
 		return nil
 	}
-	return o.lineage(live)
+	return meta.lineage(live)
 }
 
 // markTextReferences finds the columns that point to a row in the live table and no longer do in its archive.
-// A rule that retains references keeps their type. The caller has the turn.
-func (c *Catalog) markTextReferences(o *outline, archive *Table) {
+// A rule that retains references keeps their type. The caller holds readLock.
+func (c *Catalog) markTextReferences(meta *metadata, archive *Table) {
 	live := map[string]Column{}
-	for _, class := range slices.Backward(o.liveLineage(archive.Name)) {
+	for _, class := range slices.Backward(meta.liveLineage(archive.Name)) {
 		for _, e := range c.classes[class].entries {
-			live[e.element] = o.column(e)
+			live[e.element] = meta.column(e)
 		}
 	}
 	for i := range archive.Columns {

@@ -50,21 +50,21 @@ func holdsAuditValue(table *Table, column string) bool {
 // IsSecret reports whether a column is secret in a table, its ancestors or its descendants.
 // If the table is empty or unknown, it reports whether any table has a secret column of that name.
 func (c *Catalog) IsSecret(ctx context.Context, table, column string) (bool, error) {
-	if c.outline.Load() == nil {
+	if c.metadata.Load() == nil {
 		if err := c.Load(ctx); err != nil {
 			return false, err
 		}
 	}
-	o := c.outline.Load()
+	meta := c.metadata.Load()
 	table, column = strings.ToLower(table), strings.ToLower(column)
-	_, known := o.objects[table]
+	_, known := meta.objects[table]
 	switch {
 	// An audit row does not say which variable an answer is to, and it may be a masked one.
-	case c.whySecret(o, table, column) != "", o.holdsAnswers(table, column):
+	case c.whySecret(meta, table, column) != "", meta.holdsAnswers(table, column):
 		return true, nil
-	case o.secretsPartial && !known:
+	case meta.secretsPartial && !known:
 		return false, grant(problem.Stopf("sys_dictionary hides some secret columns, so it cannot be told whether %q is one", column), "sys_dictionary")
-	case o.secretsPartial:
+	case meta.secretsPartial:
 		described, err := c.Table(ctx, table)
 		return err == nil && described.isSecret(column), err
 	}

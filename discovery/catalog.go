@@ -24,7 +24,7 @@ type Catalog struct {
 	pager  *servicenow.Pager
 	log    *slog.Logger
 
-	outline   atomic.Pointer[outline]
+	metadata  atomic.Pointer[metadata]
 	privacy   atomic.Pointer[Privacy]
 	revision  atomic.Uint64
 	checks    atomic.Uint64 // how many have begun
@@ -37,8 +37,8 @@ type Catalog struct {
 	findings  map[columnName]finding
 	forgotten []string
 
-	// turn is held by whoever reads from the instance into the fields below, so an older read never replaces a newer.
-	turn       chan struct{}
+	// readLock is held by whoever reads from the instance into the fields below, so an older read never replaces a newer.
+	readLock   chan struct{}
 	classes    map[string]class
 	views      *views // nil until a name is no table's
 	stale      staleness
@@ -48,8 +48,8 @@ type Catalog struct {
 
 // staleness lists what must be read again before it is used.
 type staleness struct {
-	outline, views bool
-	classes        []string
+	metadata, views bool
+	classes         []string
 }
 
 func (s *staleness) add(classes ...string) { s.classes = append(s.classes, classes...) }
@@ -58,7 +58,7 @@ func (s *staleness) add(classes ...string) { s.classes = append(s.classes, class
 func NewCatalog(client *servicenow.Client, log *slog.Logger) *Catalog {
 	c := &Catalog{
 		client: client, pager: client.Pager(pageSize), log: cmp.Or(log, slog.Default()),
-		tables: map[string]*Table{}, findings: map[columnName]finding{}, turn: make(chan struct{}, 1), classes: map[string]class{},
+		tables: map[string]*Table{}, findings: map[columnName]finding{}, readLock: make(chan struct{}, 1), classes: map[string]class{},
 	}
 	c.privacy.Store(&Privacy{})
 	return c
@@ -70,10 +70,10 @@ func (c *Catalog) Revision() uint64 { return c.revision.Load() }
 // Load reads the dictionaries of many tables and views in few requests. It fails only if the dictionary
 // as a whole cannot be read: what is wrong with a single table is for Table to report.
 func (c *Catalog) Load(ctx context.Context, tables ...string) error {
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	defer c.release()
+	defer c.unlock()
 	return c.load(ctx, tables...)
 }
 
@@ -85,15 +85,15 @@ func (c *Catalog) Table(ctx context.Context, name string) (*Table, error) {
 	if table != nil {
 		return table, nil
 	}
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer c.release()
+	defer c.unlock()
 	table, err := c.build(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	c.applyPrivacy(c.outline.Load(), table)
+	c.applyPrivacy(c.metadata.Load(), table)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tables[name] = table
@@ -108,16 +108,16 @@ func (c *Catalog) Forget(table string) {
 	c.forgotten = append(c.forgotten, table)
 }
 
-func (c *Catalog) take(ctx context.Context) error {
+func (c *Catalog) lock(ctx context.Context) error {
 	select {
-	case c.turn <- struct{}{}:
+	case c.readLock <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (c *Catalog) release() { <-c.turn }
+func (c *Catalog) unlock() { <-c.readLock }
 
 func (c *Catalog) build(ctx context.Context, name string) (*Table, error) {
 	if err := c.load(ctx, name); err != nil {
@@ -132,9 +132,9 @@ func (c *Catalog) build(ctx context.Context, name string) (*Table, error) {
 		if err := c.requireMemberIDs(ctx, name); err != nil {
 			return nil, err
 		}
-		return c.buildView(c.outline.Load(), name)
+		return c.buildView(c.metadata.Load(), name)
 	}
-	return c.buildTable(c.outline.Load(), name)
+	return c.buildTable(c.metadata.Load(), name)
 }
 
 func (c *Catalog) isView(name string) bool {
@@ -146,7 +146,7 @@ func (c *Catalog) isView(name string) bool {
 }
 
 func (c *Catalog) knows(name string) bool {
-	_, ok := c.outline.Load().objects[name]
+	_, ok := c.metadata.Load().objects[name]
 	return ok || c.isView(name)
 }
 
@@ -161,7 +161,7 @@ func (c *Catalog) lookFor(ctx context.Context, name string) error {
 	case status != http.StatusForbidden:
 		return err
 	}
-	c.stale.outline, c.stale.views = true, true
+	c.stale.metadata, c.stale.views = true, true
 	if err := c.load(ctx, name); err != nil || c.knows(name) {
 		return err
 	}
@@ -173,7 +173,7 @@ func (c *Catalog) lookFor(ctx context.Context, name string) error {
 }
 
 func (c *Catalog) names() []string {
-	return append(slices.Sorted(maps.Keys(c.outline.Load().objects)), slices.Sorted(maps.Keys(c.views.byName))...)
+	return append(slices.Sorted(maps.Keys(c.metadata.Load().objects)), slices.Sorted(maps.Keys(c.views.byName))...)
 }
 
 func (c *Catalog) unknown(name string) error {
@@ -186,8 +186,8 @@ func (c *Catalog) unknown(name string) error {
 
 // load reads what is stale, and what the named tables need and is missing.
 func (c *Catalog) load(ctx context.Context, tables ...string) error {
-	if c.outline.Load() == nil || c.stale.outline {
-		if err := c.loadOutline(ctx); err != nil {
+	if c.metadata.Load() == nil || c.stale.metadata {
+		if err := c.loadMetadata(ctx); err != nil {
 			return err
 		}
 	}
@@ -215,25 +215,25 @@ func (c *Catalog) load(ctx context.Context, tables ...string) error {
 }
 
 func (c *Catalog) classesFor(name string) []string {
-	o := c.outline.Load()
+	meta := c.metadata.Load()
 	if !c.isView(name) {
-		return o.classesFor(name)
+		return meta.classesFor(name)
 	}
 	var classes []string
 	for _, j := range c.views.byName[name].joins {
-		classes = append(classes, o.classesFor(j.table)...)
+		classes = append(classes, meta.classesFor(j.table)...)
 	}
 	return classes
 }
 
-func (c *Catalog) loadOutline(ctx context.Context) error {
+func (c *Catalog) loadMetadata(ctx context.Context) error {
 	began := time.Now()
-	read, err := c.readOutline(ctx)
+	read, err := c.readMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	c.stale.outline = false
-	switch old := c.outline.Swap(read); {
+	c.stale.metadata = false
+	switch old := c.metadata.Swap(read); {
 	case old == nil:
 		c.reviewedAt, c.lastCheck.since = began, c.instanceTime(began).Add(-overlap)
 	case !reflect.DeepEqual(old, read):

@@ -56,25 +56,25 @@ const variablesTable = "var_dictionary"
 
 // realColumns leaves variables out of a query of sys_dictionary. The instance must do it, since a hidden row
 // does not say what it is. Every query has the term, so an instance that denies it shows no table at all.
-func (o *outline) realColumns(where query.Query) query.Query {
-	if _, ok := o.objects[variablesTable]; !ok {
+func (meta *metadata) realColumns(where query.Query) query.Query {
+	if _, ok := meta.objects[variablesTable]; !ok {
 		return where
 	}
-	classes := slices.DeleteFunc(o.descendants("sys_dictionary"), func(name string) bool {
-		return slices.Contains(o.lineage(name), variablesTable)
+	classes := slices.DeleteFunc(meta.descendants("sys_dictionary"), func(name string) bool {
+		return slices.Contains(meta.lineage(name), variablesTable)
 	})
 	return query.And(where, query.In("sys_class_name", append(classes, "sys_dictionary")...))
 }
 
 // readEntries returns the matching entries by table, and how many ACLs hid in whole or in part.
-func (c *Catalog) readEntries(ctx context.Context, o *outline, where query.Query) (entries map[string][]entry, hidden int, err error) {
-	return c.scanEntries(ctx, servicenow.Scan{Select: fieldsOf("sys_dictionary", entryFields), Where: o.realColumns(where)})
+func (c *Catalog) readEntries(ctx context.Context, meta *metadata, where query.Query) (entries map[string][]entry, hidden int, err error) {
+	return c.scanEntries(ctx, servicenow.Scan{Select: fieldsOf("sys_dictionary", entryFields), Where: meta.realColumns(where)})
 }
 
 // readEntriesSince is readEntries for the rows stamped since a moment. It orders by the stamp, so that one index serves both.
-func (c *Catalog) readEntriesSince(ctx context.Context, o *outline, since time.Time) (entries map[string][]entry, hidden int, err error) {
+func (c *Catalog) readEntriesSince(ctx context.Context, meta *metadata, since time.Time) (entries map[string][]entry, hidden int, err error) {
 	return c.scanEntries(ctx, servicenow.Scan{
-		Select: servicenow.Select(stampedDictionary, strings.Fields(entryFields)...), Where: o.realColumns(query.Query{}),
+		Select: servicenow.Select(stampedDictionary, strings.Fields(entryFields)...), Where: meta.realColumns(query.Query{}),
 		By: stampedDictionary.TimeField, From: query.Time(since),
 	})
 }
@@ -101,7 +101,7 @@ func (c *Catalog) scanEntries(ctx context.Context, scan servicenow.Scan) (entrie
 
 // readClasses reads as many classes as fit a URL. Hidden rows do not say whose they are, so it halves the list until they do.
 func (c *Catalog) readClasses(ctx context.Context, names []string, visit func(name string, read class)) error {
-	entries, hidden, err := c.readEntries(ctx, c.outline.Load(), query.In("name", names...))
+	entries, hidden, err := c.readEntries(ctx, c.metadata.Load(), query.In("name", names...))
 	if err != nil {
 		return err
 	}

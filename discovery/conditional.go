@@ -67,13 +67,13 @@ func conditionalsIn(lineage []string, prefix string) []Conditional {
 	return all
 }
 
-func (o *outline) holdsCopies(table string) bool {
-	return len(conditionalsIn(o.lineage(table), "")) > 0
+func (meta *metadata) holdsCopies(table string) bool {
+	return len(conditionalsIn(meta.lineage(table), "")) > 0
 }
 
 // holdsAnswers reports whether a column is that of catalog answers.
-func (o *outline) holdsAnswers(table, column string) bool {
-	return slices.ContainsFunc(conditionalsIn(o.lineage(table), ""), func(c Conditional) bool { return c.kind == answer && c.Field == column })
+func (meta *metadata) holdsAnswers(table, column string) bool {
+	return slices.ContainsFunc(conditionalsIn(meta.lineage(table), ""), func(c Conditional) bool { return c.kind == answer && c.Field == column })
 }
 
 // Conditionals picks those of a table's columns and dot-walks, which must resolve, that have a condition.
@@ -110,10 +110,10 @@ func (c *Catalog) Hides(ctx context.Context, field Conditional, row servicenow.R
 	case field.kind == answer:
 		return first == "" || first == maskedVariable, nil
 	case field.kind == deletedDisplay:
-		if _, known := c.outline.Load().objects[first]; !known {
+		if _, known := c.metadata.Load().objects[first]; !known {
 			return true, nil
 		}
-		return c.DisplaysSecret(ctx, Column{Reference: first})
+		return c.displaysSecret(ctx, Column{Reference: first})
 	}
 	column := row.Get(field.Inputs[1])
 	if value == column && (column == "DELETED" || column == "RECOVERED") { // the platform's marks, which are about no column

@@ -11,38 +11,38 @@ import (
 // displayOverrides make an inherited column the display value of a child class.
 var displayOverrides = listing{"sys_dictionary_override", "name", "element", query.Equal("display_override", "true")}
 
-func (o *outline) overrides() listed { return o.listings[displayOverrides.table] }
+func (meta *metadata) overrides() listed { return meta.listings[displayOverrides.table] }
 
 // watchDisplays has every later check also look for what changes the column that a reference shows.
 func (c *Catalog) watchDisplays() { c.displaysWatched.Store(true) }
 
 // displayCandidates matches the rows of sys_dictionary that a reference may show.
-func (o *outline) displayCandidates() query.Query {
+func (meta *metadata) displayCandidates() query.Query {
 	elements := slices.Clone(displayFallbacks)
-	for _, columns := range o.overrides().columns {
+	for _, columns := range meta.overrides().columns {
 		elements = append(elements, columns...)
 	}
 	return query.Or(query.Equal("display", "true"), query.In("element", sortedSet(elements)...))
 }
 
-// DisplaysSecret reports whether a column's display value may be a secret of the table that it points to.
-func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, error) {
+// displaysSecret reports whether a column's display value may be a secret of the table that it points to.
+func (c *Catalog) displaysSecret(ctx context.Context, column Column) (bool, error) {
 	c.watchDisplays()
-	o := c.outline.Load()
+	meta := c.metadata.Load()
 	if column.Type == "document_id" { // it can point to any table
-		return c.anyShowsSecret(ctx, o, func(string) bool { return true })
+		return c.anyShowsSecret(ctx, meta, func(string) bool { return true })
 	}
 	// A display column that is itself a reference shows the display value of its own target.
 	for seen := map[string]bool{}; column.Reference != "" && !seen[column.Reference]; {
 		seen[column.Reference] = true
-		_, known := o.objects[column.Reference]
+		_, known := meta.objects[column.Reference]
 		switch {
-		case o.overrides().incomplete && c.inheritsSecret(o, column.Reference):
+		case meta.overrides().incomplete && c.inheritsSecret(meta, column.Reference):
 			return true, nil
-		case !o.mayDisplaySecret() && !o.holdsCopies(column.Reference):
+		case !meta.mayDisplaySecret() && !meta.holdsCopies(column.Reference):
 			return false, nil
 		case !known:
-			return o.objectsHidden, nil
+			return meta.objectsHidden, nil
 		}
 		target, err := c.Table(ctx, column.Reference)
 		if problem.IsFatal(err) {
@@ -53,7 +53,7 @@ func (c *Catalog) DisplaysSecret(ctx context.Context, column Column) (bool, erro
 		if target.showsSecret() {
 			return true, nil
 		}
-		if shows, err := c.anyShowsSecret(ctx, o, func(class string) bool { return slices.Contains(target.Descendants, class) }); shows || err != nil {
+		if shows, err := c.anyShowsSecret(ctx, meta, func(class string) bool { return slices.Contains(target.Descendants, class) }); shows || err != nil {
 			return shows, err
 		}
 		column, _ = target.Column(target.display)
@@ -66,15 +66,15 @@ func (t *Table) showsSecret() bool {
 }
 
 // anyShowsSecret reports whether one of the chosen classes has a secret as its display column.
-func (c *Catalog) anyShowsSecret(ctx context.Context, o *outline, chosen func(class string) bool) (bool, error) {
-	for class, columns := range o.overrides().columns {
-		if chosen(class) && slices.ContainsFunc(columns, func(column string) bool { return c.whySecret(o, class, column) != "" }) {
+func (c *Catalog) anyShowsSecret(ctx context.Context, meta *metadata, chosen func(class string) bool) (bool, error) {
+	for class, columns := range meta.overrides().columns {
+		if chosen(class) && slices.ContainsFunc(columns, func(column string) bool { return c.whySecret(meta, class, column) != "" }) {
 			return true, nil
 		}
 	}
 	// Only its own dictionary tells whether a class shows an encrypted column, or falls back on a secret one.
 	var suspects []string
-	for class, secrets := range o.secrets {
+	for class, secrets := range meta.secrets {
 		if !chosen(class) {
 			continue
 		}
@@ -85,11 +85,11 @@ func (c *Catalog) anyShowsSecret(ctx context.Context, o *outline, chosen func(cl
 			suspects = append(suspects, class)
 		}
 	}
-	for class := range o.encryptedColumns {
+	for class := range meta.encryptedColumns {
 		suspects = append(suspects, class)
 	}
 	for _, class := range sortedSet(suspects) {
-		if _, known := o.objects[class]; !known || !chosen(class) {
+		if _, known := meta.objects[class]; !known || !chosen(class) {
 			continue
 		}
 		table, err := c.Table(ctx, class)
@@ -104,27 +104,27 @@ func (c *Catalog) anyShowsSecret(ctx context.Context, o *outline, chosen func(cl
 }
 
 // inheritsSecret reports whether an override could make a secret the display column of a table.
-func (c *Catalog) inheritsSecret(o *outline, table string) bool {
-	lineage := o.lineage(table)
-	for class, column := range o.encryptedColumns {
-		if len(lineage) > 1 && slices.Contains(lineage, class) && c.encryptedBy(o, table, column) != "" {
+func (c *Catalog) inheritsSecret(meta *metadata, table string) bool {
+	lineage := meta.lineage(table)
+	for class, column := range meta.encryptedColumns {
+		if len(lineage) > 1 && slices.Contains(lineage, class) && c.encryptedBy(meta, table, column) != "" {
 			return true
 		}
 	}
-	return slices.ContainsFunc(lineage[1:], func(ancestor string) bool { return len(o.secrets[ancestor]) > 0 })
+	return slices.ContainsFunc(lineage[1:], func(ancestor string) bool { return len(meta.secrets[ancestor]) > 0 })
 }
 
 // mayDisplaySecret is false on most instances, which spares reading the targets of references.
-func (o *outline) mayDisplaySecret() bool {
-	for range o.encryptedColumns {
+func (meta *metadata) mayDisplaySecret() bool {
+	for range meta.encryptedColumns {
 		return true
 	}
-	for _, secrets := range o.secrets {
+	for _, secrets := range meta.secrets {
 		if slices.ContainsFunc(secrets, func(e entry) bool {
-			return e.display || slices.Contains(displayFallbacks, e.element) || o.overrides().names(e.element)
+			return e.display || slices.Contains(displayFallbacks, e.element) || meta.overrides().names(e.element)
 		}) {
 			return true
 		}
 	}
-	return o.secretsPartial
+	return meta.secretsPartial
 }

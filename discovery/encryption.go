@@ -37,10 +37,10 @@ type listed struct {
 	served bool
 }
 
-// readListing keeps what was known before if it cannot see everything, since lost access must not lay a column bare.
-func (c *Catalog) readListing(ctx context.Context, o *outline, l listing, before listed) (listed, error) {
+// readListing keeps what was known before if it cannot see everything, since lost access must not expose an encrypted column.
+func (c *Catalog) readListing(ctx context.Context, meta *metadata, l listing, before listed) (listed, error) {
 	now := listed{columns: map[string][]string{}, served: before.served}
-	if _, exists := o.objects[l.table]; !exists && !o.objectsHidden {
+	if _, exists := meta.objects[l.table]; !exists && !meta.objectsHidden {
 		return listed{columns: now.columns}, nil
 	}
 	hidden, err := c.scan(ctx, fieldsOf(l.table, l.tableField+" "+l.columnField), l.where, func(row servicenow.Row) {
@@ -51,7 +51,7 @@ func (c *Catalog) readListing(ctx context.Context, o *outline, l listing, before
 		}
 		now.columns[table] = append(now.columns[table], column)
 	})
-	switch _, exists := o.objects[l.table]; {
+	switch _, exists := meta.objects[l.table]; {
 	case err == nil:
 		now.served, now.incomplete = true, now.incomplete || hidden > 0
 	case statusOf(err) == http.StatusForbidden:
@@ -85,22 +85,22 @@ func (l listed) names(column string) bool {
 	return false
 }
 
-// readListings completes an outline with the encrypted columns and the overridden display columns.
-func (c *Catalog) readListings(ctx context.Context, o *outline) error {
+// readListings completes the metadata with the encrypted columns and the overridden display columns.
+func (c *Catalog) readListings(ctx context.Context, meta *metadata) error {
 	var before map[string]listed
-	if old := c.outline.Load(); old != nil {
+	if old := c.metadata.Load(); old != nil {
 		before = old.listings
 	}
-	o.listings = map[string]listed{}
+	meta.listings = map[string]listed{}
 	for _, l := range append(encryptionListings(), displayOverrides) {
-		read, err := c.readListing(ctx, o, l, before[l.table])
+		read, err := c.readListing(ctx, meta, l, before[l.table])
 		if err != nil {
 			return err
 		}
-		o.listings[l.table] = read
+		meta.listings[l.table] = read
 	}
 	for _, e := range encryptions {
-		if o.listings[e.table].incomplete && !before[e.table].incomplete {
+		if meta.listings[e.table].incomplete && !before[e.table].incomplete {
 			c.log.Warn("columns under "+e.product+" cannot be told, and are published if the user can read them",
 				"remedy", "grant the user read access to "+e.table)
 		}
@@ -117,17 +117,17 @@ func encryptionListings() []listing {
 }
 
 // changedListings reads the listings again, and names those that differ. One that was always refused waits for the review.
-func (c *Catalog) changedListings(ctx context.Context, o *outline) (changed []string, err error) {
+func (c *Catalog) changedListings(ctx context.Context, meta *metadata) (changed []string, err error) {
 	all := encryptionListings()
 	if c.displaysWatched.Load() {
 		all = append(all, displayOverrides)
 	}
 	for _, l := range all {
-		before := o.listings[l.table]
+		before := meta.listings[l.table]
 		if !before.served {
 			continue
 		}
-		now, err := c.readListing(ctx, o, l, before)
+		now, err := c.readListing(ctx, meta, l, before)
 		if err != nil {
 			return nil, err
 		}
@@ -140,11 +140,11 @@ func (c *Catalog) changedListings(ctx context.Context, o *outline) (changed []st
 
 // encryptedBy names the product that encrypts a column anywhere in a table's hierarchy, unless a rule publishes
 // the column. If the table is unknown, any column of that name counts.
-func (c *Catalog) encryptedBy(o *outline, table, column string) string {
-	_, known := o.objects[table]
+func (c *Catalog) encryptedBy(meta *metadata, table, column string) string {
+	_, known := meta.objects[table]
 	for _, e := range encryptions {
-		for owner, columns := range o.listings[e.table].columns {
-			if slices.Contains(columns, column) && (!known || o.extends(table, owner) || o.extends(owner, table)) && !c.publishes(o, table, column) {
+		for owner, columns := range meta.listings[e.table].columns {
+			if slices.Contains(columns, column) && (!known || meta.extends(table, owner) || meta.extends(owner, table)) && !c.publishes(meta, table, column) {
 				return e.product
 			}
 		}
@@ -153,9 +153,9 @@ func (c *Catalog) encryptedBy(o *outline, table, column string) string {
 }
 
 // encryptedColumns yields each table that has a configuration, with each of its columns.
-func (o *outline) encryptedColumns(yield func(table, column string) bool) {
+func (meta *metadata) encryptedColumns(yield func(table, column string) bool) {
 	for _, e := range encryptions {
-		for table, columns := range o.listings[e.table].columns {
+		for table, columns := range meta.listings[e.table].columns {
 			for _, column := range columns {
 				if !yield(table, column) {
 					return
@@ -173,14 +173,14 @@ type Gap struct {
 
 // Gaps lists what the user may not read of the tables that tell secrets. The catalog must have been loaded.
 func (c *Catalog) Gaps() []Gap {
-	o := c.outline.Load()
+	meta := c.metadata.Load()
 	var gaps []Gap
 	for _, e := range encryptions {
-		if o.listings[e.table].incomplete {
+		if meta.listings[e.table].incomplete {
 			gaps = append(gaps, Gap{e.table, "columns under " + e.product + " are published if the user can read them"})
 		}
 	}
-	if o.listings[displayOverrides.table].incomplete {
+	if meta.listings[displayOverrides.table].incomplete {
 		gaps = append(gaps, Gap{displayOverrides.table, "a reference to a table that inherits a secret column has no display value, " +
 			"and a secret that only a child class displays cannot be told"})
 	}

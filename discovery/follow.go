@@ -17,19 +17,21 @@ func (t *Table) Rule(name string) Rule {
 		return rule
 	}
 	if t.isSecret(name) {
-		return Rule{Omit, t.WhySecret(name)}
+		return Rule{Omit, t.secretReason(name)}
 	}
 	column, _ := t.Column(name)
 	return column.Rule
 }
 
 // RuleOn returns the privacy rule that names a column in a class's hierarchy. The dictionary must have been loaded.
-func (c *Catalog) RuleOn(class, column string) Rule { return c.ruleOn(c.outline.Load(), class, column) }
+func (c *Catalog) RuleOn(class, column string) Rule {
+	return c.ruleOn(c.metadata.Load(), class, column)
+}
 
 // DisplayRule returns the rule of the value that a column's display value takes from another row.
 func (c *Catalog) DisplayRule(ctx context.Context, column Column) (Rule, error) {
 	if column.Reference != "" || column.Type == "document_id" {
-		if secret, err := c.DisplaysSecret(ctx, column); secret || err != nil {
+		if secret, err := c.displaysSecret(ctx, column); secret || err != nil {
 			return Rule{Omit, "the column that it shows is secret, or hidden from the dictionary"}, err
 		}
 	}
@@ -55,12 +57,12 @@ func (c *Catalog) displayPrivacy(ctx context.Context, column Column) (Rule, erro
 	}
 	c.watchDisplays()
 	var rule Rule
-	for seen, o := map[string]bool{}, c.outline.Load(); len(targets) > 0; targets = targets[1:] {
-		if _, known := o.objects[targets[0]]; !known || seen[targets[0]] {
+	for seen, meta := map[string]bool{}, c.metadata.Load(); len(targets) > 0; targets = targets[1:] {
+		if _, known := meta.objects[targets[0]]; !known || seen[targets[0]] {
 			continue
 		}
 		// A row of a child class shows that class's display column.
-		classes := append([]string{targets[0]}, o.descendants(targets[0])...)
+		classes := append([]string{targets[0]}, meta.descendants(targets[0])...)
 		if err := c.loadMissing(ctx, classes); err != nil {
 			return Rule{}, err
 		}
@@ -80,7 +82,7 @@ func (c *Catalog) displayPrivacy(ctx context.Context, column Column) (Rule, erro
 	return rule, nil
 }
 
-// loadMissing is Load that does not wait for the turn if the tables are all built.
+// loadMissing is Load that does not wait for readLock if the tables are all built.
 func (c *Catalog) loadMissing(ctx context.Context, tables []string) error {
 	c.mu.Lock()
 	missing := slices.ContainsFunc(tables, func(name string) bool { return c.tables[name] == nil })
@@ -103,7 +105,7 @@ func (c *Catalog) CopyRule(ctx context.Context, field Conditional, row serviceno
 	}
 	name := strings.ToLower(row.Get(field.Inputs[1]))
 	rule := c.RuleOn(class, name)
-	if _, known := c.outline.Load().objects[class]; !known {
+	if _, known := c.metadata.Load().objects[class]; !known {
 		return rule, nil
 	}
 	table, err := c.Table(ctx, class)
@@ -136,7 +138,7 @@ func (c *Catalog) AnyTableHas(ctx context.Context, name string) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		entries, hidden, err := c.readEntries(ctx, c.outline.Load(), query.In("element", spellings...))
+		entries, hidden, err := c.readEntries(ctx, c.metadata.Load(), query.In("element", spellings...))
 		if err != nil || len(entries)+hidden == 0 {
 			return false, err
 		}
@@ -146,10 +148,10 @@ func (c *Catalog) AnyTableHas(ctx context.Context, name string) (bool, error) {
 
 // baseNames lists a name, and what it would be called in the dictionary if it were the column of a view that has been read.
 func (c *Catalog) baseNames(ctx context.Context, name string) ([]string, error) {
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer c.release()
+	defer c.unlock()
 	names := []string{name}
 	if c.views != nil {
 		for _, v := range c.views.byName {

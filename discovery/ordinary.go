@@ -29,31 +29,31 @@ func (c *Catalog) isOrdinary(ctx context.Context, table, column string) (bool, e
 	if time.Now().Before(found.expires) {
 		return found.ordinary, nil
 	}
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return false, err
 	}
-	defer c.release()
+	defer c.unlock()
 	entries, err := c.findEntries(ctx, name)
 	if err != nil {
 		return false, err
 	}
-	o := c.outline.Load()
-	ordinary := len(entries) > 0 && c.whySecret(o, table, column) == "" &&
-		!slices.ContainsFunc(entries, func(e entry) bool { return c.whyEntryIsSecret(o, e) != "" })
+	meta := c.metadata.Load()
+	ordinary := len(entries) > 0 && c.whySecret(meta, table, column) == "" &&
+		!slices.ContainsFunc(entries, func(e entry) bool { return c.whyEntryIsSecret(meta, e) != "" })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.findings[name] = finding{ordinary, time.Now().Add(reviewInterval)}
 	return ordinary, nil
 }
 
-// findEntries returns a column's entries in a table's hierarchy. The caller has the turn.
+// findEntries returns a column's entries in a table's hierarchy. The caller holds readLock.
 func (c *Catalog) findEntries(ctx context.Context, name columnName) ([]entry, error) {
 	var found []entry
-	if _, known := c.outline.Load().objects[name.table]; known {
+	if _, known := c.metadata.Load().objects[name.table]; known {
 		if err := c.load(ctx, name.table); err != nil {
 			return nil, err
 		}
-		for _, class := range c.outline.Load().lineage(name.table) {
+		for _, class := range c.metadata.Load().lineage(name.table) {
 			for _, e := range c.classes[class].entries {
 				if e.element == name.column {
 					found = append(found, e)
@@ -65,19 +65,19 @@ func (c *Catalog) findEntries(ctx context.Context, name columnName) ([]entry, er
 		return found, nil
 	}
 	// It may be a child's column, or have come with an update set, whose old timestamps no check lists.
-	o := c.outline.Load()
-	where, hierarchy := query.Equal("element", name.column), o.hierarchy(name.table)
+	meta := c.metadata.Load()
+	where, hierarchy := query.Equal("element", name.column), meta.hierarchy(name.table)
 	if len(chunks(hierarchy)) == 1 {
 		where = query.And(where, query.In("name", hierarchy...))
 	}
-	declared, _, err := c.readEntries(ctx, o, where)
+	declared, _, err := c.readEntries(ctx, meta, where)
 	if err != nil {
 		return nil, err
 	}
 	for _, class := range hierarchy {
 		if found = append(found, declared[class]...); len(declared[class]) > 0 {
-			_, known := o.objects[class]
-			c.stale.outline = c.stale.outline || !known
+			_, known := meta.objects[class]
+			c.stale.metadata = c.stale.metadata || !known
 			c.stale.add(class)
 		}
 	}

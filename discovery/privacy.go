@@ -90,33 +90,33 @@ func (c *Catalog) SetPrivacy(p *Privacy) {
 	if c.Privacy().Equal(p) {
 		return
 	}
-	c.turn <- struct{}{} // so that no table which was built under the old rules is kept afterwards
-	defer c.release()
+	c.readLock <- struct{}{} // so that no table which was built under the old rules is kept afterwards
+	defer c.unlock()
 	c.privacy.Store(p)
 	c.changed()
 }
 
 // publishes reports whether a rule lets an encrypted column of a table leave. Unlike the rules that hide,
 // it does not reach the table's ancestors, whose rows include those of other classes.
-func (c *Catalog) publishes(o *outline, table, column string) bool {
+func (c *Catalog) publishes(meta *metadata, table, column string) bool {
 	return slices.ContainsFunc(c.Privacy().rules, func(r columnRule) bool {
-		return r.Action == Publish && r.column == column && o.extends(table, r.table)
+		return r.Action == Publish && r.column == column && meta.extends(table, r.table)
 	})
 }
 
 // extends reports whether a table, or the one whose archive it is, is the other or one of its descendants.
-func (o *outline) extends(table, other string) bool {
+func (meta *metadata) extends(table, other string) bool {
 	live := func(name string) string { return strings.TrimPrefix(name, archivePrefix) }
-	return slices.ContainsFunc(append(o.lineage(table), o.lineage(live(table))...), func(class string) bool { return live(class) == live(other) })
+	return slices.ContainsFunc(append(meta.lineage(table), meta.lineage(live(table))...), func(class string) bool { return live(class) == live(other) })
 }
 
 // ruleOn returns the strongest rule that names a column anywhere in a table's hierarchy, since a table's
 // rows include those of its descendants. If the table is unknown, any rule for a column of that name holds.
-func (c *Catalog) ruleOn(o *outline, table, column string) Rule {
+func (c *Catalog) ruleOn(meta *metadata, table, column string) Rule {
 	var rule Rule
-	_, known := o.objects[table]
+	_, known := meta.objects[table]
 	for _, r := range c.Privacy().rules {
-		if r.column == column && (!known || o.extends(table, r.table) || o.extends(r.table, table)) {
+		if r.column == column && (!known || meta.extends(table, r.table) || meta.extends(r.table, table)) {
 			rule = rule.or(r.Rule)
 		}
 	}
@@ -129,19 +129,19 @@ var userCopies = map[string]string{
 	"sys_history_line.user_id": "user_name", "sys_history_line.user_name": "name",
 }
 
-// rulesOf returns the rule of each column of a table that has one. Its classes must have been read, and the caller has the turn.
-func (c *Catalog) rulesOf(o *outline, table string) map[string]Rule {
+// rulesOf returns the rule of each column of a table that has one. Its classes must have been read, and the caller holds readLock.
+func (c *Catalog) rulesOf(meta *metadata, table string) map[string]Rule {
 	rules := map[string]Rule{}
 	var journals Rule
 	var lists []string
-	for _, class := range o.lineage(table) {
+	for _, class := range meta.lineage(table) {
 		for _, e := range c.classes[class].entries {
-			rule := rules[e.element].or(c.ruleOn(o, table, e.element))
+			rule := rules[e.element].or(c.ruleOn(meta, table, e.element))
 			if e.reference != "" && e.referenceKey != "" { // it stores that column of its target in place of the sys_id
-				rule = rule.or(c.ruleOn(o, e.reference, e.referenceKey))
+				rule = rule.or(c.ruleOn(meta, e.reference, e.referenceKey))
 			}
 			if source := cmp.Or(userCopies[e.element], userCopies[strings.TrimPrefix(class, archivePrefix)+"."+e.element]); source != "" {
-				rule = rule.or(c.ruleOn(o, "sys_user", source))
+				rule = rule.or(c.ruleOn(meta, "sys_user", source))
 			}
 			if rule.Action != Publish {
 				rules[e.element] = rule
@@ -160,14 +160,14 @@ func (c *Catalog) rulesOf(o *outline, table string) map[string]Rule {
 }
 
 // applyPrivacy gives the columns of a table or view that has just been built their rules. An omitted column
-// becomes a secret. The caller has the turn.
-func (c *Catalog) applyPrivacy(o *outline, table *Table) {
+// becomes a secret. The caller holds readLock.
+func (c *Catalog) applyPrivacy(meta *metadata, table *Table) {
 	if !c.Privacy().hides() {
 		return
 	}
-	rules := c.rulesOf(o, table.Name)
+	rules := c.rulesOf(meta, table.Name)
 	for _, member := range table.Members {
-		for column, rule := range c.rulesOf(o, member.Table) {
+		for column, rule := range c.rulesOf(meta, member.Table) {
 			name := member.Prefix + "_" + column
 			rules[name] = rules[name].or(rule)
 		}
@@ -217,12 +217,12 @@ func (c *Catalog) checkRule(ctx context.Context, r columnRule) error {
 	case publishable || table.isSecret(r.column):
 		return nil
 	}
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	defer c.release()
+	defer c.unlock()
 	// An inactive column is in no table, and audit rows still hold its values.
-	for _, class := range c.outline.Load().lineage(r.table) {
+	for _, class := range c.metadata.Load().lineage(r.table) {
 		if slices.ContainsFunc(c.classes[class].entries, func(e entry) bool { return e.element == r.column }) {
 			return nil
 		}

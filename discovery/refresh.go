@@ -30,9 +30,10 @@ type check struct {
 	err    error
 	// since is the instance's time from which the next check lists rows.
 	since time.Time
-	// strangers are the names in sys_dictionary that turned out to be no table's or, after typePrefix, no type's.
-	strangers map[string]bool
-	hidden    hiddenRows
+	// unknownNames are the tables, and after typePrefix the types, that sys_dictionary names and the metadata lacks.
+	// Each causes one reread of the metadata, not one at every check.
+	unknownNames map[string]bool
+	hidden       hiddenRows
 	// probed says that sys_dictionary honours the conditions of a check.
 	probed bool
 }
@@ -45,25 +46,25 @@ type hiddenRows struct{ recent, secret int }
 // all that is loaded with the instance, while the others go on.
 func (c *Catalog) Refresh(ctx context.Context) error {
 	wanted := c.checks.Load() + 1
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	if c.lastCheck.number < wanted && c.outline.Load() != nil {
+	if c.lastCheck.number < wanted && c.metadata.Load() != nil {
 		number := c.checks.Add(1)
 		err := c.check(ctx)
 		if ctx.Err() != nil { // this caller's own failure, which the others must not share
-			c.release()
+			c.unlock()
 			return ctx.Err()
 		}
 		c.lastCheck.number, c.lastCheck.err = number, err
 	}
-	if err := c.lastCheck.err; err != nil || c.outline.Load() == nil || time.Since(c.reviewedAt) < reviewInterval || c.reviewing.Swap(true) {
-		c.release()
+	if err := c.lastCheck.err; err != nil || c.metadata.Load() == nil || time.Since(c.reviewedAt) < reviewInterval || c.reviewing.Swap(true) {
+		c.unlock()
 		return err
 	}
 	defer c.reviewing.Store(false)
 	classes, views := maps.Clone(c.classes), c.views
-	c.release()
+	c.unlock()
 	return c.review(ctx, classes, views)
 }
 
@@ -75,44 +76,44 @@ func (c *Catalog) check(ctx context.Context) error {
 		}
 		c.lastCheck.probed = true
 	}
-	o, began := c.outline.Load(), time.Now()
+	meta, began := c.metadata.Load(), time.Now()
 	var relisted []string
 	var listings errgroup.Group
 	listings.Go(func() (err error) {
-		relisted, err = c.changedListings(ctx, o)
+		relisted, err = c.changedListings(ctx, meta)
 		return err
 	})
-	listed, hidden, err := c.listRecentAndSecret(ctx, o)
+	listed, hidden, err := c.listRecentAndSecret(ctx, meta)
 	if err := cmp.Or(err, listings.Wait()); err != nil {
 		return err
 	}
 	for _, table := range relisted {
-		c.stale.outline = true
+		c.stale.metadata = true
 		// A column that is no longer listed may have been dropped, which stamps nothing.
-		for name := range o.listings[table].columns {
-			c.stale.add(o.classesFor(name)...)
+		for name := range meta.listings[table].columns {
+			c.stale.add(meta.classesFor(name)...)
 		}
 	}
 	if hidden.recent > c.lastCheck.hidden.recent || hidden.secret > c.lastCheck.hidden.secret {
-		c.stale.outline = true
+		c.stale.metadata = true
 		c.stale.add(slices.Collect(maps.Keys(c.classes))...)
 	}
-	recent, strangers := 0, map[string]bool{}
+	recent, unknownNames := 0, map[string]bool{}
 	for name, entries := range listed {
-		if _, ok := o.objects[name]; !ok {
-			strangers[name] = true
-			c.stale.outline = c.stale.outline || !c.lastCheck.strangers[name] && o.secrets[name] == nil
+		if _, ok := meta.objects[name]; !ok {
+			unknownNames[name] = true
+			c.stale.metadata = c.stale.metadata || !c.lastCheck.unknownNames[name] && meta.secrets[name] == nil
 		}
 		for _, e := range entries {
 			if class, ok := c.classes[name]; ok && !slices.Contains(class.entries, e) {
 				c.stale.add(name)
 			}
-			wasSecret := slices.ContainsFunc(o.secrets[name], func(s entry) bool { return s.element == e.element })
-			if !wasSecret && !o.typesPartial && o.types.isUnlisted(e.internalType) {
-				strangers[typePrefix+e.internalType] = true
-				c.stale.outline = c.stale.outline || !c.lastCheck.strangers[typePrefix+e.internalType]
-			} else if isSecret := o.types.isSecret(e.internalType); isSecret != wasSecret || isSecret && !slices.Contains(o.secrets[name], e) {
-				c.stale.outline = true
+			wasSecret := slices.ContainsFunc(meta.secrets[name], func(s entry) bool { return s.element == e.element })
+			if !wasSecret && !meta.typesPartial && meta.types.isUnlisted(e.internalType) {
+				unknownNames[typePrefix+e.internalType] = true
+				c.stale.metadata = c.stale.metadata || !c.lastCheck.unknownNames[typePrefix+e.internalType]
+			} else if isSecret := meta.types.isSecret(e.internalType); isSecret != wasSecret || isSecret && !slices.Contains(meta.secrets[name], e) {
+				c.stale.metadata = true
 			} else if !isSecret {
 				recent++
 			}
@@ -129,31 +130,31 @@ func (c *Catalog) check(ctx context.Context) error {
 	if since.After(c.lastCheck.since) {
 		c.lastCheck.since = since
 	}
-	c.lastCheck.strangers, c.lastCheck.hidden = strangers, hidden
+	c.lastCheck.unknownNames, c.lastCheck.hidden = unknownNames, hidden
 	return nil
 }
 
 // listRecentAndSecret lists the rows stamped recently, and the secret ones whatever their stamp, since an update set
 // brings its old timestamps along. It takes two queries: the stamp is stored in sys_metadata and the type
 // in sys_dictionary, so no index can serve an OR of the two.
-func (c *Catalog) listRecentAndSecret(ctx context.Context, o *outline) (listed map[string][]entry, hidden hiddenRows, err error) {
-	secretTyped := o.secretTyped()
-	// The list of open types, which stands in for unknown secret ones, leaves a URL no room for more.
-	if names := chunks(c.watched()); len(names) == 1 && !o.typesPartial {
+func (c *Catalog) listRecentAndSecret(ctx context.Context, meta *metadata) (listed map[string][]entry, hidden hiddenRows, err error) {
+	secretTyped := meta.secretTyped()
+	// With typesPartial the query lists every type that is not secret, and the URL has no room for table names.
+	if names := chunks(c.watched()); len(names) == 1 && !meta.typesPartial {
 		relevant := query.In("name", names[0]...)
 		if c.displaysWatched.Load() {
-			relevant = query.Or(relevant, o.displayCandidates())
+			relevant = query.Or(relevant, meta.displayCandidates())
 		}
 		secretTyped = query.And(secretTyped, relevant)
 	}
 	var secrets map[string][]entry
 	var both errgroup.Group
 	both.Go(func() (err error) {
-		listed, hidden.recent, err = c.readEntriesSince(ctx, o, c.lastCheck.since)
+		listed, hidden.recent, err = c.readEntriesSince(ctx, meta, c.lastCheck.since)
 		return err
 	})
 	both.Go(func() (err error) {
-		secrets, hidden.secret, err = c.readEntries(ctx, o, secretTyped)
+		secrets, hidden.secret, err = c.readEntries(ctx, meta, secretTyped)
 		return err
 	})
 	if err := both.Wait(); err != nil {
@@ -179,21 +180,21 @@ func (c *Catalog) watched() []string {
 	for _, table := range c.tables {
 		names = append(names, table.Descendants...)
 	}
-	return sortedSet(append(names, c.keyedTables(c.outline.Load())...))
+	return sortedSet(append(names, c.keyedTables(c.metadata.Load())...))
 }
 
 func (c *Catalog) instanceTime(moment time.Time) time.Time {
 	return c.client.Now().Add(-time.Since(moment))
 }
 
-// review reads everything again without the turn, and takes it only to load what differs.
+// review reads everything again without readLock, and takes it only to load what differs.
 func (c *Catalog) review(ctx context.Context, classes map[string]class, known *views) error {
 	began := time.Now()
-	read, err := c.readOutline(ctx)
+	read, err := c.readMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	found := staleness{outline: !reflect.DeepEqual(read, c.outline.Load())}
+	found := staleness{metadata: !reflect.DeepEqual(read, c.metadata.Load())}
 	if known != nil && len(known.byName) > 0 {
 		read, err := c.readViews(ctx)
 		found.views = err != nil || !reflect.DeepEqual(read, known)
@@ -208,11 +209,11 @@ func (c *Catalog) review(ctx context.Context, classes map[string]class, known *v
 			return err
 		}
 	}
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	defer c.release()
-	c.stale.outline, c.stale.views = c.stale.outline || found.outline, c.stale.views || found.views
+	defer c.unlock()
+	c.stale.metadata, c.stale.views = c.stale.metadata || found.metadata, c.stale.views || found.views
 	c.stale.add(found.classes...)
 	c.reviewedAt = began
 	return c.load(ctx)

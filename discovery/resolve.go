@@ -27,7 +27,7 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 				Remedyf("stream the tables that hold variables: sc_item_option with sc_item_option_mtom for requested items, " +
 					"question_answer for record producers, and item_option_new for their definitions")
 		case table.isSecret(step):
-			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.WhySecret(step)).
+			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.secretReason(step)).
 				Remedyf("leave it out")
 		case table.omitted[step].Action == Omit:
 			return Column{}, problem.Usagef("%s is %w: %s", name, ErrSecret, table.omitted[step].Why).Remedyf("leave it out")

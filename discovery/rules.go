@@ -28,34 +28,34 @@ var keptSystemTables = strings.Fields(`
 
 // Discover lists the instance's tables as they are now, sorted by name. Views are not among them.
 func (c *Catalog) Discover(ctx context.Context) ([]Candidate, error) {
-	if err := c.take(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer c.release()
-	if err := c.loadOutline(ctx); err != nil {
+	defer c.unlock()
+	if err := c.loadMetadata(ctx); err != nil {
 		return nil, err
 	}
-	o := c.outline.Load()
-	candidates := make([]Candidate, 0, len(o.objects))
-	for _, name := range slices.Sorted(maps.Keys(o.objects)) {
-		candidates = append(candidates, o.judge(name))
+	meta := c.metadata.Load()
+	candidates := make([]Candidate, 0, len(meta.objects))
+	for _, name := range slices.Sorted(maps.Keys(meta.objects)) {
+		candidates = append(candidates, meta.judge(name))
 	}
 	return candidates, nil
 }
 
-func (o *outline) judge(name string) Candidate {
+func (meta *metadata) judge(name string) Candidate {
 	leftOut := func(reason string) Candidate { return Candidate{Name: name, Reason: reason} }
-	if !o.objects[name].webServices {
+	if !meta.objects[name].webServices {
 		return leftOut("web service access (ws_access) is off")
 	}
 	if slices.Contains(keptSystemTables, name) {
 		return Candidate{Name: name, Included: true, Reason: "a system table that holds business data"}
 	}
-	lineage := o.lineage(name)
+	lineage := meta.lineage(name)
 	if slices.Contains(lineage, "sys_metadata") {
 		return leftOut("belongs to the sys_metadata hierarchy (configuration)")
 	}
-	if rotated := o.rotatedAmong(lineage); rotated != "" {
+	if rotated := meta.rotatedAmong(lineage); rotated != "" {
 		return leftOut("belongs to the hierarchy of the rotated table " + rotated)
 	}
 	for _, rule := range prefixRules {

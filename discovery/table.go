@@ -1,4 +1,6 @@
 // Package discovery knows which tables and columns an instance has, and which of them may be replicated.
+//
+// Its API may change in any release. Only the package connector is supported for use in other programs.
 package discovery
 
 import (
@@ -25,7 +27,7 @@ type Table struct {
 	Name        string
 	Label       string
 	Columns     []Column // those that may be published, sorted by name
-	Secrets     []string // the columns that may not: see WhySecret; sorted
+	Secrets     []string // the columns that may not: see secretReason; sorted
 	Ancestors   []string // the parent first
 	Descendants []string // sorted
 	Members     []Member // the tables that a view joins, in its order; empty for a table

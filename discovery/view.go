@@ -92,8 +92,8 @@ func compareJoins(a, b join) int {
 	return cmp.Or(cmp.Compare(a.order, b.order), strings.Compare(a.prefix, b.prefix))
 }
 
-// buildView gives each column of a view the type of its base column. The caller has the turn.
-func (c *Catalog) buildView(o *outline, name string) (*Table, error) {
+// buildView gives each column of a view the type of its base column. The caller holds readLock.
+func (c *Catalog) buildView(meta *metadata, name string) (*Table, error) {
 	v := c.views.byName[name]
 	if c.views.partial || len(v.joins) == 0 {
 		c.stale.views = true
@@ -102,11 +102,11 @@ func (c *Catalog) buildView(o *outline, name string) (*Table, error) {
 	table := &Table{Name: name, Label: v.label, Unaudited: "it is a view", why: map[string]string{}}
 	columns := map[string]Column{}
 	for _, j := range v.joins {
-		if _, ok := o.objects[j.table]; !ok || !isName(j.prefix) {
+		if _, ok := meta.objects[j.table]; !ok || !isName(j.prefix) {
 			return nil, problem.Stopf("the view %s joins %q with the prefix %q, which cannot be resolved", name, j.table, j.prefix).
 				Remedyf("correct the view, or grant the user read access to that table's row in sys_db_object")
 		}
-		base, err := c.buildTable(o, j.table)
+		base, err := c.buildTable(meta, j.table)
 		if err != nil {
 			return nil, err
 		}

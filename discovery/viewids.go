@@ -13,7 +13,7 @@ import (
 const viewSample = 20
 
 // requireMemberIDs refuses a view that leaves out a member's sys_id, since its rows are identified and paged by them.
-// The caller has the turn.
+// The caller holds readLock.
 func (c *Catalog) requireMemberIDs(ctx context.Context, name string) error {
 	joins := c.views.byName[name].joins
 	lacks := func(j join) bool { return len(j.fields) > 0 && !slices.Contains(j.fields, "sys_id") }

@@ -175,7 +175,7 @@ func (l *DeleteAudit) Check(ctx context.Context, classes []string) error {
 
 // sample fails if rows match and none is shown. A longer sample tells a few hidden rows from a hidden table.
 func (l *DeleteAudit) sample(ctx context.Context, where query.Query) error {
-	for _, limit := range []int{glanceLimit, maxListing} {
+	for _, limit := range []int{batchedLimit, maxListing} {
 		page, err := l.client.Sample(ctx, auditColumns, where, limit)
 		if err != nil {
 			return err

@@ -15,9 +15,9 @@ import (
 const (
 	// maxIDs is more ids than a URL holds, and bounds the search for how many do fit.
 	maxIDs = 512
-	// strikes is how often a row must fail, each time beside a neighbour that loads, to be called unreadable.
-	// Where neighbours fail now and then too, chance alone makes such runs, so it takes unsteadyStrikes.
-	strikes, unsteadyStrikes = 8, 32
+	// suspectReads is how often a row must fail, each time beside a neighbour that loads, to be called unreadable.
+	// Where neighbours fail now and then too, chance alone makes such runs, so it takes unsteadySuspectReads.
+	suspectReads, unsteadySuspectReads = 8, 32
 )
 
 // suspectBackoff separates the reads of a row that may be unreadable.
@@ -71,7 +71,7 @@ func (p *Pager) EachByID(ctx context.Context, scan Scan, ids []string, visit fun
 func idRequest(scan Scan, ids []string) listRequest {
 	return listRequest{
 		scan: scan, selection: scan.Select, query: query.And(scan.Where, scan.Select.withIDs(ids...)).String(), limit: len(ids) + 1,
-		shrinkable: true, batchable: scan.Quiet && len(ids) <= glanceLimit && scan.Select.versionsOnly(),
+		shrinkable: true, batchable: scan.Quiet && len(ids) <= batchedLimit && scan.Select.versionsOnly(),
 	}
 }
 
@@ -122,8 +122,8 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 	if err != nil {
 		return nil, err
 	}
-	for strike, needed := 0, strikes; strike < needed; strike++ {
-		if err := problem.Sleep(ctx, suspectBackoff.Delay(strike+1)); err != nil {
+	for attempt, needed := 0, suspectReads; attempt < needed; attempt++ {
+		if err := problem.Sleep(ctx, suspectBackoff.Delay(attempt+1)); err != nil {
 			return nil, err
 		}
 		if page, err := p.readIDs(ctx, scan, []string{id}); !errors.Is(err, transport.ErrBadReply) {
@@ -134,7 +134,7 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 			return nil, err
 		}
 		if failures != usualFailures {
-			needed = unsteadyStrikes
+			needed = unsteadySuspectReads
 		}
 	}
 	// The reason is published, and the instance's own words may quote a value that is masked.
@@ -151,7 +151,7 @@ func (p *Pager) readSuspect(ctx context.Context, scan Scan, id string) (*Page, e
 }
 
 // readNeighbour succeeds if some other row loads with the same columns. It tries a few, as they may be broken too,
-// and each twice, so that chance seldom cuts a run of strikes short. It returns how many reads failed first.
+// and each twice, so that chance seldom cuts a run of failures short. It returns how many reads failed first.
 func (p *Pager) readNeighbour(ctx context.Context, scan Scan, id string) (failures int, err error) {
 	fields := scan.Select.idFields()
 	others := query.Where(fields[0], "!=", splitID(id, len(fields))[0])

@@ -32,8 +32,8 @@ type Client struct {
 	log      *slog.Logger
 	// omitsCount is learnt: some releases send no X-Total-Count under sysparm_no_count.
 	omitsCount atomic.Bool
-	// landmarks holds a known row for each source that is probed, by landmarkKey.
-	landmarks sync.Map
+	// knownRows holds a known row for each source that is probed, by knownRowKey.
+	knownRows sync.Map
 	observer  Observer
 }
 
@@ -91,7 +91,7 @@ func (c *Client) parameters(encodedQuery string) url.Values {
 	return values
 }
 
-// list makes the call, and settles the page's End and Hidden as far as the reply tells them.
+// list makes the call, and sets the page's End and Hidden as far as the reply tells them.
 // It reports false if the reply had no count, so that a short page proves nothing.
 func (c *Client) list(ctx context.Context, r listRequest) (page *Page, counted bool, err error) {
 	if c.observer != nil {

@@ -29,14 +29,14 @@ func (p *Pager) PageDisplaying(ctx context.Context, scan Scan, after Position, f
 	if page.takeDisplays(shown) {
 		return page, nil
 	}
-	// A row changed between the two requests. One reply cannot disagree with itself.
+	// A row changed between the two requests. Read values and display values in one request instead.
 	page.Release()
 	return p.Page(ctx, scan, after)
 }
 
 // moveToDisplay makes a cell's text its display value. Ids stay, since an archive rule that begins
 // to retain references puts them back row by row.
-func (s *sheet) moveToDisplay(at int) {
+func (s *buffer) moveToDisplay(at int) {
 	const idLength = 32
 	for part := range bytes.SplitSeq(s.value(s.cells[at]), []byte{','}) {
 		if len(part) != idLength || !lowerHex(part) {
@@ -58,10 +58,10 @@ func (p *Page) takeDisplays(other *Page) bool {
 		twins[twin.id] = twin
 	}
 	var fields []int
-	for _, name := range other.Rows[0].sheet.selection.Fields {
-		fields = append(fields, p.Rows[0].sheet.selection.Index(name))
+	for _, name := range other.Rows[0].buffer.selection.Fields {
+		fields = append(fields, p.Rows[0].buffer.selection.Index(name))
 	}
-	for _, s := range p.sheets {
+	for _, s := range p.buffers {
 		s.displays = append(s.displays, make([]cell, len(s.cells))...)
 	}
 	for _, row := range p.Rows {
@@ -73,7 +73,7 @@ func (p *Page) takeDisplays(other *Page) bool {
 			if !bytes.Equal(row.Value(field), twin.Value(i)) {
 				return false
 			}
-			s, display := row.sheet, twin.Display(i)
+			s, display := row.buffer, twin.Display(i)
 			s.displays[row.base+field] = cell{start: uint32(len(s.text)), size: uint32(len(display))}
 			s.text = append(withRoom(s.text, len(display)), display...)
 		}

@@ -38,7 +38,7 @@ func (c *Client) listObserved(ctx context.Context, r listRequest) (*Page, bool, 
 		seen.Took = time.Since(began)
 	}
 	// A scan for a few rows shows its cost only when it runs to the end.
-	if err == nil && page.objects+page.Hidden <= glanceLimit {
+	if err == nil && page.objects+page.Hidden <= batchedLimit {
 		seen.repeat.limit = r.limit
 	}
 	if err := c.observer(ctx, seen); err != nil {

@@ -25,7 +25,7 @@ type Page struct {
 	Query string
 	Took  time.Duration
 
-	sheets []*sheet
+	buffers []*buffer
 	// objects counts the reply's rows, with those that show no id and those past maxPageBytes.
 	objects int
 	// clipped is set when rows past maxPageBytes were dropped, for the next page to read again.
@@ -43,7 +43,7 @@ type Unreadable struct {
 // Bytes returns the memory that the page's values take.
 func (p *Page) Bytes() int {
 	total := 0
-	for _, s := range p.sheets {
+	for _, s := range p.buffers {
 		total += len(s.text) + 8*(len(s.cells)+len(s.displays))
 	}
 	return total
@@ -51,18 +51,18 @@ func (p *Page) Bytes() int {
 
 // Release lets the next page reuse this one's memory. Its rows must not be used afterwards.
 func (p *Page) Release() {
-	for _, s := range p.sheets {
-		*s = sheet{text: s.text[:0], cells: s.cells[:0], displays: s.displays[:0]}
-		sheets.Put(s)
+	for _, s := range p.buffers {
+		*s = buffer{text: s.text[:0], cells: s.cells[:0], displays: s.displays[:0]}
+		buffers.Put(s)
 	}
-	p.sheets, p.Rows = nil, nil
+	p.buffers, p.Rows = nil, nil
 }
 
 // absorb moves other's rows to the end of p.
 func (p *Page) absorb(other *Page) {
 	p.Rows = append(p.Rows, other.Rows...)
 	p.Unreadable = append(p.Unreadable, other.Unreadable...)
-	p.sheets = append(p.sheets, other.sheets...)
+	p.buffers = append(p.buffers, other.buffers...)
 	for _, name := range other.Unlisted {
 		if !slices.Contains(p.Unlisted, name) {
 			p.Unlisted = append(p.Unlisted, name)

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// glanceLimit keeps a batched glance far from being a page.
-	glanceLimit = 20
+	// batchedLimit is the most rows that a request in a batch asks for.
+	batchedLimit = 20
 	// maxListing is the most ids asked for at once.
 	maxListing = 10000
 )
@@ -57,15 +57,15 @@ func (p *Pager) page(ctx context.Context, scan Scan, after Position) (*Page, err
 		if !selection.versionsOnly() {
 			selection = selection.Versions(scan.By)
 		}
-		glance, err := p.read(ctx, listRequest{scan: scan, selection: selection, limit: glanceLimit, batchable: true}, after)
+		versions, err := p.read(ctx, listRequest{scan: scan, selection: selection, limit: batchedLimit, batchable: true}, after)
 		if err != nil && !errors.Is(err, transport.ErrBadReply) {
 			return nil, err
 		}
 		if err == nil {
-			if glance.End && (len(glance.Rows) == 0 || selection == scan.Select) {
-				return glance, nil
+			if versions.End && (len(versions.Rows) == 0 || selection == scan.Select) {
+				return versions, nil
 			}
-			glance.Release()
+			versions.Release()
 		}
 	}
 	for {
@@ -117,7 +117,7 @@ func (p *Pager) read(ctx context.Context, r listRequest, after Position) (*Page,
 	if err := r.scan.check(page.Rows, after); err != nil {
 		return nil, err
 	}
-	p.client.noteLandmark(page)
+	p.client.noteKnownRow(page)
 	r.scan.setNext(page)
 	return page, nil
 }

@@ -2,17 +2,17 @@ package servicenow
 
 import "sync"
 
-// maxPatience bounds how many good pages it takes before a size that failed is tried again.
-const maxPatience = 16
+// maxGrowAfter bounds how many good pages it takes before a size that failed is tried again.
+const maxGrowAfter = 16
 
 // pageSize shrinks fast when the instance struggles, and grows back more warily each time growing fails.
 type pageSize struct {
-	mu                   sync.Mutex
-	most, size           int
-	patience, goodInARow int
+	mu                    sync.Mutex
+	most, size            int
+	growAfter, goodInARow int
 }
 
-func newPageSize(most int) *pageSize { return &pageSize{most: most, size: most, patience: 1} }
+func newPageSize(most int) *pageSize { return &pageSize{most: most, size: most, growAfter: 1} }
 
 func (s *pageSize) current() int {
 	s.mu.Lock()
@@ -25,7 +25,7 @@ func (s *pageSize) failed(size int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.size = min(s.size, max(1, size/4))
-	s.patience, s.goodInARow = min(s.patience+1, maxPatience), 0
+	s.growAfter, s.goodInARow = min(s.growAfter+1, maxGrowAfter), 0
 	return s.size
 }
 
@@ -35,14 +35,14 @@ func (s *pageSize) served(page *Page) {
 	s.goodInARow++
 	switch {
 	case page.clipped:
-		s.size, s.patience, s.goodInARow = min(s.size, max(1, len(page.Rows))), maxPatience, 0
+		s.size, s.growAfter, s.goodInARow = min(s.size, max(1, len(page.Rows))), maxGrowAfter, 0
 	case len(page.Unreadable) > 0:
 		// One row was the cause, and not the size.
-		s.size, s.patience = s.most, 1
-	case s.goodInARow < s.patience:
+		s.size, s.growAfter = s.most, 1
+	case s.goodInARow < s.growAfter:
 	case s.size < s.most:
 		s.size, s.goodInARow = min(2*s.size, s.most), 0
 	default:
-		s.patience = 1
+		s.growAfter = 1
 	}
 }

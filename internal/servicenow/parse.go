@@ -28,12 +28,12 @@ const (
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// pageParser streams a Table API reply into a sheet.
+// pageParser streams a Table API reply into a buffer.
 type pageParser struct {
-	in    *meteredReader
-	dec   *jsontext.Decoder
-	page  *Page
-	sheet *sheet
+	in     *meteredReader
+	dec    *jsontext.Decoder
+	page   *Page
+	buffer *buffer
 	// following[i+1] is the field that came after field i in the last row: a first guess, always checked by name.
 	following []int
 }
@@ -43,12 +43,12 @@ func parsePage(body io.Reader, selection *Selection) (*Page, error) {
 	p := pageParser{
 		in:        &meteredReader{Reader: body},
 		dec:       decoders.Get().(*jsontext.Decoder),
-		sheet:     sheets.Get().(*sheet),
+		buffer:    buffers.Get().(*buffer),
 		following: make([]int, len(selection.Fields)+1),
 	}
 	defer decoders.Put(p.dec)
-	p.sheet.selection = selection
-	p.page = &Page{sheets: []*sheet{p.sheet}}
+	p.buffer.selection = selection
+	p.page = &Page{buffers: []*buffer{p.buffer}}
 	// The check for duplicate names costs three quarters of the time, and one bad byte must not fail a page.
 	p.dec.Reset(p.in, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	if err := p.reply(); err != nil {
@@ -134,8 +134,8 @@ func (p *pageParser) rows() (whole bool, err error) {
 }
 
 func (p *pageParser) row() error {
-	s, fields := p.sheet, p.sheet.selection.Fields
-	row := Row{sheet: s, base: len(s.cells)}
+	s, fields := p.buffer, p.buffer.selection.Fields
+	row := Row{buffer: s, base: len(s.cells)}
 	s.cells = withBlanks(s.cells, len(fields))
 	if s.selection.Display || len(s.selection.TextReferences) > 0 {
 		s.displays = withBlanks(s.displays, len(fields))
@@ -175,7 +175,7 @@ func (p *pageParser) row() error {
 
 func (p *pageParser) lookUp(quoted []byte) int {
 	name, _ := jsontext.AppendUnquote(make([]byte, 0, 96), quoted) // replaces what is invalid
-	if field, ok := p.sheet.selection.index[string(name)]; ok {
+	if field, ok := p.buffer.selection.index[string(name)]; ok {
 		return field
 	}
 	if unlisted := p.page.Unlisted; p.page.objects <= 1 || len(unlisted) < 8 {
@@ -188,7 +188,7 @@ func (p *pageParser) lookUp(quoted []byte) int {
 
 // field reads a bare value, or an object that holds value and display_value among other keys.
 func (p *pageParser) field(at int) (err error) {
-	s := p.sheet
+	s := p.buffer
 	if s.selection.Display {
 		s.displays[at] = cell{} // a name that comes twice must not mix its two values
 	}
@@ -236,7 +236,7 @@ func (p *pageParser) scalar() (cell, error) {
 	if err != nil {
 		return cell{}, err
 	}
-	s := p.sheet
+	s := p.buffer
 	s.text = withRoom(s.text, len(raw))
 	c := cell{start: uint32(len(s.text)), size: cellPresent}
 	switch raw[0] {

@@ -14,13 +14,13 @@ import (
 // widestZone is further than any time zone lies from UTC.
 const widestZone = 15 * time.Hour
 
-// landmark is a row whose id and timestamp are known, so that range conditions can be tried on it.
-type landmark struct {
+// knownRow is a row whose id and timestamp are known, so that range conditions can be tried on it.
+type knownRow struct {
 	id   string
 	time time.Time
 }
 
-type landmarkKey struct{ table, timeField string }
+type knownRowKey struct{ table, timeField string }
 
 // Probe proves on a known row that the instance honours range conditions and reads bare literals as UTC.
 // A table that shows no row proves nothing, and passes.
@@ -36,48 +36,48 @@ func (c *Client) probe(ctx context.Context, source Source, thorough bool) error 
 	selection := Select(source).Versions()
 	// Each further round means that the row changed under the probe.
 	for range 5 {
-		mark, found, err := c.landmark(ctx, selection)
+		target, found, err := c.knownRow(ctx, selection)
 		if err != nil || !found {
 			return err
 		}
-		verdict := c.probeRow(ctx, selection, mark, thorough)
-		if verdict == nil {
+		failure := c.probeRow(ctx, selection, target, thorough)
+		if failure == nil {
 			return nil
 		}
-		c.landmarks.Delete(landmarkKey{source.Table, source.TimeField})
-		if !problem.IsFatal(verdict) {
-			return verdict
+		c.knownRows.Delete(knownRowKey{source.Table, source.TimeField})
+		if !problem.IsFatal(failure) {
+			return failure
 		}
-		now, err := c.sample(ctx, selection, source.withIDs(mark.id).String(), 1, 0)
+		now, err := c.sample(ctx, selection, source.withIDs(target.id).String(), 1, 0)
 		if err != nil {
 			return err
 		}
-		if len(now.Rows) == 1 && now.Rows[0].Time().Equal(mark.time) {
-			return verdict
+		if len(now.Rows) == 1 && now.Rows[0].Time().Equal(target.time) {
+			return failure
 		}
 	}
 	return fmt.Errorf("probe %s: its rows change faster than they can be checked", source.Table)
 }
 
-func (c *Client) probeRow(ctx context.Context, selection *Selection, mark landmark, thorough bool) error {
+func (c *Client) probeRow(ctx context.Context, selection *Selection, target knownRow, thorough bool) error {
 	scan := Scan{Select: selection}
-	row, idField := selection.withIDs(mark.id), selection.idFields()[0]
-	id := splitID(mark.id, len(selection.idFields()))[0]
+	row, idField := selection.withIDs(target.id), selection.idFields()[0]
+	id := splitID(target.id, len(selection.idFields()))[0]
 	matches := func(where query.Query) (bool, error) {
 		page, err := c.sample(ctx, selection, scan.sorted(query.And(row, where)), 1, 0)
 		return err == nil && page.objects+page.Hidden > 0, err
 	}
 	within := func(margin time.Duration) query.Query {
 		where := query.Where(idField, ">=", id)
-		if mark.time.IsZero() {
+		if target.time.IsZero() {
 			return where
 		}
-		return query.And(where, query.Where(scan.By, ">=", query.Time(mark.time.Add(-margin))), query.Where(scan.By, "<=", query.Time(mark.time.Add(margin))))
+		return query.And(where, query.Where(scan.By, ">=", query.Time(target.time.Add(-margin))), query.Where(scan.By, "<=", query.Time(target.time.Add(margin))))
 	}
 	outside := query.Where(idField, ">", id)
-	if !mark.time.IsZero() {
+	if !target.time.IsZero() {
 		scan.By = selection.TimeField
-		outside = query.Or(outside, query.Where(scan.By, ">", query.Time(mark.time)))
+		outside = query.Or(outside, query.Where(scan.By, ">", query.Time(target.time)))
 	}
 
 	found, err := matches(within(0))
@@ -87,7 +87,7 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, mark landma
 	if !found {
 		if found, err = matches(within(widestZone)); err != nil {
 			return err
-		} else if found && !mark.time.IsZero() {
+		} else if found && !target.time.IsZero() {
 			return problem.Stopf("the instance reads the times in queries on %s in the user's zone, not as UTC", selection.Table).
 				Remedyf("set the user's time zone to GMT").OnTable(selection.Table)
 		}
@@ -102,25 +102,25 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, mark landma
 	return err
 }
 
-// landmark returns a row to probe with. It asks without range or order, since those are what is in doubt.
-func (c *Client) landmark(ctx context.Context, selection *Selection) (mark landmark, found bool, err error) {
+// knownRow returns a row to probe with. It asks without range or order, since those are what is in doubt.
+func (c *Client) knownRow(ctx context.Context, selection *Selection) (target knownRow, found bool, err error) {
 	undated, timeShown := 0, false
 	for _, try := range []struct{ limit, offset int }{{1, 0}, {1, 1}, {200, 0}, {maxListing, 0}} {
-		if known, ok := c.landmarks.Load(landmarkKey{selection.Table, selection.TimeField}); ok {
-			return known.(landmark), true, nil
+		if known, ok := c.knownRows.Load(knownRowKey{selection.Table, selection.TimeField}); ok {
+			return known.(knownRow), true, nil
 		}
 		var page *Page
 		if page, err = c.sample(ctx, selection, "", try.limit, try.offset); errors.Is(err, transport.ErrBadReply) {
 			continue
 		} else if err != nil {
-			return mark, false, err
+			return target, false, err
 		}
-		if c.noteLandmark(page) {
-			return c.landmark(ctx, selection)
+		if c.noteKnownRow(page) {
+			return c.knownRow(ctx, selection)
 		}
 		for _, row := range page.Rows {
 			if query.Literal(row.id) {
-				mark, found = landmark{id: row.id}, true
+				target, found = knownRow{id: row.id}, true
 				undated, timeShown = undated+1, timeShown || !row.TimeHidden()
 			}
 		}
@@ -129,21 +129,21 @@ func (c *Client) landmark(ctx context.Context, selection *Selection) (mark landm
 		}
 	}
 	if undated > 0 && !timeShown {
-		return mark, false, problem.Stopf("no row of %s shows its %s", selection.Table, selection.TimeField).
+		return target, false, problem.Stopf("no row of %s shows its %s", selection.Table, selection.TimeField).
 			Remedyf("grant the user read access to %s.%s", selection.Table, selection.TimeField).OnTable(selection.Table)
 	}
 	if found {
 		err = nil
 	}
-	return mark, found, err
+	return target, found, err
 }
 
-// noteLandmark remembers a row of the page if its table has no landmark yet, and reports whether it now has one.
-func (c *Client) noteLandmark(page *Page) bool {
+// noteKnownRow remembers a row of the page if its table has no known row yet, and reports whether it now has one.
+func (c *Client) noteKnownRow(page *Page) bool {
 	for _, row := range page.Rows {
-		source := row.sheet.selection.Source
+		source := row.buffer.selection.Source
 		if (source.TimeField == "" || !row.Time().IsZero()) && query.Literal(row.id) {
-			c.landmarks.LoadOrStore(landmarkKey{source.Table, source.TimeField}, landmark{row.id, row.Time()})
+			c.knownRows.LoadOrStore(knownRowKey{source.Table, source.TimeField}, knownRow{row.id, row.Time()})
 			return true
 		}
 	}
@@ -158,7 +158,7 @@ func (c *Client) Sample(ctx context.Context, selection *Selection, where query.Q
 func (c *Client) sample(ctx context.Context, selection *Selection, encodedQuery string, limit, offset int) (*Page, error) {
 	request := listRequest{
 		selection: selection, query: encodedQuery, limit: limit, offset: offset,
-		batchable: limit <= glanceLimit, counted: c.omitsCount.Load(),
+		batchable: limit <= batchedLimit, counted: c.omitsCount.Load(),
 	}
 	page, counted, err := c.list(ctx, request)
 	if err == nil && !counted && !request.counted && len(page.Rows) == 0 {

@@ -13,22 +13,22 @@ import (
 // Row is a view into its Page, valid until the page is released. Fields go by their Selection.Index,
 // and every value is valid UTF-8.
 type Row struct {
-	sheet *sheet
-	base  int
-	id    string
+	buffer *buffer
+	base   int
+	id     string
 }
 
-// sheet stores one reply's values back to back, so that a row costs no allocation but its id.
-type sheet struct {
+// buffer stores one reply's values back to back, so that a row costs no allocation but its id.
+type buffer struct {
 	selection *Selection
 	text      []byte
 	// cells holds each row's values in the selection's order. displays runs beside it, or is empty.
 	cells, displays []cell
 }
 
-var sheets = sync.Pool{New: func() any { return new(sheet) }}
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-// cell locates one value in sheet.text. The zero cell is a field that the reply left out.
+// cell locates one value in buffer.text. The zero cell is a field that the reply left out.
 type cell struct {
 	start uint32
 	size  uint32
@@ -40,7 +40,7 @@ const (
 	cellSize    = cellEscaped - 1
 )
 
-func (s *sheet) value(c cell) []byte {
+func (s *buffer) value(c cell) []byte {
 	return s.text[c.start : c.start+c.size&cellSize]
 }
 
@@ -48,14 +48,14 @@ func (s *sheet) value(c cell) []byte {
 func (r Row) ID() string { return r.id }
 
 // Has reports whether the reply held the field; an ACL can leave it out of single rows.
-func (r Row) Has(field int) bool { return r.sheet.cells[r.base+field].size != 0 }
+func (r Row) Has(field int) bool { return r.buffer.cells[r.base+field].size != 0 }
 
 // Value returns the raw value, empty if the field is empty or absent.
-func (r Row) Value(field int) []byte { return r.sheet.value(r.sheet.cells[r.base+field]) }
+func (r Row) Value(field int) []byte { return r.buffer.value(r.buffer.cells[r.base+field]) }
 
 // AppendQuoted appends the raw value as a JSON string.
 func (r Row) AppendQuoted(dst []byte, field int) []byte {
-	if r.sheet.cells[r.base+field].size&cellEscaped != 0 {
+	if r.buffer.cells[r.base+field].size&cellEscaped != 0 {
 		dst, _ = jsontext.AppendQuote(dst, r.Value(field)) // fails only on invalid UTF-8
 		return dst
 	}
@@ -64,43 +64,45 @@ func (r Row) AppendQuoted(dst []byte, field int) []byte {
 
 // Display returns the display value, empty unless the selection asked for them.
 func (r Row) Display(field int) []byte {
-	if len(r.sheet.displays) == 0 {
+	if len(r.buffer.displays) == 0 {
 		return nil
 	}
-	return r.sheet.value(r.sheet.displays[r.base+field])
+	return r.buffer.value(r.buffer.displays[r.base+field])
 }
 
 // Blank empties a field's raw and display value, for every holder of the row.
 func (r Row) Blank(field int) {
-	r.sheet.cells[r.base+field] = cell{size: cellPresent}
-	if len(r.sheet.displays) > 0 {
-		r.sheet.displays[r.base+field] = cell{size: cellPresent}
+	r.buffer.cells[r.base+field] = cell{size: cellPresent}
+	if len(r.buffer.displays) > 0 {
+		r.buffer.displays[r.base+field] = cell{size: cellPresent}
 	}
 }
 
 // Get returns the raw value of a field by name, for code off the hot path.
 func (r Row) Get(field string) string {
-	if i := r.sheet.selection.Index(field); i >= 0 {
+	if i := r.buffer.selection.Index(field); i >= 0 {
 		return string(r.Value(i))
 	}
 	return ""
 }
 
 // Time returns the version's timestamp, zero if it is empty, hidden or malformed.
-func (r Row) Time() time.Time { return r.timeAt(r.sheet.selection.time) }
+func (r Row) Time() time.Time { return r.timeAt(r.buffer.selection.time) }
 
 // TimeHidden reports whether the table has a timestamp that this row does not show.
-func (r Row) TimeHidden() bool { return r.sheet.selection.time >= 0 && !r.Has(r.sheet.selection.time) }
+func (r Row) TimeHidden() bool {
+	return r.buffer.selection.time >= 0 && !r.Has(r.buffer.selection.time)
+}
 
 // Created returns when the row was created, zero if that is unknown.
-func (r Row) Created() time.Time { return r.timeAt(r.sheet.selection.created) }
+func (r Row) Created() time.Time { return r.timeAt(r.buffer.selection.created) }
 
 // ModCount returns how often the row was edited, or -1 if that is unknown.
 func (r Row) ModCount() int {
-	if r.sheet.selection.count < 0 {
+	if r.buffer.selection.count < 0 {
 		return -1
 	}
-	count, err := strconv.Atoi(string(r.Value(r.sheet.selection.count)))
+	count, err := strconv.Atoi(string(r.Value(r.buffer.selection.count)))
 	if err != nil || count < 0 {
 		return -1
 	}
@@ -124,7 +126,7 @@ func parseTime(text string) time.Time {
 
 // identify returns the row's id, or "" for a row that hides it.
 func (r Row) identify() string {
-	ids := r.sheet.selection.ids
+	ids := r.buffer.selection.ids
 	if len(ids) == 1 {
 		return string(r.Value(ids[0]))
 	}

@@ -23,7 +23,7 @@ type Scan struct {
 	Bulk bool
 	// Replica lets query_category route the read to a replica, which may be stale.
 	Replica bool
-	// Quiet says that few rows or none are expected, so the pager glances first, in a batch with other tables.
+	// Quiet says that few rows or none are expected, so the pager first asks for versions only, in a batch with other tables.
 	Quiet bool
 }
 
@@ -81,7 +81,7 @@ func (s Scan) sorted(where query.Query) string {
 func (s Scan) position(row Row) Position {
 	var at Position
 	for _, field := range s.order() {
-		i := row.sheet.selection.Index(field)
+		i := row.buffer.selection.Index(field)
 		if !row.Has(i) || !query.Literal(string(row.Value(i))) {
 			return nil
 		}
@@ -121,7 +121,7 @@ func (s Scan) check(rows []Row, after Position) error {
 			return s.ignored("the cursor's own row came back")
 		}
 		if field < 0 {
-			field = row.sheet.selection.Index(first)
+			field = row.buffer.selection.Index(first)
 		}
 		value := row.Value(field)
 		if ordered := timed && len(value) > 0 || s.By == "" && lowerHex(value); !ordered || s.Descending {

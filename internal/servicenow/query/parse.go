@@ -10,8 +10,8 @@ import (
 	"unicode"
 )
 
-// MaxFilterBytes leaves room in a URL for the filter twice over, beside a cursor and the fields.
-const MaxFilterBytes = 3000
+// maxFilterBytes leaves room in a URL for the filter twice over, beside a cursor and the fields.
+const maxFilterBytes = 3000
 
 var (
 	fieldName = regexp.MustCompile(`^[a-z0-9_$]+(\.[a-z0-9_$]+)*`)
@@ -26,7 +26,7 @@ var (
 // Parse reads a filter as users copy it from a list's breadcrumb or its address. It drops sorting,
 // grouping and ^EQ, and refuses any term that the instance might drop in silence.
 func Parse(text string) (Query, error) {
-	if len(text) > 3*MaxFilterBytes {
+	if len(text) > 3*maxFilterBytes {
 		return Query{}, errTooLong
 	}
 	text, err := unwrap(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
@@ -62,7 +62,7 @@ func Parse(text string) (Query, error) {
 		branch = append(branch, term)
 	}
 	closeBranch()
-	if len(url.QueryEscape(q.String())) > MaxFilterBytes {
+	if len(url.QueryEscape(q.String())) > maxFilterBytes {
 		return Query{}, errTooLong
 	}
 	slices.Sort(q.fields)
@@ -70,7 +70,7 @@ func Parse(text string) (Query, error) {
 	return q, nil
 }
 
-var errTooLong = fmt.Errorf("the filter is longer than %d bytes once encoded for a URL", MaxFilterBytes)
+var errTooLong = fmt.Errorf("the filter is longer than %d bytes once encoded for a URL", maxFilterBytes)
 
 // unwrap takes the query out of a pasted address, and undoes percent-encoding.
 // Text with a bare = or ^ was not encoded, so a % in it is part of a value.

@@ -74,12 +74,12 @@ func checkParse(t *testing.T, text string) {
 	if err != nil {
 		return
 	}
-	if len(url.QueryEscape(q.String())) > MaxFilterBytes || q.IsZero() != (len(q.Fields()) == 0) {
+	if len(url.QueryEscape(q.String())) > maxFilterBytes || q.IsZero() != (len(q.Fields()) == 0) {
 		t.Fatalf("%q gave %q with the fields %v", text, q, q.Fields())
 	}
 	joined := And(Where("bound", "<", "2"), q, Where("cursor", ">", "1")).String()
 	again, err := Parse(joined)
-	if len(url.QueryEscape(joined)) > MaxFilterBytes {
+	if len(url.QueryEscape(joined)) > maxFilterBytes {
 		return
 	}
 	if err != nil || again.String() != joined || len(again.branches) != max(1, len(q.branches)) {

@@ -7,18 +7,18 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 )
 
-// leeway is how far past its fair share a range may be. It keeps the noise in a guess from causing a split.
-const leeway = 1.1
+// splitMargin is how far past its fair share a range may be. It keeps the noise in a guess from causing a split.
+const splitMargin = 1.1
 
-// shareOut splits a range that would outlast the others, or whose rows an idle job could read,
+// rebalance splits a range that would outlast the others, or whose rows an idle job could read,
 // and queues all parts but the first. Each split costs a short page, so none is made without need.
-func (w *Walker) shareOut(rest remainder) []cursor.Range {
+func (w *Walker) rebalance(rest remainder) []cursor.Range {
 	if w.Jobs == 1 || rest.pages == 0 {
 		return []cursor.Range{rest.Range}
 	}
 	w.pagesLeft[rest.From] = rest.pages
 	idle := w.Jobs - w.running - len(w.queue)
-	surplus := rest.pages / (leeway * w.fairShare())
+	surplus := rest.pages / (splitMargin * w.fairShare())
 	// The cursor stores every range, so there are never more than two for each job.
 	parts, pagesEach := rest.split(max(idle, int(min(surplus, float64(idle+w.Jobs)))))
 	for _, part := range parts {

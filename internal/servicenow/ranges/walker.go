@@ -83,7 +83,7 @@ func (walk Walk) Start(ctx context.Context) *Walker {
 	context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.hire(ctx)
+	w.startJobs(ctx)
 	return w
 }
 
@@ -127,8 +127,8 @@ func (w *Walker) ready() bool {
 	return w.fills(w.load, 1) || w.overdue || w.running == 0 || w.err != nil
 }
 
-// hire starts a job for each waiting range, as far as Jobs allows.
-func (w *Walker) hire(ctx context.Context) {
+// startJobs starts a job for each waiting range, as far as Jobs allows.
+func (w *Walker) startJobs(ctx context.Context) {
 	for ; w.running < w.Jobs && len(w.queue) > 0; w.running++ {
 		r := w.queue[0]
 		w.queue = w.queue[1:]
@@ -173,7 +173,7 @@ func (w *Walker) deliver(ctx context.Context, r cursor.Range, page *servicenow.P
 		delete(w.pagesLeft, r.From)
 	} else {
 		r.After = page.Next
-		read.Rest = w.shareOut(remainderOf(w.Scan, r, page))
+		read.Rest = w.rebalance(remainderOf(w.Scan, r, page))
 		next, more = read.Rest[0], true
 	}
 	if len(w.reads) == 0 {
@@ -181,7 +181,7 @@ func (w *Walker) deliver(ctx context.Context, r cursor.Range, page *servicenow.P
 	}
 	w.reads = append(w.reads, read)
 	w.load.add(page, 1)
-	w.hire(ctx)
+	w.startJobs(ctx)
 	if w.ready() {
 		w.Wake()
 	}

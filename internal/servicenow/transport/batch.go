@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// batchWindow is how long a request waits for company.
+	// batchWindow is how long a request waits for others to join its batch.
 	batchWindow   = 25 * time.Millisecond
 	maxBatchItems = 200
 	// maxBatchReplyBytes is far more than small requests bring back; past it they go singly.
 	maxBatchReplyBytes = 32 << 20
-	// maxFailedRides is how many batches may fail around a request before it goes alone.
-	maxFailedRides = 2
+	// maxFailedBatches is how many batches may fail around a request before it goes alone.
+	maxFailedBatches = 2
 	// batchRefusedPause is how long a refused Batch API is left alone.
 	batchRefusedPause = time.Hour
 	// maxBlockedBatches is how often in a row a gateway may fail a batch while it lets other requests through.
@@ -35,42 +35,42 @@ var errBatchBlocked = errors.New("only batches fail")
 // batcher gathers small requests that arrive together.
 type batcher struct {
 	mu           sync.Mutex
-	boarding     *[]*rider // the batch that still takes requests
-	refusedUntil time.Time // zero if it has never been refused
+	open         *[]*batchItem // the batch that still takes requests
+	refusedUntil time.Time     // zero if it has never been refused
 }
 
-// rider is one request in a batch.
-type rider struct {
+// batchItem is one request in a batch.
+type batchItem struct {
 	Request
-	gone    <-chan struct{}
-	outcome chan rideOutcome
-	reasons notices
+	cancelled <-chan struct{}
+	outcome   chan itemOutcome
+	reasons   notices
 }
 
-// rideOutcome with no field set sends the request on alone.
-type rideOutcome struct {
+// itemOutcome with no field set has the request sent singly.
+type itemOutcome struct {
 	reply  *Reply
 	err    error // the instance cannot be reached at all
 	again  bool  // the batch ran out of time, or met a rate limit
 	failed bool  // the batch served nobody
 }
 
-// ride sends the call in batches. If it is not done, the call has to go alone, which is also how
+// sendBatched sends the call in batches. If it is not done, the call has to go alone, which is also how
 // an item that failed gets its retries and its proper error.
-func (c *Client) ride(ctx context.Context, call *call) (done bool, err error) {
+func (c *Client) sendBatched(ctx context.Context, call *call) (done bool, err error) {
 	if !c.cfg.BatchAPI || call.FromRoot || call.Method != "" && call.Method != http.MethodGet {
 		return false, nil
 	}
-	for failures := 0; failures < maxFailedRides; {
-		// Waiting here and not on offset store lets all who were held up leave together.
+	for failures := 0; failures < maxFailedBatches; {
+		// Waiting for the login before joining a batch puts all requests that it held up into the same one.
 		if err := c.login(ctx, call.waiter); err != nil {
 			return true, err
 		}
-		r := &rider{Request: call.Request, gone: ctx.Done(), outcome: make(chan rideOutcome, 1), reasons: newNotices()}
-		if !c.store(r) {
+		item := &batchItem{Request: call.Request, cancelled: ctx.Done(), outcome: make(chan itemOutcome, 1), reasons: newNotices()}
+		if !c.enqueue(item) {
 			break
 		}
-		outcome, err := await(ctx, r.outcome, r.reasons, call.waiter)
+		outcome, err := await(ctx, item.outcome, item.reasons, call.waiter)
 		switch {
 		case err != nil:
 			return true, err
@@ -92,51 +92,51 @@ func (c *Client) ride(ctx context.Context, call *call) (done bool, err error) {
 	return false, nil
 }
 
-func (c *Client) store(r *rider) bool {
+func (c *Client) enqueue(item *batchItem) bool {
 	b := &c.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if time.Now().Before(b.refusedUntil) {
 		return false
 	}
-	if b.boarding == nil || len(*b.boarding) == maxBatchItems {
-		batch := new([]*rider)
-		b.boarding = batch
-		c.spawn(func() { c.depart(batch) })
+	if b.open == nil || len(*b.open) == maxBatchItems {
+		batch := new([]*batchItem)
+		b.open = batch
+		c.spawn(func() { c.flush(batch) })
 	}
-	*b.boarding = append(*b.boarding, r)
+	*b.open = append(*b.open, item)
 	return true
 }
 
-func (c *Client) depart(batch *[]*rider) {
+func (c *Client) flush(batch *[]*batchItem) {
 	if problem.Sleep(c.life, batchWindow) != nil {
 		return
 	}
 	b := &c.batcher
 	b.mu.Lock()
-	if b.boarding == batch {
-		b.boarding = nil
+	if b.open == batch {
+		b.open = nil
 	}
 	b.mu.Unlock()
 
-	riders := slices.DeleteFunc(*batch, func(r *rider) bool {
+	items := slices.DeleteFunc(*batch, func(item *batchItem) bool {
 		select {
-		case <-r.gone:
+		case <-item.cancelled:
 			return true
 		default:
 			return false
 		}
 	})
-	outcomes := make([]rideOutcome, len(riders))
-	if len(riders) > 1 {
-		if served, err := c.sendBatch(riders); err != nil {
-			outcomes = slices.Repeat([]rideOutcome{c.batchFailed(err)}, len(riders))
+	outcomes := make([]itemOutcome, len(items))
+	if len(items) > 1 {
+		if served, err := c.sendBatch(items); err != nil {
+			outcomes = slices.Repeat([]itemOutcome{c.batchFailed(err)}, len(items))
 		} else {
-			outcomes = c.sortOut(served, len(riders))
+			outcomes = c.outcomesOf(served, len(items))
 		}
 	}
-	for i, r := range riders {
-		r.outcome <- outcomes[i]
+	for i, item := range items {
+		item.outcome <- outcomes[i]
 	}
 }
 
@@ -145,7 +145,7 @@ type batchHeader struct {
 	Value string `json:"value"`
 }
 
-type batchItem struct {
+type itemRequest struct {
 	ID                     string        `json:"id"`
 	Method                 string        `json:"method"`
 	URL                    string        `json:"url"`
@@ -160,26 +160,26 @@ type servedItem struct {
 	Body    []byte        `json:"body"`
 }
 
-func (c *Client) sendBatch(riders []*rider) ([]servedItem, error) {
-	items := make([]batchItem, len(riders))
+func (c *Client) sendBatch(items []*batchItem) ([]servedItem, error) {
+	requests := make([]itemRequest, len(items))
 	bulk := true
-	for i, r := range riders {
+	for i, item := range items {
 		// The instance resolves these URLs itself, so a gateway's api_path has no place in them.
-		items[i] = batchItem{ID: strconv.Itoa(i), Method: http.MethodGet, URL: instanceAPIPath + r.target()}
-		if r.Header.Get("Accept") == "" {
-			items[i].Headers = []batchHeader{{"Accept", "application/json"}}
+		requests[i] = itemRequest{ID: strconv.Itoa(i), Method: http.MethodGet, URL: instanceAPIPath + item.target()}
+		if item.Header.Get("Accept") == "" {
+			requests[i].Headers = []batchHeader{{"Accept", "application/json"}}
 		}
-		for name, values := range r.Header {
+		for name, values := range item.Header {
 			for _, value := range values {
-				items[i].Headers = append(items[i].Headers, batchHeader{name, value})
+				requests[i].Headers = append(requests[i].Headers, batchHeader{name, value})
 			}
 		}
-		bulk = bulk && r.Bulk
+		bulk = bulk && item.Bulk
 	}
 	body, err := json.Marshal(struct {
-		ID    string      `json:"batch_request_id"`
-		Items []batchItem `json:"rest_requests"`
-	}{"nowstream", items})
+		ID    string        `json:"batch_request_id"`
+		Items []itemRequest `json:"rest_requests"`
+	}{"nowstream", requests})
 	if err != nil {
 		return nil, err
 	}
@@ -195,8 +195,8 @@ func (c *Client) sendBatch(riders []*rider) ([]servedItem, error) {
 		return nil
 	})
 	call.waiter = &waiter{tell: func(reason string) {
-		for _, r := range riders {
-			r.reasons.post(reason)
+		for _, item := range items {
+			item.reasons.post(reason)
 		}
 	}}
 	call.batch = true
@@ -204,8 +204,8 @@ func (c *Client) sendBatch(riders []*rider) ([]servedItem, error) {
 	return answer.Served, err
 }
 
-// sendPastGateway tells a gateway's outage, which a plain read waits out, from a gateway that lets plain reads
-// through and never a batch.
+// sendPastGateway sends a batch. If a gateway fails it, a plain read tells the two causes apart: in an outage that
+// read waits too, while a gateway that blocks only batches lets it through.
 func (c *Client) sendPastGateway(batch *call) error {
 	for attempt := 1; ; attempt++ {
 		err := c.send(c.life, batch)
@@ -224,13 +224,13 @@ func (c *Client) sendPastGateway(batch *call) error {
 	}
 }
 
-// sortOut gives each rider its part of the reply. Those that it leaves out were not serviced.
-func (c *Client) sortOut(served []servedItem, riders int) []rideOutcome {
-	outcomes := make([]rideOutcome, riders)
-	answered := make([]bool, riders)
+// outcomesOf gives each item its part of the reply. Those that it leaves out were not serviced.
+func (c *Client) outcomesOf(served []servedItem, items int) []itemOutcome {
+	outcomes := make([]itemOutcome, items)
+	answered := make([]bool, items)
 	for _, item := range served {
 		i, err := strconv.Atoi(item.ID)
-		if err != nil || i < 0 || i >= riders {
+		if err != nil || i < 0 || i >= items {
 			continue
 		}
 		answered[i] = true
@@ -249,25 +249,25 @@ func (c *Client) sortOut(served []servedItem, riders int) []rideOutcome {
 	progress := slices.Contains(answered, true)
 	for i := range outcomes {
 		if !answered[i] {
-			outcomes[i] = rideOutcome{again: progress, failed: !progress}
+			outcomes[i] = itemOutcome{again: progress, failed: !progress}
 		}
 	}
 	return outcomes
 }
 
-func (c *Client) batchFailed(err error) rideOutcome {
+func (c *Client) batchFailed(err error) itemOutcome {
 	_, refused := errors.AsType[*StatusError](err)
 	_, outOfScope := errors.AsType[*scopeError](err)
 	switch {
 	case c.life.Err() != nil:
-		return rideOutcome{err: errClosed}
+		return itemOutcome{err: errClosed}
 	case errors.Is(err, ErrBadReply):
 		c.metrics.retries.Inc()
 		c.log.Warn("a batch failed, asking for its items again", "error", err)
-		return rideOutcome{failed: true}
+		return itemOutcome{failed: true}
 	case outOfScope, errors.Is(err, errBatchBlocked):
 	case !refused || problem.IsFatal(err):
-		return rideOutcome{err: err}
+		return itemOutcome{err: err}
 	}
 	b := &c.batcher
 	b.mu.Lock()
@@ -277,5 +277,5 @@ func (c *Client) batchFailed(err error) rideOutcome {
 	if first {
 		c.log.Warn("the Batch API is refused, so each table is asked singly; allow POST /api/now/v1/batch or set batch_api: false", "error", err)
 	}
-	return rideOutcome{}
+	return itemOutcome{}
 }

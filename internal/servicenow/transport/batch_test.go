@@ -36,7 +36,7 @@ func (s *batchServer) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var asked struct {
-		Items []batchItem `json:"rest_requests"`
+		Items []itemRequest `json:"rest_requests"`
 	}
 	_ = json.NewDecoder(r.Body).Decode(&asked)
 	n := s.sizes.add(len(asked.Items))

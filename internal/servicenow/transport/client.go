@@ -44,14 +44,14 @@ type Client struct {
 	origin *url.URL
 	log    *slog.Logger
 
-	slots     []*slot // by the number of the scheduler's seat
-	scheduler *scheduler
-	gate      gate
-	exposure  exposure
-	tokens    tokenSource
-	batcher   batcher
-	clock     clock
-	metrics   *metrics
+	connections  []*connection // by the number of the permit
+	scheduler    *scheduler
+	auth         loginState
+	lockoutGuard lockoutGuard
+	tokens       tokenSource
+	batcher      batcher
+	clock        clock
+	metrics      *metrics
 
 	life       context.Context // ends with Close
 	end        context.CancelFunc
@@ -75,17 +75,17 @@ func New(cfg config.ServiceNow, opts Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{cfg: cfg, opts: opts, origin: origin, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
-	seats := cfg.MaxConnections
+	permits := cfg.MaxConnections
 	if first := opts.Beside; first != nil {
-		c.scheduler, c.metrics, seats = first.scheduler, first.metrics, len(first.slots)
+		c.scheduler, c.metrics, permits = first.scheduler, first.metrics, len(first.connections)
 	} else {
-		c.scheduler, c.metrics = newScheduler(seats, cfg.MaxRequestsPerHour), newMetrics()
+		c.scheduler, c.metrics = newScheduler(permits, cfg.MaxRequestsPerHour), newMetrics()
 	}
-	for range seats {
-		c.slots = append(c.slots, newSlot(tlsConfig, opts.Dial))
+	for range permits {
+		c.connections = append(c.connections, newConnection(tlsConfig, opts.Dial))
 	}
-	if cfg.Password.IsSet() && !c.usesOAuth() && seats > len(strayPauses) {
-		c.exposure.risks = make(chan struct{}, len(strayPauses))
+	if cfg.Password.IsSet() && !c.usesOAuth() && permits > len(refusalDelays) {
+		c.lockoutGuard.unanswered = make(chan struct{}, len(refusalDelays))
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
@@ -100,8 +100,8 @@ func (c *Client) Close() {
 	if c.opts.Beside == nil {
 		c.scheduler.stop()
 	}
-	for _, s := range c.slots {
-		s.transport.CloseIdleConnections()
+	for _, conn := range c.connections {
+		conn.transport.CloseIdleConnections()
 	}
 }
 
@@ -149,7 +149,7 @@ func (c *Client) Do(ctx context.Context, req Request, read func(*Reply) error) e
 	call.waiter = waiterOf(ctx)
 	defer call.waiter.say("")
 	if req.Batchable {
-		if done, err := c.ride(ctx, call); done {
+		if done, err := c.sendBatched(ctx, call); done {
 			return err
 		}
 	}

@@ -18,33 +18,33 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// exchange sends the call once, on a seat that it holds for no longer than that.
+// exchange sends the call once, under a permit that it holds for no longer than that.
 func (c *Client) exchange(ctx context.Context, call *call) error {
 	call.answered, call.retryAfter = false, 0
-	seat, err := c.scheduler.acquire(ctx, call.class, call.waiter)
+	permit, err := c.scheduler.acquire(ctx, call.class, call.waiter)
 	if err != nil {
 		return err
 	}
-	// The reply is judged before the release, so that no request slips out after a 401 or a 429.
-	defer c.scheduler.release(seat)
-	ctx, settled, err := c.exposure.risk(ctx)
+	// The reply is classified before the release, so that no request slips out after a 401 or a 429.
+	defer c.scheduler.release(permit)
+	ctx, done, err := c.lockoutGuard.admit(ctx)
 	if err != nil {
 		return err
 	}
-	defer settled()
-	if c.scheduler.held() { // since the seat was granted
+	defer done()
+	if c.scheduler.held() { // since the permit was granted
 		return errRateLimited
 	}
 
-	login := cmp.Or(call.trial, c.gate.current())
+	login := cmp.Or(call.candidate, c.auth.current())
 	if login == nil {
 		return errLoginLapsed
 	}
-	s := seat.occupy(c.slots)
-	s.use(login)
-	s.client.CheckRedirect = stayOnHost
+	conn := permit.connectionOf(c.connections)
+	conn.use(login)
+	conn.client.CheckRedirect = stayOnHost
 	if call.AnyStatus {
-		s.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		conn.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}
 	call.waiter.say("")
 
@@ -59,7 +59,7 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 
 	sent := time.Now()
 	defer c.measure(ctx, sent)
-	response, err := s.client.Do(request)
+	response, err := conn.client.Do(request)
 	if err != nil {
 		c.metrics.requests.WithLabelValues("error").Inc()
 		if timed.Err() != nil {
@@ -70,8 +70,8 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	defer func() { _ = response.Body.Close() }()
 	c.metrics.requests.WithLabelValues(strconv.Itoa(response.StatusCode)).Inc()
 	if response.StatusCode/100 == 2 {
-		c.exposure.observe(time.Since(sent))
-		settled()
+		c.lockoutGuard.observe(time.Since(sent))
+		done()
 	}
 	if !call.token && fromInstance(response) {
 		c.clock.observe(response.Header, sent, time.Now())
@@ -80,12 +80,12 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	content := &body{source: response.Body}
 	if call.Streaming {
 		timer.Stop()
-		content.source = silenceGuard{source: response.Body, timer: timer, timeout: c.cfg.Timeout}
+		content.source = idleTimeoutReader{source: response.Body, timer: timer, timeout: c.cfg.Timeout}
 	}
 	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
-		content.inflate = s
+		content.inflate = conn
 	}
-	err = c.judge(call, login, &Reply{Status: response.StatusCode, Header: response.Header, Body: content})
+	err = c.classify(call, login, &Reply{Status: response.StatusCode, Header: response.Header, Body: content})
 	if content.failure != nil && errors.Is(err, ErrBadReply) {
 		return content.failure // says more than a parser's complaint about the end of its input
 	}
@@ -125,8 +125,8 @@ func (c *Client) build(ctx context.Context, call *call, login *grant) (*http.Req
 	return request, nil
 }
 
-// judge turns a reply into the call's outcome, and hands a good one to its reader.
-func (c *Client) judge(call *call, login *grant, reply *Reply) error {
+// classify turns a reply into the call's outcome, and hands a good one to its reader.
+func (c *Client) classify(call *call, login *grant, reply *Reply) error {
 	status := reply.Status
 	if status == http.StatusTooManyRequests {
 		c.rateLimited(reply.Header)
@@ -140,21 +140,21 @@ func (c *Client) judge(call *call, login *grant, reply *Reply) error {
 	case call.token && status/100 == 4:
 		// The body of a refused grant is for the OAuth library to read.
 	case status == http.StatusUnauthorized:
-		if call.trial == nil {
-			c.doubt(login)
+		if call.candidate == nil {
+			c.invalidate(login)
 		}
 		return &refusal{statusError(reply, login.secrets)}
 	case call.AnyStatus:
 	case status == http.StatusInternalServerError, status == http.StatusGatewayTimeout:
 		return fmt.Errorf("%w: %s", ErrBadReply, statusError(reply, login.secrets).Error())
 	case status == http.StatusAccepted:
-		return &passing{cause: errors.New("202 Accepted: the instance was too busy to run the request")}
+		return &retriableError{cause: errors.New("202 Accepted: the instance was too busy to run the request")}
 	case IsPage(reply.Header) && status/100 != 4:
-		return &passing{cause: describePage(reply)}
+		return &retriableError{cause: describePage(reply)}
 	case status/100 == 4 && status != http.StatusRequestTimeout:
 		return explainScope(call, statusError(reply, login.secrets))
 	case status/100 != 2:
-		return &passing{cause: errors.New(statusError(reply, login.secrets).Error())}
+		return &retriableError{cause: errors.New(statusError(reply, login.secrets).Error())}
 	}
 	call.answered = true
 	return call.read(reply)
@@ -180,7 +180,7 @@ func describePage(reply *Reply) error {
 }
 
 // unreachable explains a request that got no reply. What points to a mistake in the settings is
-// one only until they have worked: after that it is somebody's maintenance, and passes.
+// one only until they have worked: after that it is somebody's maintenance, and is retriable.
 func (c *Client) unreachable(host string, err error) error {
 	err = fmt.Errorf("reach %s: %w", host, withoutURL(err))
 	var remedy string
@@ -191,10 +191,10 @@ func (c *Client) unreachable(host string, err error) error {
 	} else if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && strings.Contains(op.Error(), "certificate") {
 		remedy = "set tls.cert_file and tls.key_file to a client certificate that the server trusts"
 	}
-	if remedy != "" && (c.opts.Foreign || !c.gate.hasWorked()) {
+	if remedy != "" && (c.opts.Foreign || !c.auth.hasWorked()) {
 		return problem.Stopf("%w", err).Remedyf("%s", remedy)
 	}
-	return &passing{cause: err}
+	return &retriableError{cause: err}
 }
 
 // withoutURL drops the URL from an error of net/http, since a query is long and may be private.

@@ -33,7 +33,7 @@ func (c *Client) fromGateway(call *call, reply *Reply) bool {
 		return false // whoever says so, no retry makes the request smaller
 	case call.AnyStatus && status != http.StatusUnauthorized:
 		return page // a scripted API's errors have any shape
-	case call.token && c.otherProvider() && !c.gate.hasWorked():
+	case call.token && c.otherProvider() && !c.auth.hasWorked():
 		return false // a provider may refuse in any form, and the next attempt sends the secret the other way
 	}
 	content, _ := io.ReadAll(io.LimitReader(reply.Body, maxErrorBytes)) // what has arrived is judged
@@ -68,7 +68,7 @@ func (c *Client) gatewayFailure(call *call, login *grant, status int) error {
 	cause := &gatewayError{status}
 	unauthorized := status == http.StatusUnauthorized
 	// A password that has never worked is not sent again after any 401, which may be the instance's in disguise.
-	if !c.gate.hasWorked() && (unauthorized || c.opts.Beside == nil || !c.opts.Beside.gate.hasWorked()) && status/100 == 4 {
+	if !c.auth.hasWorked() && (unauthorized || c.opts.Beside == nil || !c.opts.Beside.auth.hasWorked()) && status/100 == 4 {
 		place, setting := c.cfg.URL+c.cfg.APIPath+" is no ServiceNow API", "servicenow.api_path"
 		if call.token {
 			place, setting = c.origin.Host+" gives no OAuth token", "servicenow.token_url"
@@ -76,8 +76,8 @@ func (c *Client) gatewayFailure(call *call, login *grant, status int) error {
 		return problem.Stopf("%s: %w", place, cause).
 			Remedyf("check servicenow.url and %s, and that a gateway admits this host and gets any servicenow.extra_headers that it needs", setting)
 	}
-	if unauthorized && call.trial == nil && c.usesOAuth() {
-		c.doubt(login) // the gateway may check tokens itself, and a new one counts as no failed login
+	if unauthorized && call.candidate == nil && c.usesOAuth() {
+		c.invalidate(login) // the gateway may check tokens itself, and a new one counts as no failed login
 	}
-	return &passing{cause: cause}
+	return &retriableError{cause: cause}
 }

@@ -23,55 +23,55 @@ const (
 	probeInterval         = time.Minute
 )
 
-// strayPauses is the wait before the next try, by the number of refusals in a row. A refusal
+// refusalDelays is the wait before the next try, by the number of refusals in a row. A refusal
 // beyond these is real. That makes four, one short of the usual limit of a lockout rule.
-var strayPauses = [...]time.Duration{0, time.Second, 5 * time.Second, 30 * time.Second}
+var refusalDelays = [...]time.Duration{0, time.Second, 5 * time.Second, 30 * time.Second}
 
-// gate lets requests through only while the credentials are known to work.
-type gate struct {
+// loginState holds requests back unless the credentials are known to work.
+type loginState struct {
 	mu       sync.Mutex
-	login    *grant    // nil while the gate is shut
+	login    *grant    // nil while requests must wait
 	rereadAt time.Time // when to look for rotated secrets
 	worked   bool
-	strikes  int // refusals since the last success
+	refusals int // refusals since the last success
 
-	waiting map[*visitor]struct{} // not nil while a login is in progress
+	waiting map[*loginWaiter]struct{} // not nil while a login is in progress
 	reason  string
 
-	verdict      error // a refusal that stands until a secret changes
-	verdictUnder secrets
+	finalErr        error // a refusal that stands until a secret changes
+	finalErrSecrets secrets
 }
 
-// visitor is a request that waits at the gate.
-type visitor struct {
+// loginWaiter is a request that waits for the login in progress.
+type loginWaiter struct {
 	outcome chan error
 	reasons notices
 }
 
-func (g *gate) current() *grant {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.login
+func (a *loginState) current() *grant {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.login
 }
 
-func (g *gate) hasWorked() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.worked
+func (a *loginState) hasWorked() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.worked
 }
 
-func (g *gate) refusals() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.strikes
+func (a *loginState) refusalCount() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.refusals
 }
 
-func (g *gate) announce(reason string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.reason = reason
-	for v := range g.waiting {
-		v.reasons.post(reason)
+func (a *loginState) announce(reason string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.reason = reason
+	for queued := range a.waiting {
+		queued.reasons.post(reason)
 	}
 }
 
@@ -87,114 +87,114 @@ func (c *Client) Login(ctx context.Context) error {
 
 func (c *Client) login(ctx context.Context, w *waiter) error {
 	c.noticeRotation()
-	g := &c.gate
-	g.mu.Lock()
-	if g.login != nil && !g.login.expires.IsZero() && !time.Now().Before(g.login.expires) {
-		g.login = nil
+	a := &c.auth
+	a.mu.Lock()
+	if a.login != nil && !a.login.expires.IsZero() && !time.Now().Before(a.login.expires) {
+		a.login = nil
 	}
-	if g.login != nil || g.verdict != nil {
-		defer g.mu.Unlock()
-		return g.verdict
+	if a.login != nil || a.finalErr != nil {
+		defer a.mu.Unlock()
+		return a.finalErr
 	}
-	if g.waiting == nil {
-		g.waiting = map[*visitor]struct{}{}
-		c.spawn(c.openGate)
+	if a.waiting == nil {
+		a.waiting = map[*loginWaiter]struct{}{}
+		c.spawn(c.runLogin)
 	}
-	v := &visitor{outcome: make(chan error, 1), reasons: newNotices()}
-	v.reasons.post(g.reason)
-	g.waiting[v] = struct{}{}
-	g.mu.Unlock()
+	queued := &loginWaiter{outcome: make(chan error, 1), reasons: newNotices()}
+	queued.reasons.post(a.reason)
+	a.waiting[queued] = struct{}{}
+	a.mu.Unlock()
 
-	outcome, err := await(ctx, v.outcome, v.reasons, w)
+	outcome, err := await(ctx, queued.outcome, queued.reasons, w)
 	if err != nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.waiting, v)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.waiting, queued)
 		return err
 	}
 	return outcome
 }
 
-// noticeRotation has changed secrets proved afresh, before the old ones can fail.
+// noticeRotation starts a new login when a secret has changed, before the old one can fail.
 func (c *Client) noticeRotation() {
-	g := &c.gate
-	g.mu.Lock()
-	login, known := g.login, g.verdictUnder
+	a := &c.auth
+	a.mu.Lock()
+	login, known := a.login, a.finalErrSecrets
 	if login != nil {
 		known = login.secrets
 	}
-	due := known != nil && !time.Now().Before(g.rereadAt)
+	due := known != nil && !time.Now().Before(a.rereadAt)
 	if due {
-		g.rereadAt = time.Now().Add(rereadInterval)
+		a.rereadAt = time.Now().Add(rereadInterval)
 	}
-	g.mu.Unlock()
+	a.mu.Unlock()
 	if !due || !c.rotated(known) {
 		return
 	}
 	c.log.Info("a secret has changed, logging in again", "host", c.origin.Host)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.login == login {
-		g.login, g.verdict, g.verdictUnder, g.strikes = nil, nil, nil, 0
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.login == login {
+		a.login, a.finalErr, a.finalErrSecrets, a.refusals = nil, nil, nil, 0
 	}
 }
 
-// doubt shuts the gate after a 401. Requests that were in flight together share one new login.
-func (c *Client) doubt(refused *grant) {
-	g := &c.gate
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.login == refused {
-		g.login = nil
+// invalidate holds requests back after a 401. Requests that were in flight together share one new login.
+func (c *Client) invalidate(refused *grant) {
+	a := &c.auth
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.login == refused {
+		a.login = nil
 	}
 	// A token that has lapsed is no failed login. Each password sent is, and counts towards a lockout.
-	if g.login == nil && !c.usesOAuth() && (g.strikes == 0 || c.cfg.Password.IsSet()) {
-		g.strikes++
+	if a.login == nil && !c.usesOAuth() && (a.refusals == 0 || c.cfg.Password.IsSet()) {
+		a.refusals++
 	}
 }
 
-// openGate is the one login in progress. All who wait get its outcome.
-func (c *Client) openGate() {
-	g := &c.gate
-	login, known, err := c.prove(c.life, &waiter{tell: g.announce})
+// runLogin is the one login in progress. All who wait get its outcome.
+func (c *Client) runLogin() {
+	a := &c.auth
+	login, known, err := c.prove(c.life, &waiter{tell: a.announce})
 	if c.life.Err() != nil {
 		err = errClosed
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if _, refused := errors.AsType[*refusal](err); refused {
 		err = c.refusedLogin(err)
-		g.verdict, g.verdictUnder = err, known
+		a.finalErr, a.finalErrSecrets = err, known
 	} else if err == nil {
-		g.login, g.worked, g.strikes = login, true, 0
+		a.login, a.worked, a.refusals = login, true, 0
 	} else if !problem.IsFatal(err) {
 		// Only quoted: asking for a smaller page would not help.
 		err = errors.New("log in: " + err.Error())
 	}
-	for v := range g.waiting {
-		v.outcome <- err
+	for queued := range a.waiting {
+		queued.outcome <- err
 	}
-	g.waiting, g.reason, g.rereadAt = nil, "", time.Now().Add(rereadInterval)
+	a.waiting, a.reason, a.rereadAt = nil, "", time.Now().Add(rereadInterval)
 }
 
 // prove tries the credentials, ever more slowly, until they work or a refusal is final.
 // It also returns the secrets that it tried last.
 func (c *Client) prove(ctx context.Context, w *waiter) (*grant, secrets, error) {
-	g := &c.gate
+	a := &c.auth
 	var refused error = &refusal{&StatusError{Status: http.StatusUnauthorized}}
 	for {
 		known, err := c.readSecrets()
 		if err != nil {
 			return nil, nil, err
 		}
-		strikes := g.refusals()
-		if !g.hasWorked() && strikes >= firstAttempts || c.opts.Once && strikes >= len(strayPauses) {
+		refusals := a.refusalCount()
+		if !a.hasWorked() && refusals >= firstAttempts || c.opts.Once && refusals >= len(refusalDelays) {
 			return nil, known, refused
 		}
-		if known, err = c.pause(ctx, strikes, known, refused, w); err != nil {
+		if known, err = c.pause(ctx, refusals, known, refused, w); err != nil {
 			return nil, nil, err
 		}
-		if g.refusals() > strikes {
+		if a.refusalCount() > refusals {
 			continue // requests that were still in flight have been refused too
 		}
 		login, err := c.authorize(ctx, known, w)
@@ -205,21 +205,21 @@ func (c *Client) prove(ctx context.Context, w *waiter) (*grant, secrets, error) 
 			return login, known, err
 		}
 		refused = err
-		g.mu.Lock()
-		g.strikes++
-		g.mu.Unlock()
+		a.mu.Lock()
+		a.refusals++
+		a.mu.Unlock()
 	}
 }
 
 // pause waits as long as the refusals so far call for, or until a secret changes. It returns the
 // secrets to try.
-func (c *Client) pause(ctx context.Context, strikes int, known secrets, refused error, w *waiter) (secrets, error) {
-	if strikes == 0 {
+func (c *Client) pause(ctx context.Context, refusals int, known secrets, refused error, w *waiter) (secrets, error) {
+	if refusals == 0 {
 		return known, nil
 	}
 	var wait time.Duration
-	if strikes < len(strayPauses) {
-		wait = strayPauses[strikes]
+	if refusals < len(refusalDelays) {
+		wait = refusalDelays[refusals]
 		c.log.Warn("login refused, trying again", "host", c.origin.Host, "error", refused, "wait", wait)
 		w.say(retryingIn("login refused", wait))
 	} else {
@@ -248,7 +248,7 @@ func (c *Client) probe(ctx context.Context, login *grant, w *waiter) error {
 		Path:  "/v2/table/sys_db_object",
 		Query: url.Values{"sysparm_limit": {"1"}, "sysparm_fields": {"sys_id"}, "sysparm_no_count": {"true"}},
 	}, func(*Reply) error { return nil })
-	call.class, call.trial, call.waiter = classLogin, login, w
+	call.class, call.candidate, call.waiter = classLogin, login, w
 	err := c.send(ctx, call)
 	status, ok := errors.AsType[*StatusError](err)
 	switch {

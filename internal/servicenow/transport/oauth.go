@@ -60,7 +60,7 @@ func (c *Client) fetchToken(ctx context.Context, login *grant, w *waiter) (*oaut
 		}
 		source.refreshToken = ""
 	}
-	if c.otherProvider() && !c.gate.hasWorked() {
+	if c.otherProvider() && !c.auth.hasWorked() {
 		source.secretInHeader = !source.secretInHeader
 	}
 	return nil, err
@@ -108,8 +108,8 @@ func (c *Client) requestToken(ctx context.Context, params url.Values, login *gra
 	if c.tokens.secretInHeader {
 		endpoint.AuthStyle = oauth2.AuthStyleInHeader
 	}
-	courier := &http.Client{Transport: tokenCourier{client: c, login: login, waiter: w}}
-	token, err := endpoint.Token(context.WithValue(ctx, oauth2.HTTPClient, courier))
+	httpClient := &http.Client{Transport: tokenTransport{client: c, login: login, waiter: w}}
+	token, err := endpoint.Token(context.WithValue(ctx, oauth2.HTTPClient, httpClient))
 	if denied, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// The library's own text would quote the whole body.
 		said := strings.TrimSpace(denied.ErrorCode + " " + denied.ErrorDescription)
@@ -122,26 +122,26 @@ func (c *Client) requestToken(ctx context.Context, params url.Values, login *gra
 	return token, nil
 }
 
-// tokenCourier carries the OAuth library's requests like any other: on a slot, paced and retried.
-type tokenCourier struct {
+// tokenTransport carries the OAuth library's requests like any other: with a permit, paced and retried.
+type tokenTransport struct {
 	client *Client
 	login  *grant
 	waiter *waiter
 }
 
-func (t tokenCourier) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	form, err := io.ReadAll(request.Body)
 	if err := errors.Join(err, request.Body.Close()); err != nil {
 		return nil, err
 	}
 	var response *http.Response
 	err = t.client.send(request.Context(), &call{
-		Request: Request{Method: request.Method, Path: request.URL.Path, Header: request.Header, Body: form},
-		url:     request.URL.String(),
-		class:   classLogin,
-		waiter:  t.waiter,
-		trial:   t.login,
-		token:   true,
+		Request:   Request{Method: request.Method, Path: request.URL.Path, Header: request.Header, Body: form},
+		url:       request.URL.String(),
+		class:     classLogin,
+		waiter:    t.waiter,
+		candidate: t.login,
+		token:     true,
 		read: func(reply *Reply) error {
 			content, err := io.ReadAll(io.LimitReader(reply.Body, maxTokenReplyBytes))
 			response = &http.Response{StatusCode: reply.Status, Header: reply.Header, Body: io.NopCloser(bytes.NewReader(content))}

@@ -30,7 +30,7 @@ type Request struct {
 	Body     []byte
 
 	Bulk       bool // a backfill, share, reconcile or verify read: yields to live reads
-	Batchable  bool // a small GET that may ride in a Batch API request
+	Batchable  bool // a small GET that may be sent in a Batch API request
 	Shrinkable bool // the caller can ask for less: return ErrBadReply at once instead of retrying it
 	Streaming  bool // a long download: the timeout bounds each silence, not the whole exchange
 	AnyStatus  bool // hand every status but 401 and 429 to read, a redirect too

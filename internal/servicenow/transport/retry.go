@@ -31,11 +31,11 @@ var (
 	errLoginLapsed = errors.New("the login lapsed while the request waited")
 )
 
-// passing is a failure that has nothing to do with what was asked for.
-type passing struct{ cause error }
+// retriableError is a failure that the same request may not meet again, such as a 503.
+type retriableError struct{ cause error }
 
-func (p *passing) Error() string { return p.cause.Error() }
-func (p *passing) Unwrap() error { return p.cause }
+func (p *retriableError) Error() string { return p.cause.Error() }
+func (p *retriableError) Unwrap() error { return p.cause }
 
 // refusal is a 401, or a token endpoint's no.
 type refusal struct{ cause error }
@@ -51,9 +51,9 @@ type call struct {
 	read   func(*Reply) error
 	waiter *waiter
 
-	trial *grant // credentials being proved; nil uses the proven ones
-	token bool   // asks for an OAuth token
-	batch bool   // a gateway's failure is returned at once, for sendPastGateway
+	candidate *grant // credentials being proved; nil uses the proven ones
+	token     bool   // asks for an OAuth token
+	batch     bool   // a gateway's failure is returned at once, for sendPastGateway
 
 	// Of the last exchange:
 	answered   bool // it reached read
@@ -79,7 +79,7 @@ func (call *call) name() string {
 func (c *Client) send(ctx context.Context, call *call) error {
 	retries, refusals := 0, 0
 	for {
-		if call.trial == nil {
+		if call.candidate == nil {
 			if err := c.login(ctx, call.waiter); err != nil {
 				return err
 			}
@@ -88,7 +88,7 @@ func (c *Client) send(ctx context.Context, call *call) error {
 		if err == nil {
 			return nil
 		}
-		_, passes := errors.AsType[*passing](err)
+		_, retriable := errors.AsType[*retriableError](err)
 		_, refused := errors.AsType[*refusal](err)
 		_, gateway := errors.AsType[*gatewayError](err)
 		bad := errors.Is(err, ErrBadReply)
@@ -99,14 +99,14 @@ func (c *Client) send(ctx context.Context, call *call) error {
 			return context.Cause(ctx)
 		case errors.Is(err, errRateLimited), errors.Is(err, errLoginLapsed):
 			continue
-		case refused && call.trial == nil:
+		case refused && call.candidate == nil:
 			if refusals++; c.opts.Foreign && refusals >= firstAttempts {
 				return c.refusedLogin(err)
 			} else if refusals >= maxRefusals {
 				return fmt.Errorf("%w, though the login works elsewhere (does an API access policy cover %s?)", err, call.name())
 			}
 			continue
-		case !passes && (!bad || call.Shrinkable), gateway && call.batch, problem.IsFatal(err):
+		case !retriable && (!bad || call.Shrinkable), gateway && call.batch, problem.IsFatal(err):
 			return err
 		case retries >= c.cfg.Retries:
 			return fmt.Errorf("%w (attempts: %d)", err, retries+1)

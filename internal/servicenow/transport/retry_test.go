@@ -109,7 +109,7 @@ func TestOnlyWhatSizeMayCauseIsABadReply(t *testing.T) {
 	}
 }
 
-func TestBackoffDoublesAndFreesTheSlot(t *testing.T) {
+func TestBackoffDoublesAndFreesThePermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var times record[time.Time]
 		r := newRig(t, loggedIn(func(w http.ResponseWriter, req *http.Request) {

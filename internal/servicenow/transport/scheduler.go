@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// class orders requests that wait for a seat.
+// class orders requests that wait for a permit.
 type class int
 
 const (
@@ -20,14 +20,14 @@ const (
 )
 
 // liveRun is how many live requests may pass a waiting bulk request, which so gets a fifth of the
-// turns however busy the tails are.
+// permits however busy the tails are.
 const liveRun = 4
 
-// scheduler hands out the seats: by class, in order of arrival, inside the hourly budget, and not
+// scheduler hands out the permits: by class, in order of arrival, inside the hourly budget, and not
 // at all while the instance has asked for a pause.
 type scheduler struct {
 	mu        sync.Mutex
-	free      []*seat // a stack, so that a quiet client keeps one session warm rather than all
+	free      []*permit // a stack, so that a quiet client keeps one session warm rather than all
 	queues    [classes][]*ticket
 	passed    int // live requests served since the oldest bulk request could have been
 	pace      *rate.Limiter
@@ -37,23 +37,23 @@ type scheduler struct {
 }
 
 type ticket struct {
-	granted chan *seat
+	granted chan *permit
 	reasons notices
 }
 
-func newScheduler(seats, perHour int) *scheduler {
+func newScheduler(permits, perHour int) *scheduler {
 	s := &scheduler{pace: newPace(perHour)}
-	for number := range seats {
-		s.free = append(s.free, &seat{number: number})
+	for number := range permits {
+		s.free = append(s.free, &permit{number: number})
 	}
 	return s
 }
 
-func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*seat, error) {
+func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*permit, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	t := &ticket{granted: make(chan *seat, 1), reasons: newNotices()}
+	t := &ticket{granted: make(chan *permit, 1), reasons: newNotices()}
 	s.mu.Lock()
 	s.queues[class] = append(s.queues[class], t)
 	if _, reason := s.delay(); reason != "" {
@@ -74,14 +74,14 @@ func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*seat,
 	return granted, err
 }
 
-func (s *scheduler) release(used *seat) {
+func (s *scheduler) release(used *permit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.free = append(s.free, used)
 	s.dispatch()
 }
 
-// dispatch gives free seats to those who wait, or sets the timer for when it may.
+// dispatch gives free permits to those who wait, or sets the timer for when it may.
 func (s *scheduler) dispatch() {
 	for len(s.free) > 0 {
 		class, ok := s.next()

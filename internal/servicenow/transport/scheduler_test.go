@@ -16,7 +16,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 )
 
-func TestBulkFillsEverySlotAndEachHasItsOwnSession(t *testing.T) {
+func TestBulkFillsEveryConnectionAndEachHasItsOwnSession(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sessions atomic.Int32
 		var busy sync.Map

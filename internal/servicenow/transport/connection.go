@@ -27,25 +27,25 @@ const (
 	maxRedirects   = 5
 )
 
-// seat is the right to have one request in flight. Clients that share a scheduler take turns on it.
-type seat struct {
+// permit is the right to have one request in flight. Clients that share a scheduler share its permits.
+type permit struct {
 	number int
-	last   *slot
+	last   *connection
 }
 
-// occupy returns a client's slot for the seat, and closes another's idle connection so that only one is open.
-func (s *seat) occupy(slots []*slot) *slot {
-	own := slots[s.number]
-	if s.last != nil && s.last != own {
-		s.last.transport.CloseIdleConnections()
+// connectionOf returns a client's connection for the permit, and closes another's idle connection so that only one is open.
+func (p *permit) connectionOf(connections []*connection) *connection {
+	own := connections[p.number]
+	if p.last != nil && p.last != own {
+		p.last.transport.CloseIdleConnections()
 	}
-	s.last = own
+	p.last = own
 	return own
 }
 
-// slot is what one client uses on one seat. It has its own connection and its own cookies,
+// connection is what one client uses under one permit. Each has its own socket and cookies,
 // since the instance runs the requests of one session one at a time.
-type slot struct {
+type connection struct {
 	transport *http.Transport
 	client    http.Client
 	login     *grant // whose session the cookies hold
@@ -54,7 +54,7 @@ type slot struct {
 	inflater   gzip.Reader
 }
 
-func newSlot(tlsConfig *tls.Config, dial func(context.Context, string, string) (net.Conn, error)) *slot {
+func newConnection(tlsConfig *tls.Config, dial func(context.Context, string, string) (net.Conn, error)) *connection {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
@@ -73,14 +73,14 @@ func newSlot(tlsConfig *tls.Config, dial func(context.Context, string, string) (
 		ReadBufferSize:         bufferBytes,
 		DisableCompression:     true,
 	}
-	return &slot{transport: transport, client: http.Client{Transport: transport}}
+	return &connection{transport: transport, client: http.Client{Transport: transport}}
 }
 
 // use starts a new session when the login has changed, or a cookie could stand in for credentials.
-func (s *slot) use(login *grant) {
-	if s.login != login {
-		s.login = login
-		s.client.Jar, _ = cookiejar.New(nil) // never fails
+func (conn *connection) use(login *grant) {
+	if conn.login != login {
+		conn.login = login
+		conn.client.Jar, _ = cookiejar.New(nil) // never fails
 	}
 }
 
@@ -119,7 +119,7 @@ func portOf(u *url.URL) string {
 // body reads a reply, and remembers a failure of the wire whatever the reader above makes of it.
 type body struct {
 	source  io.Reader
-	inflate *slot // set until the gzip header has been read
+	inflate *connection // set until the gzip header has been read
 	failure error
 }
 
@@ -141,28 +141,28 @@ func (b *body) Read(p []byte) (n int, err error) {
 }
 
 func (b *body) startInflating() error {
-	s := b.inflate
-	if s.compressed == nil {
-		s.compressed = bufio.NewReaderSize(nil, bufferBytes)
+	conn := b.inflate
+	if conn.compressed == nil {
+		conn.compressed = bufio.NewReaderSize(nil, bufferBytes)
 	}
-	s.compressed.Reset(b.source)
-	if err := s.inflater.Reset(s.compressed); err != nil {
+	conn.compressed.Reset(b.source)
+	if err := conn.inflater.Reset(conn.compressed); err != nil {
 		return err
 	}
-	b.source, b.inflate = &s.inflater, nil
+	b.source, b.inflate = &conn.inflater, nil
 	return nil
 }
 
-// silenceGuard runs the timeout only while a read waits, so that neither a long download nor a
+// idleTimeoutReader runs the timeout only while a read waits, so that neither a long download nor a
 // slow consumer trips it.
-type silenceGuard struct {
+type idleTimeoutReader struct {
 	source  io.Reader
 	timer   *time.Timer
 	timeout time.Duration
 }
 
-func (g silenceGuard) Read(p []byte) (int, error) {
-	g.timer.Reset(g.timeout)
-	defer g.timer.Stop()
-	return g.source.Read(p)
+func (r idleTimeoutReader) Read(p []byte) (int, error) {
+	r.timer.Reset(r.timeout)
+	defer r.timer.Stop()
+	return r.source.Read(p)
 }
