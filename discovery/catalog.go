@@ -262,7 +262,8 @@ func (c *Catalog) loadClasses(ctx context.Context) error {
 	for _, names := range chunks(c.stale.classes) {
 		err := c.readClasses(ctx, names, func(name string, read class) {
 			old, ok := c.classes[name]
-			if c.classes[name] = read; ok && !old.equal(read) {
+			c.classes[name] = read
+			if ok && !old.equal(read) {
 				c.log.Info("the dictionary changed", "table", name)
 				c.changed()
 			}

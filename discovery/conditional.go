@@ -86,7 +86,8 @@ func (c *Catalog) Conditionals(ctx context.Context, table *Table, fields []strin
 			if err != nil {
 				return nil, err
 			}
-			if holder, err = c.Table(ctx, reference.Reference); err != nil {
+			holder, err = c.Table(ctx, reference.Reference)
+			if err != nil {
 				return nil, err
 			}
 		}

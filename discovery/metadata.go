@@ -151,7 +151,8 @@ func (meta *metadata) descendants(name string) []string {
 	var all []string
 	for queue := meta.children[name]; len(queue) > 0; {
 		child := queue[0]
-		if queue = queue[1:]; child != name { // a table has one parent, so only the root can come round again
+		queue = queue[1:]
+		if child != name { // a table has one parent, so only the root can come round again
 			all, queue = append(all, child), slices.Concat(queue, meta.children[child])
 		}
 	}

@@ -75,7 +75,8 @@ func (c *Catalog) findEntries(ctx context.Context, name columnName) ([]entry, er
 		return nil, err
 	}
 	for _, class := range hierarchy {
-		if found = append(found, declared[class]...); len(declared[class]) > 0 {
+		found = append(found, declared[class]...)
+		if len(declared[class]) > 0 {
 			_, known := meta.objects[class]
 			c.stale.metadata = c.stale.metadata || !known
 			c.stale.add(class)

@@ -175,7 +175,8 @@ func (c *Catalog) applyPrivacy(meta *metadata, table *Table) {
 	var kept []Column
 	table.omitted = map[string]Rule{}
 	for _, column := range table.Columns {
-		if column.Rule = rules[column.Name]; column.Rule.Action == Omit {
+		column.Rule = rules[column.Name]
+		if column.Rule.Action == Omit {
 			table.omitted[column.Name], table.Secrets = column.Rule, append(table.Secrets, column.Name)
 		} else {
 			kept = append(kept, column)

@@ -75,7 +75,8 @@ func chunks(names []string) [][]string {
 	start, size := 0, 0
 	for i, name := range names {
 		length := len(url.QueryEscape(name + ","))
-		if size += length; size > maxNameBytes && i > start {
+		size += length
+		if size > maxNameBytes && i > start {
 			all, start, size = append(all, names[start:i]), i, length
 		}
 	}

@@ -39,7 +39,8 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 			return Column{}, unknownColumn(table, steps, i)
 		}
 		rule = rule.or(column.Rule)
-		if labels = append(labels, column.Label); i == len(steps)-1 {
+		labels = append(labels, column.Label)
+		if i == len(steps)-1 {
 			column.Name, column.Label, column.Rule = name, strings.Join(labels, " "), rule
 			return column, nil
 		}
@@ -52,7 +53,8 @@ func (c *Catalog) Resolve(ctx context.Context, table *Table, name string) (Colum
 				Remedyf("use %s itself", strings.Join(steps[:i+1], "."))
 		}
 		var err error
-		if table, err = c.Table(ctx, column.Reference); err != nil {
+		table, err = c.Table(ctx, column.Reference)
+		if err != nil {
 			return Column{}, err
 		}
 	}

@@ -119,7 +119,8 @@ func (c *Client) send(ctx context.Context, r listRequest) (page *Page, counted b
 
 	// The header counts rows before ACLs: all matches, or under sysparm_no_count those of this page.
 	matches, err := strconv.Atoi(total)
-	if counted = err == nil; !counted {
+	counted = err == nil
+	if !counted {
 		c.omitsCount.Store(true)
 	}
 	if r.counted {

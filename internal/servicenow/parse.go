@@ -78,7 +78,8 @@ func (p *pageParser) reply() error {
 			if err != nil {
 				return err
 			}
-			if failure = nil; !whole {
+			failure = nil
+			if !whole {
 				failure = errors.New("the result holds something other than rows")
 			}
 		case "error":
@@ -150,7 +151,8 @@ func (p *pageParser) row() error {
 		}
 		field := p.following[previous+1]
 		if string(name[1:len(name)-1]) != fields[field] {
-			if field = p.lookUp(name); field < 0 {
+			field = p.lookUp(name)
+			if field < 0 {
 				if err := p.dec.SkipValue(); err != nil {
 					return err
 				}
@@ -166,7 +168,8 @@ func (p *pageParser) row() error {
 	for _, field := range s.selection.TextReferences {
 		s.moveToDisplay(row.base + field)
 	}
-	if row.id = row.identify(); row.id != "" {
+	row.id = row.identify()
+	if row.id != "" {
 		p.page.Rows = append(p.page.Rows, row)
 	}
 	_, err := p.dec.ReadToken()

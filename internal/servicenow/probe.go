@@ -85,7 +85,8 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, target know
 		return err
 	}
 	if !found {
-		if found, err = matches(within(widestZone)); err != nil {
+		found, err = matches(within(widestZone))
+		if err != nil {
 			return err
 		} else if found && !target.time.IsZero() {
 			return problem.Stopf("the instance reads the times in queries on %s in the user's zone, not as UTC", selection.Table).
@@ -96,7 +97,8 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, target know
 	if !thorough {
 		return nil
 	}
-	if found, err = matches(outside); found {
+	found, err = matches(outside)
+	if found {
 		return problem.Stopf("the instance ignores range conditions on %s", selection.Table).Remedyf(rangeRemedy, selection.Table).OnTable(selection.Table)
 	}
 	return err
@@ -110,7 +112,8 @@ func (c *Client) knownRow(ctx context.Context, selection *Selection) (target kno
 			return known.(knownRow), true, nil
 		}
 		var page *Page
-		if page, err = c.sample(ctx, selection, "", try.limit, try.offset); errors.Is(err, transport.ErrBadReply) {
+		page, err = c.sample(ctx, selection, "", try.limit, try.offset)
+		if errors.Is(err, transport.ErrBadReply) {
 			continue
 		} else if err != nil {
 			return target, false, err

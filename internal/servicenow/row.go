@@ -162,7 +162,8 @@ func splitID(id string, count int) []string {
 	}
 	for i, member := range members {
 		var err error
-		if members[i], err = url.QueryUnescape(member); err != nil {
+		members[i], err = url.QueryUnescape(member)
+		if err != nil {
 			return nil
 		}
 	}

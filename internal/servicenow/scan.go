@@ -93,7 +93,8 @@ func (s Scan) position(row Row) Position {
 // setNext finds the page's last position, if it has one, and leaves the rows past it to the page that follows.
 func (s Scan) setNext(page *Page) {
 	for i, row := range slices.Backward(page.Rows) {
-		if page.Next = s.position(row); page.Next != nil {
+		page.Next = s.position(row)
+		if page.Next != nil {
 			if !page.End {
 				page.Rows = page.Rows[:i+1]
 			}

@@ -158,7 +158,8 @@ func operandsOf(field, condition string) (operands []Operand) {
 		values = strings.Split(text, "@")
 	}
 	for _, value := range values {
-		if value = strings.TrimSpace(value); value != "" && value != "NULL" && !strings.Contains(text, "javascript:") {
+		value = strings.TrimSpace(value)
+		if value != "" && value != "NULL" && !strings.Contains(text, "javascript:") {
 			operands = append(operands, Operand{field, value})
 		}
 	}

@@ -189,7 +189,8 @@ func (w *Walker) deliver(ctx context.Context, r cursor.Range, page *servicenow.P
 }
 
 func (w *Walker) restartTimer() {
-	if w.overdue = false; w.timer != nil {
+	w.overdue = false
+	if w.timer != nil {
 		w.timer.Reset(longestWait)
 		return
 	}

@@ -191,7 +191,8 @@ func (c *Client) prove(ctx context.Context, w *waiter) (*grant, secrets, error) 
 		if !a.hasWorked() && refusals >= firstAttempts || c.opts.Once && refusals >= len(refusalDelays) {
 			return nil, known, refused
 		}
-		if known, err = c.pause(ctx, refusals, known, refused, w); err != nil {
+		known, err = c.pause(ctx, refusals, known, refused, w)
+		if err != nil {
 			return nil, nil, err
 		}
 		if a.refusalCount() > refusals {
@@ -223,7 +224,8 @@ func (c *Client) pause(ctx context.Context, refusals int, known secrets, refused
 		c.log.Warn("login refused, trying again", "host", c.origin.Host, "error", refused, "wait", wait)
 		w.say(retryingIn("login refused", wait))
 	} else {
-		if wait = probeInterval; c.cfg.Password.IsSet() {
+		wait = probeInterval
+		if c.cfg.Password.IsSet() {
 			wait = passwordProbeInterval
 		}
 		explained := c.refusedLogin(refused)

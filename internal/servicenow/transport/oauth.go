@@ -51,7 +51,8 @@ func (c *Client) fetchToken(ctx context.Context, login *grant, w *waiter) (*oaut
 	}
 	for _, params := range grants {
 		var token *oauth2.Token
-		if token, err = c.requestToken(ctx, params, login, w); err == nil {
+		token, err = c.requestToken(ctx, params, login, w)
+		if err == nil {
 			source.refreshToken = token.RefreshToken
 			return token, nil
 		}

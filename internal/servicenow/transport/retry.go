@@ -100,7 +100,8 @@ func (c *Client) send(ctx context.Context, call *call) error {
 		case errors.Is(err, errRateLimited), errors.Is(err, errLoginLapsed):
 			continue
 		case refused && call.candidate == nil:
-			if refusals++; c.opts.Foreign && refusals >= firstAttempts {
+			refusals++
+			if c.opts.Foreign && refusals >= firstAttempts {
 				return c.refusedLogin(err)
 			} else if refusals >= maxRefusals {
 				return fmt.Errorf("%w, though the login works elsewhere (does an API access policy cover %s?)", err, call.name())
