@@ -9,7 +9,7 @@ import (
 // Together they decide what an audit, history or journal row may show.
 func (c *Catalog) DescribeHidden() []string {
 	var lines []string
-	if o := c.outline.Load(); o != nil {
+	if o := c.metadata.Load(); o != nil {
 		for table, entries := range o.secrets {
 			for _, e := range entries {
 				lines = append(lines, "secret "+table+"."+e.element)

@@ -2,6 +2,6 @@ package servicenow
 
 // PlainValue returns the raw value, and whether it holds no character that JSON must escape.
 func (r Row) PlainValue(field int) (text []byte, plain bool) {
-	c := r.sheet.cells[r.base+field]
-	return r.sheet.value(c), c.size&cellEscaped == 0
+	c := r.buffer.cells[r.base+field]
+	return r.buffer.value(c), c.size&cellEscaped == 0
 }
