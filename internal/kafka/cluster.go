@@ -16,12 +16,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"golang.org/x/time/rate"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // patience is how long an operation rides out a cluster that makes no progress: enough for a leader election.
 const patience = 30 * time.Second
+
+// retryBackoff is brief at first, and never so long as to delay a recovery.
+var retryBackoff = problem.Backoff{First: 4 * time.Millisecond, Max: 250 * time.Millisecond}
 
 var compressionCodecs = map[string]kgo.CompressionCodec{
 	"gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "snappy": kgo.SnappyCompression(), "zstd": kgo.ZstdCompression(),
@@ -57,6 +62,7 @@ type Cluster struct {
 func Connect(ctx context.Context, cfg config.Kafka, opts Options) (*Cluster, error) {
 	c := &Cluster{cfg: cfg, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), topics: newTopicCache()}
 	c.health.addresses, c.health.suspects = map[int32]string{}, map[string]bool{}
+	c.logins.takeovers = rate.NewLimiter(rate.Every(takeoverInterval), 1)
 	login, err := loginOptions(ctx, cfg, c.logins.paced(opts.Dial))
 	if err != nil {
 		return nil, err
@@ -128,13 +134,8 @@ func (c *Cluster) Put(ctx context.Context, records ...*kgo.Record) error {
 		return nil
 	}
 	defer c.Watch(records[0].Topic)()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	err := c.put(ctx, records)
 	// The client retries all else itself. It fails a record for a refused login, before anything is sent.
-	for attempt := 0; IsAny(err, kerr.SaslAuthenticationFailed) && pause(ctx, attempt) == nil; attempt++ {
-		err = c.put(ctx, records)
-	}
+	err := retryIf(ctx, isLoginRefused, func(ctx context.Context) error { return c.put(ctx, records) })
 	return c.Blame(err, records[0].Topic)
 }
 
@@ -173,37 +174,28 @@ func (l debugLogger) Log(_ kgo.LogLevel, msg string, keyvals ...any) {
 	l.log.Debug("kafka client: "+msg, keyvals...)
 }
 
-// pause sleeps between attempts: briefly at first, and never so long as to delay a recovery.
-func pause(ctx context.Context, attempt int) error {
-	return sleep(ctx, Jitter(5*time.Millisecond<<min(attempt, 6)))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Retry calls try until it succeeds, fails for a reason that will not pass, or has failed for 30 seconds.
+// Retry calls try until it succeeds, fails with an error that is not retriable, or has failed for 30 seconds.
 func Retry(ctx context.Context, try func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	if err := retryIf(ctx, passing, try); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+func retryIf(ctx context.Context, again func(error) bool, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error
-	for attempt := 0; ; attempt++ {
-		err := try(bounded)
-		if err == nil || bounded.Err() == nil && !passing(err) {
+	for failures := 1; ; failures++ {
+		err := try(ctx)
+		if err == nil || ctx.Err() == nil && !again(err) {
 			return err
 		}
 		if last == nil || !errors.Is(err, context.DeadlineExceeded) {
 			last = err // the deadline says less than the failure before it
 		}
-		if pause(bounded, attempt) != nil {
-			return cmp.Or(ctx.Err(), last)
+		if problem.Sleep(ctx, retryBackoff.Delay(failures)) != nil {
+			return last
 		}
 	}
 }

@@ -117,6 +117,8 @@ func passing(err error) bool {
 	return !problem.IsFatal(err) && !errors.Is(err, kgo.ErrClientClosed)
 }
 
+func isLoginRefused(err error) bool { return IsAny(err, kerr.SaslAuthenticationFailed) }
+
 // IsAny reports whether err holds one of the codes.
 func IsAny(err error, codes ...*kerr.Error) bool {
 	code, ok := errors.AsType[*kerr.Error](err)

@@ -55,7 +55,7 @@ func (c *Cluster) monitor() {
 		topics := slices.Sorted(maps.Keys(h.suspects))
 		h.mu.Unlock()
 		outage := c.Diagnose(c.life, topics...)
-		if c.life.Err() != nil || !c.noteDiagnosis(outage) || sleep(c.life, slowOperation) != nil {
+		if c.life.Err() != nil || !c.noteDiagnosis(outage) || problem.Sleep(c.life, slowOperation) != nil {
 			return
 		}
 	}

@@ -64,7 +64,7 @@ func brokerDialer(cfg config.Kafka, dial dialFunc, secure *tls.Config) dialFunc 
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		// The settings were checked, but a bootstrap address on loopback may advertise brokers elsewhere.
 		if err := cfg.CheckCleartext(addr); err != nil {
-			_ = sleep(ctx, redialDelay)
+			_ = problem.Sleep(ctx, redialDelay)
 			return nil, err
 		}
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -72,7 +72,7 @@ func brokerDialer(cfg config.Kafka, dial dialFunc, secure *tls.Config) dialFunc 
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
 			// While adding partitions to a transaction, the client redials a refusing broker with no backoff of its own.
-			_ = sleep(ctx, redialDelay)
+			_ = problem.Sleep(ctx, redialDelay)
 			return nil, err
 		}
 		if secure == nil {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // answerTimeout is how long a broker may take over a metadata request before it counts as silent.
@@ -197,7 +199,7 @@ func (c *Cluster) FailFast(ctx context.Context, topics []string, operation func(
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		for sleep(ctx, slowOperation) == nil {
+		for problem.Sleep(ctx, slowOperation) == nil {
 			if outage := c.Diagnose(ctx, topics...); outage != nil {
 				cancel(outage)
 			}

@@ -151,7 +151,7 @@ func TestALoginThatHasWorkedIsRetried(t *testing.T) {
 		for range 12 {
 			takeovers.Go(func() { _ = cluster.Stagger(t.Context()) })
 		}
-		if takeovers.Wait(); time.Since(began) < 11*takeoverInterval/2 || time.Since(began) > 11*takeoverInterval {
+		if takeovers.Wait(); time.Since(began).Round(time.Millisecond) != 11*takeoverInterval {
 			t.Errorf("12 takeovers were spread over %s", time.Since(began))
 		}
 	}, kfake.EnableSASL(), kfake.Superuser("PLAIN", "worker", "secret"))

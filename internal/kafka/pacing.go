@@ -2,45 +2,39 @@ package kafka
 
 import (
 	"context"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
-const (
-	// takeoverInterval is the most that separates two takeovers, each of which logs in about five times.
-	takeoverInterval = 400 * time.Millisecond
-	// After a refused login, new connections wait for up to a time that doubles between these.
-	firstLoginBackoff   = 250 * time.Millisecond
-	longestLoginBackoff = 4 * time.Second
-)
+// takeoverInterval separates two takeovers, each of which logs in about five times.
+const takeoverInterval = 300 * time.Millisecond
+
+// loginBackoff delays new connections after a refused login.
+var loginBackoff = problem.Backoff{First: 200 * time.Millisecond, Max: 3 * time.Second}
 
 // loginPacer spreads out the logins of all of a Cluster's clients. Amazon MSK limits their rate,
 // and answers one too many as it does a wrong password.
 type loginPacer struct {
-	mu           sync.Mutex
-	backoff      time.Duration
-	refused      error // the last login's error, if it was refused
-	nextTakeover time.Time
-}
-
-// Jitter returns a random time between half of d and d, so that those who failed together do not retry together.
-func Jitter(d time.Duration) time.Duration {
-	return d/2 + rand.N(d/2+1) //nolint:gosec // no secret
+	mu        sync.Mutex
+	refusals  int   // in a row
+	refused   error // the last login's error, if it was refused
+	takeovers *rate.Limiter
 }
 
 // OnBrokerConnect is called once a connection has logged in, or failed to.
 func (p *loginPacer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if IsAny(err, kerr.SaslAuthenticationFailed) {
-		p.refused, p.backoff = err, min(max(2*p.backoff, firstLoginBackoff), longestLoginBackoff)
+	if isLoginRefused(err) {
+		p.refused, p.refusals = err, p.refusals+1
 	} else if err == nil {
-		p.refused, p.backoff = nil, 0
+		p.refused, p.refusals = nil, 0
 	}
 }
 
@@ -57,10 +51,10 @@ func (p *loginPacer) paced(dial dialFunc) dialFunc {
 	}
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		p.mu.Lock()
-		backoff := p.backoff
+		refusals := p.refusals
 		p.mu.Unlock()
-		if backoff > 0 {
-			if err := sleep(ctx, Jitter(backoff)); err != nil {
+		if refusals > 0 {
+			if err := problem.Sleep(ctx, loginBackoff.Delay(refusals)); err != nil {
 				return nil, err
 			}
 		}
@@ -68,14 +62,10 @@ func (p *loginPacer) paced(dial dialFunc) dialFunc {
 	}
 }
 
-// Stagger waits for the caller's turn to take over a partition. Without SASL there is no wait.
+// Stagger waits until the caller may take over a partition. Without SASL there is no wait.
 func (c *Cluster) Stagger(ctx context.Context) error {
 	if c.cfg.SASL.Mechanism == "" {
 		return nil
 	}
-	c.logins.mu.Lock()
-	wait := max(time.Until(c.logins.nextTakeover), 0)
-	c.logins.nextTakeover = time.Now().Add(wait + Jitter(takeoverInterval))
-	c.logins.mu.Unlock()
-	return sleep(ctx, wait)
+	return problem.Sleep(ctx, c.logins.takeovers.Reserve().Delay())
 }

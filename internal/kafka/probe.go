@@ -42,7 +42,7 @@ func (c *Cluster) probe(ctx context.Context) error {
 		addrs = append(addrs, net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))))
 	}
 	_, err = firstAnswer(bounded, advertised)
-	for IsAny(err, kerr.SaslAuthenticationFailed) && bounded.Err() == nil { // it has just worked, and each dial backs off
+	for isLoginRefused(err) && bounded.Err() == nil { // it has just worked, and each dial backs off
 		_, err = firstAnswer(bounded, advertised)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -92,7 +92,7 @@ func unreachable(err error) bool {
 
 // diagnose names the likeliest cause. A broker often just hangs up, so the settings are part of the evidence.
 func (c *Cluster) diagnose(where string, err error) error {
-	if IsAny(err, kerr.SaslAuthenticationFailed) {
+	if isLoginRefused(err) {
 		return problem.Stopf("log in to %s: %w", where, brief{err, kerr.SaslAuthenticationFailed}).Remedyf(checkLogin)
 	}
 	if explained := Explain(err, "log in to "+where); problem.IsFatal(explained) {

@@ -60,7 +60,7 @@ func (g *Group) rivalGoes() bool {
 			}
 			seen += heartbeatInterval
 		}
-		if sleep(g.life, heartbeatInterval) != nil {
+		if problem.Sleep(g.life, heartbeatInterval) != nil {
 			break
 		}
 	}
@@ -89,7 +89,7 @@ func (g *Group) describe(ctx context.Context) (*kmsg.DescribeGroupsResponseGroup
 // for the second. If that worker is killed in between and restarts as the same static member, nobody does.
 func (g *Group) audit() {
 	var before []int32
-	for sleep(g.life, auditInterval) == nil {
+	for problem.Sleep(g.life, auditInterval) == nil {
 		orphans := g.orphans()
 		// Seen only once, they may be between the two rounds.
 		if len(orphans) > 0 && slices.Equal(orphans, before) {

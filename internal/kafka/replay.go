@@ -172,7 +172,7 @@ func (f *Follower) poll(ctx context.Context, moved <-chan struct{}) (err error) 
 		f.hangUp() // the consumer is past records that were not visited; the next one starts at them
 	}
 	if err == nil && failed {
-		return sleep(ctx, pollWait)
+		return problem.Sleep(ctx, pollWait)
 	}
 	return err
 }
