@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -22,8 +21,8 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// patience is how long an operation rides out a cluster that makes no progress: enough for a leader election.
-const patience = 30 * time.Second
+// retryTimeout is how long an operation waits for a cluster that makes no progress: enough for a leader election.
+const retryTimeout = 30 * time.Second
 
 // retryBackoff is brief at first, and never so long as to delay a recovery.
 var retryBackoff = problem.Backoff{First: 4 * time.Millisecond, Max: 250 * time.Millisecond}
@@ -176,14 +175,14 @@ func (l debugLogger) Log(_ kgo.LogLevel, msg string, keyvals ...any) {
 
 // Retry calls try until it succeeds, fails with an error that is not retriable, or has failed for 30 seconds.
 func Retry(ctx context.Context, try func(context.Context) error) error {
-	if err := retryIf(ctx, passing, try); err != nil {
+	if err := retryIf(ctx, retriable, try); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	return nil
 }
 
 func retryIf(ctx context.Context, again func(error) bool, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	var last error
 	for failures := 1; ; failures++ {

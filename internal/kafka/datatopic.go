@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // ErrNoTopic means that a data topic does not exist.
@@ -73,7 +75,7 @@ func (c *Cluster) EnsureDataTopic(ctx context.Context, name string, asTable bool
 			return Topic{}, err
 		}
 		topic, err = c.DescribeDataTopic(ctx, name)
-		if !errors.Is(err, ErrNoTopic) || attempt == attemptsToSeeTopic || pause(ctx, attempt) != nil {
+		if !errors.Is(err, ErrNoTopic) || attempt == attemptsToSeeTopic || problem.Sleep(ctx, retryBackoff.Delay(attempt+1)) != nil {
 			break
 		}
 		c.ForgetTopic(name) // it was deleted, or this broker has not heard of it yet

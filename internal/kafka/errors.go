@@ -108,9 +108,9 @@ func (b brief) Error() string {
 
 func (b brief) Unwrap() error { return b.error }
 
-// passing reports whether the same request may succeed in a moment. That includes a refused login,
+// retriable reports whether the same request may succeed in a moment. That includes a refused login,
 // since Connect has seen it work.
-func passing(err error) bool {
+func retriable(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.ConcurrentTransactions && code != kerr.SaslAuthenticationFailed {
 		return false
 	}

@@ -20,12 +20,12 @@ const (
 	sessionTimeout = 10 * time.Second
 	// heartbeatInterval is also how soon a member hears of a rebalance.
 	heartbeatInterval = time.Second
-	// courtesyTimeout bounds requests that the group can do without.
-	courtesyTimeout = 3 * time.Second
+	// bestEffortTimeout bounds requests that the group can do without.
+	bestEffortTimeout = 3 * time.Second
 )
 
-// ErrNotOwner means that a partition is no longer this member's.
-var ErrNotOwner = errors.New("this worker no longer owns the partition")
+// errNotOwner means that a partition is no longer this member's.
+var errNotOwner = errors.New("this worker no longer owns the partition")
 
 // Handlers are told of changes of ownership, one call at a time. They must not call Leave.
 type Handlers struct {
@@ -149,7 +149,7 @@ func (g *Group) Members() int { return int(g.members.Load()) }
 // Failed delivers a Problem if the membership ends for good, after the partitions have been revoked.
 func (g *Group) Failed() <-chan error { return g.failed }
 
-// Confirm asks the coordinator whether this member still owns a partition, and returns ErrNotOwner if it does not.
+// Confirm asks the coordinator whether this member still owns a partition, and returns errNotOwner if it does not.
 // A cooperative rebalance moves nothing that a live member has not revoked, so one in progress is no obstacle.
 func (g *Group) Confirm(ctx context.Context, partition int32) error {
 	defer g.cluster.Watch(g.topic)()
@@ -176,7 +176,7 @@ func (g *Group) Confirm(ctx context.Context, partition int32) error {
 		return nil
 	})
 	if IsAny(err, kerr.UnknownMemberID, kerr.FencedInstanceID) {
-		err = ErrNotOwner
+		err = errNotOwner
 	}
 	return Explain(err, fmt.Sprintf("confirm partition %d of group %s", partition, g.name))
 }
@@ -198,7 +198,7 @@ func (g *Group) Leave() {
 	if member == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), bestEffortTimeout)
 	defer cancel()
 	// By member id alone: the instance id may belong to a successor by now.
 	req := kmsg.NewPtrLeaveGroupRequest()

@@ -63,7 +63,7 @@ func wantShares(t *testing.T, wait time.Duration, workers ...*worker) {
 		}
 		for partition := range int32(4) {
 			err := m.Confirm(t.Context(), partition)
-			if owned := slices.Contains(running, partition); owned && err != nil || !owned && !errors.Is(err, ErrNotOwner) {
+			if owned := slices.Contains(running, partition); owned && err != nil || !owned && !errors.Is(err, errNotOwner) {
 				t.Errorf("%s runs %v; confirming %d gave %v", m.instance, running, partition, err)
 			}
 		}
@@ -117,7 +117,7 @@ func TestFrozenWorkerIsReplaced(t *testing.T) {
 		b.link.Freeze()
 		wantShares(t, sessionTimeout+2*time.Second, a)
 		b.link.Thaw()
-		if err := b.Confirm(t.Context(), had[0]); !errors.Is(err, ErrNotOwner) {
+		if err := b.Confirm(t.Context(), had[0]); !errors.Is(err, errNotOwner) {
 			t.Errorf("on waking: %v", err)
 		}
 		wantShares(t, 5*time.Second, a, b)

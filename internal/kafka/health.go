@@ -87,7 +87,7 @@ func (c *Cluster) Outage() *Outage {
 	return c.health.outage
 }
 
-// Blame adds the outage that explains a passing failure on these topics, if one is known.
+// Blame adds the outage that explains a retriable failure on these topics, if one is known.
 func (c *Cluster) Blame(err error, topics ...string) error {
 	outage := c.Outage().Affecting(topics...)
 	if _, blamed := errors.AsType[*Outage](err); err == nil || outage == nil || blamed || problem.IsFatal(err) {

@@ -88,7 +88,8 @@ func (c *Cluster) Diagnose(ctx context.Context, topics ...string) *Outage {
 	view := clusterView{addresses: c.learnBrokers(metadata), listed: map[int32]bool{}}
 	view.silent = c.silentBrokers(ctx, metadata)
 	for _, broker := range metadata.Brokers {
-		if view.listed[broker.NodeID] = true; view.settings == nil && !view.silent[broker.NodeID] {
+		view.listed[broker.NodeID] = true
+		if view.settings == nil && !view.silent[broker.NodeID] {
 			bounded, cancel := context.WithTimeout(ctx, answerTimeout)
 			view.settings, _ = describeSettings(bounded, c.client.Broker(int(broker.NodeID)), topics) // unread, they count as the default
 			cancel()
@@ -154,7 +155,8 @@ func (v clusterView) outage(topics []kmsg.MetadataResponseTopic) *Outage {
 			o.Topics[*topic.Topic] = fmt.Sprintf("%s (%d of %d partitions are affected)", causes[0], len(causes), len(topic.Partitions))
 		}
 	}
-	if o.Brokers = v.describe(slices.Collect(maps.Keys(v.silent))); o.Brokers == "" && len(o.Topics) == 0 {
+	o.Brokers = v.describe(slices.Collect(maps.Keys(v.silent)))
+	if o.Brokers == "" && len(o.Topics) == 0 {
 		return nil
 	}
 	return o

@@ -105,8 +105,8 @@ func TestEveryErrorCodeHasARemedyThatIsNotTheAddress(t *testing.T) {
 	for number := int16(-1); number < 130; number++ {
 		if code := kerr.TypedErrorForCode(number); code != nil {
 			err := Explain(code, "ask")
-			if _, remedy := problem.Split(Final(err)); remedy == "" || strings.Contains(remedy, "address") || code.Retriable && !passing(err) {
-				t.Errorf("%s: passing %t, remedy %q", code.Message, passing(err), remedy)
+			if _, remedy := problem.Split(Final(err)); remedy == "" || strings.Contains(remedy, "address") || code.Retriable && !retriable(err) {
+				t.Errorf("%s: passing %t, remedy %q", code.Message, retriable(err), remedy)
 			}
 		}
 	}

@@ -116,7 +116,7 @@ func (c *Cluster) diagnose(where string, err error) error {
 	case unreachable(err):
 		remedy = "check kafka.brokers (KAFKA_BROKERS), and that this host can reach them"
 	default:
-		remedy = c.hangUpRemedy()
+		remedy = c.disconnectRemedy()
 		if errors.Is(err, io.EOF) {
 			err = errors.New("the broker hung up")
 		}
@@ -124,7 +124,7 @@ func (c *Cluster) diagnose(where string, err error) error {
 	return problem.Stopf("connect to %s: %w", where, err).Remedyf("%s", remedy)
 }
 
-func (c *Cluster) hangUpRemedy() string {
+func (c *Cluster) disconnectRemedy() string {
 	remedy := checkLogin
 	if c.cfg.SASL.Mechanism == "" {
 		remedy = "set kafka.sasl if the listener expects a login"

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// rivalTimeout is how long another member must hold this worker's instance id to count as a live process.
+	// duplicateTimeout is how long another member must hold this worker's instance id to count as a live process.
 	// A new coordinator starts every session afresh, so one session is too short.
-	rivalTimeout = 2*sessionTimeout + 5*time.Second
+	duplicateTimeout = 2*sessionTimeout + 5*time.Second
 	// auditInterval is how often a member looks for partitions that have no owner.
 	auditInterval = 5 * time.Second
 )
@@ -30,7 +30,7 @@ func (g groupHook) OnGroupManageError(err error) {
 	g.mu.Unlock()
 	if IsAny(err, kerr.FencedInstanceID) {
 		g.cluster.log.Warn("another member has this worker's place in the group; waiting to see whether it is alive", "worker_id", g.workerID)
-		if g.rivalGoes() {
+		if g.awaitDuplicateGone() {
 			return
 		}
 	} else if !problem.IsFatal(err) {
@@ -47,10 +47,10 @@ func (g groupHook) OnGroupManageError(err error) {
 	}
 }
 
-// rivalGoes waits until no other member holds this worker's instance id. A coordinator that has moved can
+// awaitDuplicateGone waits until no other member holds this worker's instance id. A coordinator that has moved can
 // remember an earlier member id, which sends no heartbeats and so expires; a second process does not.
-func (g *Group) rivalGoes() bool {
-	for seen := time.Duration(0); seen < rivalTimeout; {
+func (g *Group) awaitDuplicateGone() bool {
+	for seen := time.Duration(0); seen < duplicateTimeout; {
 		if group, err := g.describe(g.life); err == nil {
 			own, _ := g.client.GroupMetadata()
 			if !slices.ContainsFunc(group.Members, func(m kmsg.DescribeGroupsResponseGroupMember) bool {
@@ -68,7 +68,7 @@ func (g *Group) rivalGoes() bool {
 }
 
 func (g *Group) describe(ctx context.Context) (*kmsg.DescribeGroupsResponseGroup, error) {
-	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups = []string{g.name}

@@ -43,9 +43,10 @@ const (
 func (c *Cluster) Replay(ctx context.Context, topic string, next map[int32]int64, until Horizon, visit func(*kgo.Record) error) error {
 	defer c.Watch(topic)()
 	f := c.newFollower(topic, next, visit)
-	defer f.hangUp()
+	defer f.closeConsumer()
 	var err error
-	if f.limits, err = f.ends(ctx, slices.Collect(maps.Keys(next)), until); err != nil {
+	f.limits, err = f.ends(ctx, slices.Collect(maps.Keys(next)), until)
+	if err != nil {
 		return err
 	}
 	return f.reach(ctx, f.limits)
@@ -60,10 +61,10 @@ type Follower struct {
 	// limits holds the offsets at which a Replay stops visiting. It is nil for a Follower that goes on.
 	limits map[int32]int64
 
-	// turn is held by the caller that polls for everyone, and guards consumer.
-	turn     chan struct{}
-	consumer *kgo.Client
-	disown   func() bool // stops the Cluster's end from closing consumer
+	// pollLock is held by the caller that polls for everyone, and guards consumer.
+	pollLock      chan struct{}
+	consumer      *kgo.Client
+	stopAutoClose func() bool // stops the Cluster's end from closing consumer
 
 	mu    sync.Mutex
 	next  map[int32]int64
@@ -80,7 +81,7 @@ func (c *Cluster) Follow(topic string, partitions int32, visit func(*kgo.Record)
 }
 
 func (c *Cluster) newFollower(topic string, next map[int32]int64, visit func(*kgo.Record) error) *Follower {
-	return &Follower{cluster: c, topic: topic, visit: visit, next: next, turn: make(chan struct{}, 1), moved: make(chan struct{})}
+	return &Follower{cluster: c, topic: topic, visit: visit, next: next, pollLock: make(chan struct{}, 1), moved: make(chan struct{})}
 }
 
 // CatchUp returns once these partitions have been visited at least up to the horizon.
@@ -132,9 +133,9 @@ func (f *Follower) reach(ctx context.Context, ends map[int32]int64) error {
 			case <-ctx.Done():
 				err = ctx.Err()
 			case <-moved:
-			case f.turn <- struct{}{}:
+			case f.pollLock <- struct{}{}:
 				err = f.poll(ctx, moved)
-				<-f.turn
+				<-f.pollLock
 			}
 		}
 		if err != nil {
@@ -151,7 +152,7 @@ func (f *Follower) poll(ctx context.Context, moved <-chan struct{}) (err error) 
 	default:
 	}
 	if f.consumer == nil {
-		return f.dial(ctx)
+		return f.openConsumer(ctx)
 	}
 	bounded, cancel := context.WithTimeout(ctx, pollWait)
 	defer cancel()
@@ -169,7 +170,7 @@ func (f *Follower) poll(ctx context.Context, moved <-chan struct{}) (err error) 
 		}
 	})
 	if err != nil || failed {
-		f.hangUp() // the consumer is past records that were not visited; the next one starts at them
+		f.closeConsumer() // the consumer is past records that were not visited; the next one starts at them
 	}
 	if err == nil && failed {
 		return problem.Sleep(ctx, pollWait)
@@ -182,7 +183,8 @@ func (f *Follower) fetchFailure(err error) error {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		return f.lostData(loss.Partition, loss.ConsumedTo)
 	}
-	if err = Explain(err, "read topic "+f.topic); passing(err) || IsAny(err, kerr.OffsetOutOfRange) {
+	err = Explain(err, "read topic "+f.topic)
+	if retriable(err) || IsAny(err, kerr.OffsetOutOfRange) {
 		f.cluster.log.Debug("starting another consumer", "cause", err)
 		return nil
 	}
@@ -212,8 +214,8 @@ func (f *Follower) consume(partition int32, records []*kgo.Record) error {
 	return nil
 }
 
-// dial starts a consumer where the last one stopped, or at the log's start if retention has passed that.
-func (f *Follower) dial(ctx context.Context) error {
+// openConsumer starts a consumer where the last one stopped, or at the log's start if retention has passed that.
+func (f *Follower) openConsumer(ctx context.Context) error {
 	next, _ := f.positions()
 	starts, err := f.cluster.listOffsets(ctx, f.topic, slices.Collect(maps.Keys(next)), logStart, Latest)
 	if err != nil {
@@ -239,12 +241,12 @@ func (f *Follower) dial(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read topic %s: %w", f.topic, err)
 	}
-	f.consumer, f.disown = consumer, context.AfterFunc(f.cluster.life, consumer.Close)
+	f.consumer, f.stopAutoClose = consumer, context.AfterFunc(f.cluster.life, consumer.Close)
 	return nil
 }
 
-func (f *Follower) hangUp() {
-	if f.consumer != nil && f.disown() {
+func (f *Follower) closeConsumer() {
+	if f.consumer != nil && f.stopAutoClose() {
 		f.consumer.Close()
 	}
 	f.consumer = nil

@@ -284,7 +284,7 @@ func TestLongReplayFollowsLeaders(t *testing.T) {
 		w.Stop()
 		began := time.Now()
 		replayErr, putErr := cluster.Replay(t.Context(), logTopic, next, Stable, nil), cluster.Put(t.Context(), records("a")...)
-		if replayErr == nil || putErr == nil || time.Since(began) > 2*patience {
+		if replayErr == nil || putErr == nil || time.Since(began) > 2*retryTimeout {
 			t.Errorf("with the broker gone, after %s: %v; %v", time.Since(began), replayErr, putErr)
 		}
 	})

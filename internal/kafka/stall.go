@@ -36,7 +36,7 @@ type stall struct {
 
 func newStall(at map[int32]int64) stall {
 	now := time.Now()
-	return stall{at: at, began: now, nextAt: now.Add(pollWait), deadline: now.Add(patience), marked: map[int32]bool{}}
+	return stall{at: at, began: now, nextAt: now.Add(pollWait), deadline: now.Add(retryTimeout), marked: map[int32]bool{}}
 }
 
 func (s *stall) due() bool { return !time.Now().Before(s.nextAt) }
@@ -58,7 +58,7 @@ func (f *Follower) investigate(ctx context.Context, s *stall) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case failure == nil || passing(failure) && s.nextAt.Before(s.deadline):
+	case failure == nil || retriable(failure) && s.nextAt.Before(s.deadline):
 		return nil
 	}
 	return f.cluster.Blame(failure, f.topic)
@@ -84,7 +84,8 @@ func (f *Follower) investigatePartition(ctx context.Context, s *stall, partition
 		f.advance(partition, after)
 		return nil
 	case answer.LastStableOffset >= 0 && answer.LastStableOffset <= offset:
-		if s.deadline = time.Now().Add(patience); !s.logged && time.Since(s.began) > slowTransaction {
+		s.deadline = time.Now().Add(retryTimeout)
+		if !s.logged && time.Since(s.began) > slowTransaction {
 			f.cluster.log.Info("waiting for an open transaction to end", "topic", f.topic, "partition", partition)
 			s.logged = true
 		}

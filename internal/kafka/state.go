@@ -121,7 +121,8 @@ func (c *Cluster) statePartitions(ctx context.Context, create bool, topics ...st
 		switch {
 		case counts[topic] > 0:
 		case create:
-			if counts[topic], err = c.createState(ctx, topic, wanted); err != nil {
+			counts[topic], err = c.createState(ctx, topic, wanted)
+			if err != nil {
 				return nil, err
 			}
 			wanted = counts[topic] // a worker with other settings may have been first
