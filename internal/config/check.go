@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 var (
@@ -20,7 +22,7 @@ var (
 func (c *Config) check(r report) {
 	r.checkTags(reflect.ValueOf(c).Elem(), "")
 	if !groupName.MatchString(c.Name) {
-		r.failf("name", "name %s cannot begin the names of Kafka topics", quote(c.Name)).
+		r.failf("name", "name %s cannot begin the names of Kafka topics", problem.Quote(c.Name)).
 			Remedyf("use up to 100 letters, digits and ._-, beginning with a letter or a digit")
 	}
 	r.checkWorker("worker_id", c.WorkerID)
@@ -39,7 +41,7 @@ func (c *Config) check(r report) {
 
 func (r report) checkWorker(key, id string) {
 	if id != "" && !workerName.MatchString(id) {
-		r.failf(key, "%s %s cannot name a worker", key, quote(id)).Remedyf("use up to 200 letters, digits and ._-:[]")
+		r.failf(key, "%s %s cannot name a worker", key, problem.Quote(id)).Remedyf("use up to 200 letters, digits and ._-:[]")
 	}
 }
 
@@ -49,7 +51,7 @@ func (c *Config) checkListen(r report) {
 		return
 	}
 	if _, port, err := net.SplitHostPort(c.Listen); err != nil || !isPort(port) {
-		r.failf("listen", "listen %s is not an address", quote(c.Listen)).
+		r.failf("listen", "listen %s is not an address", problem.Quote(c.Listen)).
 			Remedyf("write 127.0.0.1:8083 for this host only, :8083 for all interfaces, or off")
 	}
 }
@@ -78,7 +80,7 @@ func (k *Kafka) checkBroker(r report, broker string) string {
 	const key = "kafka.brokers"
 	if protocol, address, ok := strings.Cut(broker, "://"); ok {
 		if strings.HasSuffix(strings.ToUpper(protocol), "SSL") && k.TLS == (TLS{}) {
-			r.failf(key, "a broker is given as %s, but TLS is off", quote(protocol)).Remedyf("set kafka.tls.enabled (KAFKA_TLS_ENABLED) to true")
+			r.failf(key, "a broker is given as %s, but TLS is off", problem.Quote(protocol)).Remedyf("set kafka.tls.enabled (KAFKA_TLS_ENABLED) to true")
 		}
 		broker = strings.TrimSuffix(address, "/")
 	}
@@ -90,7 +92,7 @@ func (k *Kafka) checkBroker(r report, broker string) string {
 		broker += ":9092"
 	}
 	if host, port, err := net.SplitHostPort(broker); err != nil || host == "" || !isPort(port) || strings.ContainsAny(host, " /;\"'") {
-		r.failf(key, "broker %s is not an address", quote(broker)).Remedyf("write host:port, with commas between several")
+		r.failf(key, "broker %s is not an address", problem.Quote(broker)).Remedyf("write host:port, with commas between several")
 	}
 	return broker
 }

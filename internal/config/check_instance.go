@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 const (
@@ -54,7 +56,7 @@ func (s *ServiceNow) checkAddress(r report) {
 	hosted := strings.HasSuffix(host, hostedDomain)
 	r.checkEncrypted(key, address, s.AllowHTTP, instanceAllowHTTP)
 	if path := strings.TrimRight(address.Path, "/"); !hosted && !pagePath.MatchString(path) && !strings.HasPrefix(s.APIPath, path) {
-		r.failf(key, "%s has the path %s, which may be a gateway's", key, quote(path)).
+		r.failf(key, "%s has the path %s, which may be a gateway's", key, problem.Quote(path)).
 			Remedyf("give only the host; behind a gateway, put the whole path of the API in servicenow.api_path")
 	}
 	s.URL = address.Scheme + "://" + strings.ToLower(address.Host)

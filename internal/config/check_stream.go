@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
@@ -64,14 +65,14 @@ func (s *Stream) checkIdentity(r report, noun string) {
 
 func (r report) checkName(name string) {
 	if name != "" && !streamName.MatchString(name) {
-		r.failf("name", "name %s is not allowed", quote(name)).Remedyf("use up to 200 letters, digits and ._$-")
+		r.failf("name", "name %s is not allowed", problem.Quote(name)).Remedyf("use up to 200 letters, digits and ._$-")
 	}
 }
 
 func (r report) checkTable(key, table string) bool {
 	ok := streamName.MatchString(wildcards.Replace(table))
 	if !ok {
-		r.failf(key, "%s: %s is neither a table's name nor a pattern", key, quote(table)).
+		r.failf(key, "%s: %s is neither a table's name nor a pattern", key, problem.Quote(table)).
 			Remedyf("use the name and not the label, such as change_request, or a pattern such as inc%%")
 	}
 	return ok
@@ -104,7 +105,7 @@ func (s *Stream) checkMessages(r report) {
 	}
 	for _, header := range s.Headers {
 		if header = strings.ToLower(header); slices.Contains(systemHeaders, header) || strings.HasPrefix(header, "nowstream.") {
-			r.failf("headers", "the header %s would replace the one that messages already have", quote(header)).
+			r.failf("headers", "the header %s would replace the one that messages already have", problem.Quote(header)).
 				Remedyf("remove it from headers; the field stays in the value")
 		}
 	}
@@ -114,16 +115,16 @@ func (s *Stream) checkMessages(r report) {
 func (t Transforms) checkTransforms(r report) {
 	for _, field := range slices.Sorted(maps.Keys(t.Set)) {
 		if field == "" || t.Set[field] == "" {
-			r.failf("set."+field, "set: %s lacks a name or an expression", quote(field)).Remedyf("give both, or remove it")
+			r.failf("set."+field, "set: %s lacks a name or an expression", problem.Quote(field)).Remedyf("give both, or remove it")
 		}
 	}
 	renamed := map[string]string{}
 	for _, field := range slices.Sorted(maps.Keys(t.Rename)) {
 		name := t.Rename[field]
 		if other, taken := renamed[name]; name == "" {
-			r.failf("rename."+field, "rename: %s has no new name", quote(field)).Remedyf("give one, or leave the field out with exclude_fields")
+			r.failf("rename."+field, "rename: %s has no new name", problem.Quote(field)).Remedyf("give one, or leave the field out with exclude_fields")
 		} else if taken {
-			r.failf("rename."+field, "rename: both %s and %s become %s", quote(other), quote(field), quote(name)).Remedyf("give each its own name")
+			r.failf("rename."+field, "rename: both %s and %s become %s", problem.Quote(other), problem.Quote(field), problem.Quote(name)).Remedyf("give each its own name")
 		}
 		renamed[name] = field
 	}
@@ -131,7 +132,7 @@ func (t Transforms) checkTransforms(r report) {
 
 func (r report) checkTopic(key, topic string) {
 	if literal := expandTopic(topic, "x", "x", "x"); notInTopic.MatchString(literal) || strings.Trim(literal, ".") == "" {
-		r.failf(key, "%s %s cannot name a Kafka topic", key, quote(topic)).
+		r.failf(key, "%s %s cannot name a Kafka topic", key, problem.Quote(topic)).
 			Remedyf("use letters, digits, ._- and the placeholders {table}, {stream} and {instance}")
 	}
 }
@@ -147,7 +148,7 @@ func (s *Stream) checkFields(r report) {
 			return name
 		}
 		if !fieldName.MatchString(name) {
-			r.failf(key, "%s: %s is not a field's name", key, quote(name)).
+			r.failf(key, "%s: %s is not a field's name", key, problem.Quote(name)).
 				Remedyf("use the name and not the label, such as short_description or caller_id.email")
 			return name
 		}
@@ -179,7 +180,7 @@ func (s *Stream) checkFields(r report) {
 
 // checkCombinations refuses settings that cannot go together.
 func (c *Config) checkCombinations(s *Stream, r report, noun string) {
-	who := noun + " " + quote(cmp.Or(s.Name, s.Table))
+	who := noun + " " + problem.Quote(cmp.Or(s.Name, s.Table))
 	if s.Format == Avro && c.SchemaRegistry.URL == "" {
 		r.failf("format", "format avro needs a schema registry").Remedyf("set schema_registry.url (SCHEMA_REGISTRY_URL), or use format: json")
 	}
@@ -202,7 +203,7 @@ func (c *Config) checkCombinations(s *Stream, r report, noun string) {
 	}
 	for _, field := range slices.Sorted(maps.Keys(s.Mask)) {
 		if s.Mask[field] == MaskHash && !s.MaskKey.IsSet() {
-			r.failf("mask."+field, "the hash of %s needs a key, or anyone could test guesses against it", quote(field)).
+			r.failf("mask."+field, "the hash of %s needs a key, or anyone could test guesses against it", problem.Quote(field)).
 				Remedyf("set mask_key or mask_key_file in the file, or NOWSTREAM_MASK_KEY")
 		}
 	}

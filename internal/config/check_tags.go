@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // checkTags holds each setting of a block to its choices and bounds, and spells choices as they are declared.
@@ -58,7 +60,7 @@ func (r report) checkChoice(d declaration, v reflect.Value, key, subject string)
 		return strings.EqualFold(choiceSeparators.Replace(choice), choiceSeparators.Replace(v.String()))
 	})
 	if i < 0 {
-		r.failf(key, "%s is %s", subject, quote(v.String())).Remedyf("use %s", either(d.choices))
+		r.failf(key, "%s is %s", subject, problem.Quote(v.String())).Remedyf("use %s", either(d.choices))
 		return
 	}
 	v.SetString(d.choices[i])

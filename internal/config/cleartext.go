@@ -22,7 +22,7 @@ func (k Kafka) CheckCleartext(broker string) error {
 	if mechanism == "" || strings.HasPrefix(mechanism, "SCRAM-") || k.TLS != (TLS{}) || k.AllowCleartext || isLoopback(host) {
 		return nil
 	}
-	return problem.Usagef("SASL %s without TLS would send the credentials unencrypted to broker %s", mechanism, quote(broker)).
+	return problem.Usagef("SASL %s without TLS would send the credentials unencrypted to broker %s", mechanism, problem.Quote(broker)).
 		Remedyf("set kafka.tls.enabled (KAFKA_TLS_ENABLED) to true, or to false if the network is trusted")
 }
 

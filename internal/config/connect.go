@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // connectKey is a key that Kafka Connect itself defines, and that so turns up in definitions made for any connector.
@@ -73,9 +75,9 @@ func (r report) checkConnectKey(known []connectKey, key, value string) bool {
 	switch k := known[i]; {
 	case slices.ContainsFunc(k.accepted, func(word string) bool { return word == "*" || strings.EqualFold(word, short) }):
 	case len(k.accepted) == 0:
-		r.failf(key, "Kafka Connect's %s is not supported", quote(key)).Remedyf("remove it: %s", k.equivalent)
+		r.failf(key, "Kafka Connect's %s is not supported", problem.Quote(key)).Remedyf("remove it: %s", k.equivalent)
 	default:
-		r.failf(key, "Kafka Connect's %s can only be %s here", quote(key), either(k.accepted)).Remedyf("change or remove it: %s", k.equivalent)
+		r.failf(key, "Kafka Connect's %s can only be %s here", problem.Quote(key), either(k.accepted)).Remedyf("change or remove it: %s", k.equivalent)
 	}
 	return true
 }

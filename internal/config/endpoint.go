@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // Endpoint is a paged API that a share reads instead of a table.
@@ -122,7 +124,7 @@ func (e *Endpoint) check(r report, instance ServiceNow) {
 	} {
 		for _, name := range names {
 			if !expressionName.MatchString(name) {
-				r.failf("endpoint."+key+"."+name, "endpoint.%s: an expression cannot name %s", key, quote(name)).Remedyf("use letters, digits and _")
+				r.failf("endpoint."+key+"."+name, "endpoint.%s: an expression cannot name %s", key, problem.Quote(name)).Remedyf("use letters, digits and _")
 			}
 		}
 	}
@@ -208,7 +210,7 @@ func (c *EndpointError) check(r report, key string) {
 	c.Status = lowerAll(c.Status)
 	for _, status := range c.Status {
 		if !statusPattern.MatchString(status) {
-			r.failf(key+".status", "%s.status %s is no status code", key, quote(status)).Remedyf("write it as 404 or 5xx")
+			r.failf(key+".status", "%s.status %s is no status code", key, problem.Quote(status)).Remedyf("write it as 404 or 5xx")
 		} else if status == "401" || status == "429" {
 			r.failf(key+".status", "%s.status is %s, which leads to a new login or a wait", key, status).Remedyf("remove it")
 		}

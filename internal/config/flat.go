@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // Setting describes a key of a flat definition, for Connect's config validation.
@@ -102,7 +104,7 @@ func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, er
 		}
 	}
 	if s.IsPattern() {
-		r.failf("table", "a stream defined at run time reads one table, and %s is a pattern", quote(s.Table)).
+		r.failf("table", "a stream defined at run time reads one table, and %s is a pattern", problem.Quote(s.Table)).
 			Remedyf("name the table, or put the pattern in the workers' file")
 		s.Name = ""
 	}
@@ -120,9 +122,9 @@ func (r report) refuseFlat(key string, known []declaration) {
 	switch nearest := nearestKey(words, known); {
 	case words != nearest && !strings.HasSuffix(words, "_"+nearest) &&
 		slices.ContainsFunc(workerWords, func(word string) bool { return strings.Contains(words, word) }):
-		r.failf(key, "%s is not a stream setting, and a definition is stored in Kafka, so it holds no URL, path or credential", quote(key)).
+		r.failf(key, "%s is not a stream setting, and a definition is stored in Kafka, so it holds no URL, path or credential", problem.Quote(key)).
 			Remedyf("remove it, and set it in the workers' file or environment")
 	default:
-		r.failf(key, "unknown key %s", quote(key)).Remedyf("did you mean %s?", nearest)
+		r.failf(key, "unknown key %s", problem.Quote(key)).Remedyf("did you mean %s?", nearest)
 	}
 }

@@ -65,11 +65,11 @@ func (s *idSet) add(id string) error {
 	case id == "" || s.seen[id]:
 		return nil
 	case strings.ContainsAny(id, "+-.,") && roundedID.MatchString(id):
-		return problem.Usagef("%s is an id that a spreadsheet has rounded to a number", quote(id)).
+		return problem.Usagef("%s is an id that a spreadsheet has rounded to a number", problem.Quote(id)).
 			Remedyf("export the ids again, and import the column as text")
 	case len(id) > maxIDLength, !utf8.ValidString(id), strings.ContainsAny(id, `^,;="`), strings.ContainsFunc(id, unicode.IsControl),
 		strings.Contains(strings.ToLower(id), "javascript:"):
-		return problem.Usagef("%s cannot be a sys_id", quote(id)).Remedyf("give bare ids, or a UTF-8 CSV file with a sys_id column")
+		return problem.Usagef("%s cannot be a sys_id", problem.Quote(id)).Remedyf("give bare ids, or a UTF-8 CSV file with a sys_id column")
 	case len(s.ids) == MaxIDs:
 		return problem.Usagef("there are more than %d ids", MaxIDs).Remedyf("split the list, or select the rows with a filter")
 	}
@@ -83,7 +83,7 @@ func (s *idSet) add(id string) error {
 var lineEnd = regexp.MustCompile(`\r\n?`)
 
 func (s *idSet) addFile(path string) error {
-	text, err := readText(path, maxIDFileBytes)
+	text, err := ReadText(path, maxIDFileBytes)
 	if err != nil {
 		return problem.Usagef("read the ids: %w", err).Remedyf("name a file with one id a line, or a CSV with a sys_id column")
 	}
@@ -122,7 +122,7 @@ func (s *idSet) addRow(row []string, column, width int) error {
 		return problem.Usagef("there are several columns, and no header names one sys_id").
 			Remedyf("add a header row with sys_id above the ids, or put one id on each line")
 	case column >= len(row), len(row) > width && len(filled(row[width:])) > 0:
-		return problem.Usagef("the row %s has %d columns, and the header %d", quote(strings.Join(cells, ",")), len(row), width).
+		return problem.Usagef("the row %s has %d columns, and the header %d", problem.Quote(strings.Join(cells, ",")), len(row), width).
 			Remedyf("remove the row if it holds no id, and quote any cell that holds the separator")
 	case isIDHeader(row[column]): // exports that were joined repeat their header
 		return nil
@@ -156,7 +156,7 @@ func newCSVReader(text []byte, separator rune) *csv.Reader {
 }
 
 func isIDHeader(cell string) bool {
-	return len(cell) < maxQuoted && idHeader.MatchString(cellText(cell))
+	return len(cell) < maxKeyLength && idHeader.MatchString(cellText(cell))
 }
 
 // cellText strips what people put around an id to keep a spreadsheet from rounding it: 'id or ="id".

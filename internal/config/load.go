@@ -28,7 +28,7 @@ func Load(path string) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
-		if text, err = readText(path, maxConfigBytes); err != nil {
+		if text, err = ReadText(path, maxConfigBytes); err != nil {
 			return nil, problem.Usagef("read the configuration: %w", err).Remedyf("give --config the path of a YAML file of settings")
 		}
 	}
@@ -135,7 +135,7 @@ func (c *Config) readStreams(d decoder, nodes []*yaml.Node, tables []string) {
 		c.checkStream(&s, r)
 		name := strings.ToLower(cmp.Or(s.Name, strings.ReplaceAll(s.Table, "*", "%")))
 		if names[name] && name != "" {
-			r.failf("name", "there are two streams named %s", quote(name)).Remedyf("remove one, or give it another name")
+			r.failf("name", "there are two streams named %s", problem.Quote(name)).Remedyf("remove one, or give it another name")
 		}
 		names[name] = true
 		c.Streams = append(c.Streams, s)
@@ -171,7 +171,7 @@ func (c *Config) readShares(d decoder, nodes []*yaml.Node) {
 		c.checkShare(&s, item.report)
 		name := strings.ToLower(s.Name)
 		if names[name] && name != "" {
-			item.failf("name", "there are two shares named %s", quote(name)).Remedyf("remove one, or give it another name")
+			item.failf("name", "there are two shares named %s", problem.Quote(name)).Remedyf("remove one, or give it another name")
 		}
 		names[name] = true
 		c.Shares = append(c.Shares, s)

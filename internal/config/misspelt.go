@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // maxTypos keeps the variables of other programs, such as the NOWSTREAM_PORT that Kubernetes sets, from being taken for ours.
@@ -25,12 +27,12 @@ func Misspelt(environ []string) (warnings []string) {
 	_, _ = load("", nil, &known) // only its questions matter
 	for _, entry := range environ {
 		name, _, _ := strings.Cut(entry, "=")
-		if len(name) > maxQuoted || slices.Contains(known, name) {
+		if len(name) > maxKeyLength || slices.Contains(known, name) {
 			continue
 		}
 		typos := func(other string) int { return levenshtein.ComputeDistance(strings.ToUpper(name), other) }
 		if nearest := slices.MinFunc(known, func(a, b string) int { return typos(a) - typos(b) }); typos(nearest) <= maxTypos {
-			warnings = append(warnings, fmt.Sprintf("the variable %s is ignored; did you mean %s?", quote(name), nearest))
+			warnings = append(warnings, fmt.Sprintf("the variable %s is ignored; did you mean %s?", problem.Quote(name), nearest))
 		}
 	}
 	return warnings

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // versionColumns are in every message's headers and in the state topics, so no rule could hide them.
@@ -17,9 +19,9 @@ func (c *Config) checkPrivacy(r report) {
 		table, column, _ := strings.Cut(name, ".")
 		switch _, twice := c.Privacy[name]; {
 		case twice:
-			r.failf(key, "privacy names %s twice", quote(name)).Remedyf("keep one of them")
+			r.failf(key, "privacy names %s twice", problem.Quote(name)).Remedyf("keep one of them")
 		case !streamName.MatchString(table) || !fieldName.MatchString(column) || strings.Contains(column, "."):
-			r.failf(key, "privacy: %s is not TABLE.COLUMN", quote(typed)).
+			r.failf(key, "privacy: %s is not TABLE.COLUMN", problem.Quote(typed)).
 				Remedyf("name the column in the table that holds it, as in sys_user.email; the rule follows it into dot-walks")
 		case slices.Contains(versionColumns, column):
 			r.failf(key, "privacy: %s identifies a row or its version, which every message and cursor holds", name).Remedyf("remove the rule")

@@ -3,10 +3,8 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -15,8 +13,8 @@ import (
 )
 
 const (
-	maxProblems = 100 // more would scroll the first ones away
-	maxQuoted   = 80
+	maxProblems  = 100 // more would scroll the first ones away
+	maxKeyLength = 80  // longer than any key or variable
 )
 
 // SettingError is a problem with one setting.
@@ -100,17 +98,9 @@ func (r report) err() error {
 	return errors.Join(all...)
 }
 
-// quote shows what a user wrote: short, and harmless to a terminal.
-func quote(text string) string {
-	if len(text) > maxQuoted {
-		return fmt.Sprintf("%.*q…", maxQuoted, text)
-	}
-	return strconv.Quote(text)
-}
-
 // nearestKey returns the known key that the fewest edits turn key into.
 func nearestKey(key string, known []declaration) string {
-	key = strings.ToLower(key[:min(len(key), maxQuoted)])
+	key = strings.ToLower(key[:min(len(key), maxKeyLength)])
 	nearest, least := "", 0
 	for _, d := range known {
 		spellings := []string{d.key}

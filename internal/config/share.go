@@ -86,7 +86,7 @@ func (c *Config) checkShare(s *Share, r report) {
 		s.checkTableShare(r)
 		c.inherit(&s.Stream)
 	}
-	who := "share " + quote(s.Name)
+	who := "share " + problem.Quote(s.Name)
 	if s.Mode != Initial {
 		r.failf("mode", "%s: a share ends, so its mode is initial", who).Remedyf("remove mode; since_last exports only what changed")
 	}
@@ -103,7 +103,7 @@ func (c *Config) checkShare(s *Share, r report) {
 		if len(c.Profiles) > 0 {
 			remedy += ", or use " + either(slices.Sorted(maps.Keys(c.Profiles)))
 		}
-		r.failf("as", "%s: there is no profile %s", who, quote(s.As)).Remedyf("%s", remedy)
+		r.failf("as", "%s: there is no profile %s", who, problem.Quote(s.As)).Remedyf("%s", remedy)
 	}
 	if s.Schedule != "" {
 		r.reject("schedule", checkSchedule(s.Schedule))
@@ -115,7 +115,7 @@ func (c *Config) checkShare(s *Share, r report) {
 
 func (s *Share) checkTableShare(r report) {
 	if s.IsPattern() {
-		r.failf("table", "a share exports one table, and %s is a pattern", quote(s.Table)).Remedyf("name the table, or use a stream with mode: initial")
+		r.failf("table", "a share exports one table, and %s is a pattern", problem.Quote(s.Table)).Remedyf("name the table, or use a stream with mode: initial")
 	} else {
 		s.checkIdentity(r, "share")
 	}
@@ -124,7 +124,7 @@ func (s *Share) checkTableShare(r report) {
 	s.Related = lowerAll(s.Related)
 	for _, related := range s.Related {
 		if table, field, _ := strings.Cut(related, "."); !streamName.MatchString(table) || !fieldName.MatchString(field) {
-			r.failf("related", "related: %s is not TABLE.FIELD", quote(related)).Remedyf("name the table and its reference to these rows, as in task_sla.task")
+			r.failf("related", "related: %s is not TABLE.FIELD", problem.Quote(related)).Remedyf("name the table and its reference to these rows, as in task_sla.task")
 		}
 	}
 	for _, clash := range []struct {
@@ -137,7 +137,7 @@ func (s *Share) checkTableShare(r report) {
 		{s.Limit > 0 && s.SinceLast, "limit", "since_last", "the changes past the limit would never be exported"},
 	} {
 		if clash.found {
-			r.failf(clash.key, "share %s: %s cannot go with %s, since %s", quote(s.Name), clash.key, clash.other, clash.cause).Remedyf("remove one of them")
+			r.failf(clash.key, "share %s: %s cannot go with %s, since %s", problem.Quote(s.Name), clash.key, clash.other, clash.cause).Remedyf("remove one of them")
 		}
 	}
 }
@@ -152,7 +152,7 @@ func (s *Share) checkOrder(r report) {
 		order = "-" + column
 	}
 	if column := strings.TrimPrefix(order, "-"); !fieldName.MatchString(column) || strings.HasPrefix(column, "-") {
-		r.failf("order_by", "order_by %s is not one column", quote(s.OrderBy)).Remedyf("write opened_at, or -opened_at for descending order")
+		r.failf("order_by", "order_by %s is not one column", problem.Quote(s.OrderBy)).Remedyf("write opened_at, or -opened_at for descending order")
 		return
 	}
 	s.OrderBy = order
@@ -168,14 +168,14 @@ func (c *Config) checkEndpointShare(s *Share, r report) {
 	given, plain := reflect.ValueOf(*s), reflect.ValueOf(c.newEndpointShare())
 	for _, d := range declarations(given.Type()) {
 		if slices.Contains(tableOptions, d.key) && d.format(d.in(given)) != d.format(d.in(plain)) || d.key == "jobs" && s.Jobs > 1 {
-			r.failf(d.key, "share %s: %s is for tables, and this share reads an endpoint", quote(s.Name), d.key).Remedyf("remove %s", d.key)
+			r.failf(d.key, "share %s: %s is for tables, and this share reads an endpoint", problem.Quote(s.Name), d.key).Remedyf("remove %s", d.key)
 		}
 	}
 	if s.Format == Avro {
-		r.failf("format", "share %s: an endpoint has no dictionary to make an Avro schema from", quote(s.Name)).Remedyf("use format: json")
+		r.failf("format", "share %s: an endpoint has no dictionary to make an Avro schema from", problem.Quote(s.Name)).Remedyf("use format: json")
 	}
 	if strings.Contains(s.Topic, "{table}") {
-		r.failf("topic", "share %s: an endpoint has no {table}", quote(s.Name)).Remedyf("use {stream}")
+		r.failf("topic", "share %s: an endpoint has no {table}", problem.Quote(s.Name)).Remedyf("use {stream}")
 	}
 }
 
@@ -183,14 +183,14 @@ func checkSchedule(text string) error {
 	const remedy = `write minute, hour, day, month and weekday, as in "30 2 * * 1-5" or "CRON_TZ=Europe/Berlin 0 6 1 * *"`
 	// The library panics on a zone with nothing after it.
 	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
-		return problem.Usagef("%s has only a time zone", quote(text)).Remedyf(remedy)
+		return problem.Usagef("%s has only a time zone", problem.Quote(text)).Remedyf(remedy)
 	}
 	schedule, err := cron.ParseStandard(text)
 	if err != nil {
-		return problem.Usagef("%s is not a cron schedule: %.200q", quote(text), err).Remedyf(remedy)
+		return problem.Usagef("%s is not a cron schedule: %.200q", problem.Quote(text), err).Remedyf(remedy)
 	}
 	if schedule.Next(time.Now()).IsZero() {
-		return problem.Usagef("%s names a day that never comes", quote(text)).Remedyf(remedy)
+		return problem.Usagef("%s names a day that never comes", problem.Quote(text)).Remedyf(remedy)
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func parseInto(v reflect.Value, text string) error {
 	case kindNumber:
 		n, err := strconv.Atoi(word)
 		if err != nil {
-			return problem.Usagef("%s is not a whole number", quote(word)).Remedyf("write digits only, as in 1000")
+			return problem.Usagef("%s is not a whole number", problem.Quote(word)).Remedyf("write digits only, as in 1000")
 		}
 		v.SetInt(int64(n))
 	case kindDuration:
@@ -88,7 +88,7 @@ func parseBool(word string) (bool, error) {
 	case "false", "no", "off", "0":
 		return false, nil
 	}
-	return false, problem.Usagef("%s is neither true nor false", quote(word)).Remedyf("write true or false")
+	return false, problem.Usagef("%s is neither true nor false", problem.Quote(word)).Remedyf("write true or false")
 }
 
 // parseDuration reads a duration such as 90s, 1h30m or 1d.
@@ -100,7 +100,7 @@ func parseDuration(text string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		return 0, problem.Usagef("%s has no unit", text).Remedyf("write %[1]ss for seconds, %[1]sm for minutes or %[1]sms for milliseconds", text)
 	}
-	return 0, problem.Usagef("%s is not a duration", quote(text)).Remedyf("write a number and ms, s, m, h, d or w, as in 90s or 1h30m")
+	return 0, problem.Usagef("%s is not a duration", problem.Quote(text)).Remedyf("write a number and ms, s, m, h, d or w, as in 90s or 1h30m")
 }
 
 func splitList(text string) []string {

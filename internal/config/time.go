@@ -55,10 +55,10 @@ func ParseTime(text string) (time.Time, error) {
 		}
 	}
 	if dayOrMonth.MatchString(moment) {
-		return time.Time{}, problem.Usagef("%s is ambiguous, since either the day or the month may come first", quote(text)).
+		return time.Time{}, problem.Usagef("%s is ambiguous, since either the day or the month may come first", problem.Quote(text)).
 			Remedyf("write the year first, as in 2020-02-01")
 	}
-	return time.Time{}, problem.Usagef("%s is not a date or a time", quote(text)).
+	return time.Time{}, problem.Usagef("%s is not a date or a time", problem.Quote(text)).
 		Remedyf("write it as 2020-02-01, 2020-02-01 17:00:00 (UTC) or 2020-02-01T17:00:00+01:00")
 }
 

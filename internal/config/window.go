@@ -23,7 +23,7 @@ var windowForm = regexp.MustCompile(`^(\d\d?):([0-5]\d)\s*[-–]\s*(\d\d?):([0-5
 
 // UnmarshalText reads a window such as "22:00-06:00 Europe/Berlin".
 func (w *Window) UnmarshalText(text []byte) error {
-	malformed := problem.Usagef("%s is not a window", quote(string(text))).Remedyf("write it as 22:00-06:00 Europe/Berlin")
+	malformed := problem.Usagef("%s is not a window", problem.Quote(string(text))).Remedyf("write it as 22:00-06:00 Europe/Berlin")
 	parts := windowForm.FindStringSubmatch(strings.TrimSpace(string(text)))
 	if parts == nil {
 		return malformed
@@ -37,7 +37,7 @@ func (w *Window) UnmarshalText(text []byte) error {
 	}
 	zone, ok := loadZone(cmp.Or(parts[5], "UTC"))
 	if !ok {
-		return problem.Usagef("%s is not a time zone", quote(parts[5])).
+		return problem.Usagef("%s is not a time zone", problem.Quote(parts[5])).
 			Remedyf("use UTC or a name such as Europe/Berlin, with its capitals")
 	}
 	*w = Window{opens: opens, closes: closes, zone: zone}

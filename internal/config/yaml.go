@@ -99,7 +99,7 @@ func (d decoder) entries(n *yaml.Node, path string, depth int) []entry {
 		case *d.budget < 0:
 			return nil
 		case repeated:
-			d.failAt(d.locate(key.Line), path+key.Value, "%s is already set on line %d", quote(path+key.Value), first).Remedyf("keep one of them")
+			d.failAt(d.locate(key.Line), path+key.Value, "%s is already set on line %d", problem.Quote(path+key.Value), first).Remedyf("keep one of them")
 		case key.ShortTag() == "!!merge":
 			for _, source := range slices.Backward(items(value)) {
 				merged = append(merged, d.entries(d.resolve(source), path, depth+1)...)
@@ -226,7 +226,7 @@ func (d decoder) scalar(n *yaml.Node, key string) (string, bool) {
 func (d decoder) unknownKey(key *yaml.Node, path string, known []declaration) {
 	// In {password:abc}, which lacks a space, the key holds the secret.
 	name, _, _ := strings.Cut(strings.ReplaceAll(key.Value, "=", ":"), ":")
-	p := d.failAt(d.locate(key.Line), path+name, "unknown key %s", quote(path+name))
+	p := d.failAt(d.locate(key.Line), path+name, "unknown key %s", problem.Quote(path+name))
 	homes := homesOf(name, reflect.TypeFor[Config](), "")
 	switch {
 	case name != key.Value:

@@ -65,6 +65,15 @@ func (p *Problem) Error() string {
 
 func (p *Problem) Unwrap() error { return p.wrapped }
 
+// Quote shows what a user wrote: short, and harmless to a terminal.
+func Quote(text string) string {
+	const limit = 80
+	if len(text) > limit {
+		return fmt.Sprintf("%.*q…", limit, text)
+	}
+	return fmt.Sprintf("%q", text)
+}
+
 // IsFatal reports whether err holds a Problem.
 func IsFatal(err error) bool {
 	_, ok := errors.AsType[*Problem](err)
