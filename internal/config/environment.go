@@ -5,6 +5,7 @@ import (
 	"context"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/sethvargo/go-envconfig"
@@ -32,69 +33,83 @@ func (d declaration) variable(prefix string) string {
 	return prefix + variablePart(d.key)
 }
 
-// environment overrides settings with variables. They go through the file's parsers and not through
-// envconfig.Process, which stops at the first bad one and may quote a secret.
-type environment struct {
-	report
-	envconfig.Lookuper
+// binding ties a variable to the setting that it overrides.
+type binding struct {
+	declaration
+	name, path string
+	value      reflect.Value
+	store      func() // puts value back, if it is part of a copy of a map's entry
 }
 
-// get takes an empty variable for an unset one, as compose files and manifests leave them.
-func (e environment) get(name string) (string, bool) {
-	text, _ := e.Lookup(name)
-	return text, strings.TrimSpace(text) != ""
-}
-
-func (e environment) override(block reflect.Value, prefix, path string) {
+// bindings lists the variables of a block, with those of each entry of a map of blocks, such as a profile.
+func bindings(block reflect.Value, prefix, path string, store func()) (all []binding) {
 	for _, d := range declarations(block.Type()) {
 		name, v, key := d.variable(prefix), d.in(block), path+d.key
 		switch {
 		case name == "":
 		case d.kind == kindBlock:
-			e.override(v, name, key+".")
+			all = append(all, bindings(v, name, key+".", store)...)
 		case d.holds(kindBlock):
-			for _, label := range v.MapKeys() {
+			for label, entry := range v.Seq2() {
 				named := reflect.New(d.typ.Elem()).Elem()
-				named.Set(v.MapIndex(label))
-				e.override(named, name+variablePart(label.String())+"_", key+"."+label.String()+".")
-				v.SetMapIndex(label, named)
+				named.Set(entry)
+				all = append(all, bindings(named, name+variablePart(label.String())+"_", key+"."+label.String()+".", func() { v.SetMapIndex(label, named) })...)
 			}
 		default:
-			e.overrideSetting(d, v, name, key)
+			all = append(all, binding{d, name, key, v, store})
 		}
 	}
+	return all
 }
 
-func (e environment) overrideSetting(d declaration, v reflect.Value, name, key string) {
-	text, given := e.get(name)
-	if file, inFile := e.get(name + "_FILE"); inFile && d.kind == kindSecret {
-		e.origins[key] = origin{name: name + "_FILE"}
-		if given {
-			e.failf(key, "%s is set as well", name).Remedyf("keep one of them")
+// applyEnvironment overrides settings with variables, and returns the tables that stand in for the file's streams.
+//
+// envconfig fills a struct made from the declarations, with two strings for each setting: its variable and the
+// _FILE form. The texts then go through the file's parsers, since envconfig's own stop at the first bad value,
+// may quote a secret, and know neither "off" nor "1d".
+func (c *Config) applyEnvironment(r report, variables envconfig.Lookuper) (tables []string) {
+	all := bindings(reflect.ValueOf(c).Elem(), envPrefix, "", func() {})
+	var fields []reflect.StructField
+	add := func(name string) {
+		tag := reflect.StructTag(`env:"` + name + `"`)
+		fields = append(fields, reflect.StructField{Name: "V" + strconv.Itoa(len(fields)), Type: reflect.TypeFor[string](), Tag: tag})
+	}
+	for _, b := range all {
+		add(b.name)
+		add(b.name + "_FILE")
+	}
+	add(tablesVariable)
+	texts := reflect.New(reflect.StructOf(fields))
+	r.reject("environment", envconfig.ProcessWith(context.Background(), &envconfig.Config{Target: texts.Interface(), Lookuper: variables}))
+	text := func(field int) string { return texts.Elem().Field(field).String() }
+	for i, b := range all {
+		b.override(r, text(2*i), text(2*i+1))
+		b.store()
+	}
+	return splitList(text(len(fields) - 1))
+}
+
+// override takes an empty variable for an unset one, as compose files and manifests leave them.
+func (b binding) override(r report, text, file string) {
+	word, at := strings.TrimSpace(text), origin{name: b.name}
+	if b.kind == kindSecret && strings.TrimSpace(file) != "" {
+		r.origins[b.path] = origin{name: b.name + "_FILE"}
+		if word != "" {
+			r.failf(b.path, "%s is set as well", b.name).Remedyf("keep one of them")
 		}
-		setSecretFile(v, file)
+		setSecretFile(b.value, file)
 		return
 	}
-	if !given {
+	if word == "" {
 		return
 	}
-	at := origin{name: name}
-	e.origins[key] = at
-	if d.kind != kindMap || !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		e.reject(key, d.set(v, text))
+	r.origins[b.path] = at
+	if b.kind != kindMap || !strings.HasPrefix(word, "{") {
+		r.reject(b.path, b.set(b.value, text))
 		return
 	}
 	object, err := parseYAML([]byte(text))
-	if e.reject(key, err); err == nil {
-		decoder{report: e.report, locate: func(int) origin { return at }, budget: new(maxValues)}.mapping(v, object, key)
+	if r.reject(b.path, err); err == nil {
+		decoder{report: r, locate: func(int) origin { return at }, budget: new(maxValues)}.mapping(b.value, object, b.path)
 	}
-}
-
-// tables returns the list that stands in for the file's streams.
-func (e environment) tables() []string {
-	var shorthand struct {
-		Tables []string `env:"NOWSTREAM_TABLES"`
-	}
-	e.reject("streams", envconfig.ProcessWith(context.Background(), &envconfig.Config{Target: &shorthand, Lookuper: e.Lookuper}))
-	return splitList(strings.Join(shorthand.Tables, ","))
 }

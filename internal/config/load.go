@@ -56,7 +56,6 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 	d := decoder{report: newReport(), budget: new(maxValues), locate: func(line int) origin {
 		return origin{name: fmt.Sprintf("%sline %d", file, line), line: line}
 	}}
-	env := environment{d.report, variables}
 
 	// Streams and shares are read last, since they start from what the rest makes of defaults.
 	c := Default()
@@ -70,14 +69,14 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 		}
 	}
 	d.block(reflect.ValueOf(c).Elem(), general, "")
-	env.override(reflect.ValueOf(c).Elem(), envPrefix, "")
+	tables := c.applyEnvironment(d.report, variables)
 	_, c.ListenSet = d.origins["listen"]
 	c.check(d.report)
 	c.checkPrivacy(d.report)
 
 	d.report = d.inherited()
 	c.checkDefaults(d.report)
-	c.readStreams(d, lists["streams"], env.tables())
+	c.readStreams(d, lists["streams"], tables)
 	c.readShares(d, lists["shares"])
 
 	if *d.budget < 0 {
