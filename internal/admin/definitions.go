@@ -89,13 +89,8 @@ func (s *server) awaitRemoval(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, ownerTimeout)
 	defer cancel()
 	for s.Backend.Refresh(ctx) == nil && !s.inFile(name) {
-		if _, err := s.find(name); err != nil {
+		if _, err := s.find(name); err != nil || problem.Sleep(ctx, 100*time.Millisecond) != nil {
 			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -83,11 +83,12 @@ func (s *server) check(ctx context.Context, name string, flat map[string]string)
 	return checked, mistakes, nil
 }
 
-// keyOf finds the setting that a dictionary's complaint is about, which it names first, as in "filter: …".
+// keyOf returns the key that a problem is about if the definition has that key, and otherwise "table".
 func keyOf(err error, flat map[string]string) string {
-	key, _, _ := strings.Cut(err.Error(), ":")
-	if _, given := flat[key]; given {
-		return key
+	if p, ok := errors.AsType[*problem.Problem](err); ok {
+		if _, given := flat[p.Setting]; given && p.Setting != "" {
+			return p.Setting
+		}
 	}
 	return "table"
 }

@@ -215,7 +215,7 @@ func (w *worker) Validate(_ context.Context, s config.Stream) error {
 	case s.Table == "incidnet":
 		return problem.Usagef("there is no table incidnet").Remedyf("did you mean incident?")
 	case strings.Contains(s.Filter, "priorty"):
-		return problem.Usagef("filter: there is no column priorty").Remedyf("did you mean priority?")
+		return problem.InSetting("filter", problem.Usagef("there is no column priorty").Remedyf("did you mean priority?"))
 	}
 	return nil
 }

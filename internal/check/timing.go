@@ -37,7 +37,7 @@ func (t *timings) observe(ctx context.Context, q servicenow.Observed) error {
 		// A pager would ask for ever smaller pages, and wait out the instance's quota for each.
 		if took, err := q.Repeat(ctx); errors.Is(err, transport.ErrBadReply) && took >= slowQuery {
 			return problem.Stopf("%w of %s after %.0f s, even for one row: %.200q", errCancelled, q.Table, took.Seconds(), q.Query).
-				Remedyf("%s", indexRemedy(q))
+				Remedyf("%s", indexRemedy(q)).OnTable(q.Table)
 		}
 	}
 	return q.Err
@@ -81,7 +81,7 @@ func confirmSlow(ctx context.Context, queries []servicenow.Observed) error {
 			return err
 		}
 		if took-baseline >= slowQuery {
-			return problem.Stopf("a query of %s takes %.1f s: %.200q", q.Table, took.Seconds(), q.Query).Remedyf("%s", indexRemedy(q))
+			return problem.Stopf("a query of %s takes %.1f s: %.200q", q.Table, took.Seconds(), q.Query).Remedyf("%s", indexRemedy(q)).OnTable(q.Table)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -97,7 +98,7 @@ func (c *console) watchProgress(label string, read func() status.Progress) (stop
 	}
 	return background(context.Background(), func(ctx context.Context) {
 		defer c.hideProgress()
-		for pause(ctx, redrawInterval) {
+		for problem.Sleep(ctx, redrawInterval) == nil {
 			if p := read(); p == (status.Progress{}) {
 				c.hideProgress()
 			} else {

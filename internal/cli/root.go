@@ -53,9 +53,11 @@ func Main() int {
 
 // misuse turns one of cobra's complaints into a usage problem on one line.
 func misuse(command *cobra.Command, err error) error {
-	cause, guesses, guessed := strings.Cut(err.Error(), "\n\nDid you mean this?")
-	if guessed {
-		return problem.Usagef("%s", cause).Remedyf("did you mean %s?", strings.Join(strings.Fields(guesses), " or "))
+	if !command.HasParent() {
+		_ = command.ParseFlags(os.Args[1:]) // only to find the word that stands where a command should
+		if word := command.Flags().Arg(0); word != "" && len(command.SuggestionsFor(word)) > 0 {
+			return problem.Usagef("%w", err).Remedyf("did you mean %s?", strings.Join(command.SuggestionsFor(word), " or "))
+		}
 	}
 	return problem.Usagef("%w", err).Remedyf("see `%s --help`", command.CommandPath())
 }
@@ -76,6 +78,9 @@ and from the file that --config names; the environment overrides the file.
 Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found differences.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		// misuse makes the suggestions, on one line.
+		DisableSuggestions:         true,
+		SuggestionsMinimumDistance: 2,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 			a.parsed = err == nil

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -30,9 +29,9 @@ func (p *Planner) CheckHidden(ctx context.Context, cfg *config.Config) error {
 			}
 			checked[name] = true
 			if err := p.requireSomewhere(ctx, name); err != nil && s.Mask[name] != "" {
-				mistakes = append(mistakes, fmt.Errorf("mask: %w", err))
+				mistakes = append(mistakes, problem.InSetting("mask", err))
 			} else if err != nil {
-				mistakes = append(mistakes, fmt.Errorf("exclude_fields: %w", err))
+				mistakes = append(mistakes, problem.InSetting("exclude_fields", err))
 			}
 		}
 	}

@@ -56,7 +56,7 @@ func (r *resolver) fail(setting string, err error) {
 		return
 	}
 	for _, part := range problem.List(err) {
-		r.errs = append(r.errs, fmt.Errorf("%s: %w", setting, part))
+		r.errs = append(r.errs, problem.InSetting(setting, part))
 	}
 }
 
