@@ -51,7 +51,7 @@ func NewRegistry(cfg config.SchemaRegistry, dial func(ctx context.Context, netwo
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry.tls: %w", err)
 	}
-	tokens := bearer.NewSource(cfg.Bearer(), dial)
+	tokens := bearer.NewTokenSource(cfg.Bearer(), dial)
 	client, err := sr.NewClient(
 		sr.URLs(cfg.URL),
 		sr.UserAgent("nowstream"),
@@ -69,7 +69,7 @@ func NewRegistry(cfg config.SchemaRegistry, dial func(ctx context.Context, netwo
 }
 
 // authorize reveals the secrets for each request, so that a rotated file takes effect.
-func authorize(req *http.Request, cfg config.SchemaRegistry, tokens *bearer.Source) error {
+func authorize(req *http.Request, cfg config.SchemaRegistry, tokens *bearer.TokenSource) error {
 	for name, secret := range cfg.ExtraHeaders {
 		value, err := secret.Reveal()
 		if err != nil {

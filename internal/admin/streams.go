@@ -40,7 +40,7 @@ func (s *server) streams(worker status.Worker) []stream {
 				reported.State = target
 			}
 		}
-		// A record outlives the removal of a stream, so only another live worker's word keeps an unknown one listed.
+		// A record outlives the removal of a stream, so an unknown stream is listed only if another live worker reports it.
 		if reported.Worker != "" || settings[reported.Name] != nil {
 			all[reported.Name] = stream{reported, settings[reported.Name]}
 		}

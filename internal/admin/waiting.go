@@ -15,7 +15,7 @@ func ServeWaiting(ctx context.Context, listener net.Listener, cause error, log *
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", s.guarded((*server).about))
 	mux.Handle("GET /health", s.guarded(func(_ *server, w http.ResponseWriter, _ *http.Request) error {
-		return reply(w, http.StatusServiceUnavailable, verdict{"starting", message})
+		return reply(w, http.StatusServiceUnavailable, healthReply{"starting", message})
 	}))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, r, refusef(http.StatusServiceUnavailable, "%s", message))

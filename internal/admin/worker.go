@@ -23,7 +23,7 @@ func (s *server) about(w http.ResponseWriter, _ *http.Request) error {
 	}{connectVersion + "-nowstream-" + release, commit, s.ClusterID})
 }
 
-type verdict struct {
+type healthReply struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
 }
@@ -32,15 +32,15 @@ type verdict struct {
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	worker := s.Backend.Worker()
 	if worker.Waiting != "" {
-		return reply(w, http.StatusInternalServerError, verdict{"unhealthy", "The worker waits for Kafka: " + worker.Waiting})
+		return reply(w, http.StatusInternalServerError, healthReply{"unhealthy", "The worker waits for Kafka: " + worker.Waiting})
 	}
 	if !worker.Ready {
-		return reply(w, http.StatusServiceUnavailable, verdict{"starting", "The worker has not joined its group yet."})
+		return reply(w, http.StatusServiceUnavailable, healthReply{"starting", "The worker has not joined its group yet."})
 	}
 	if err := briefly(r.Context(), s.OffsetStore.Sync); err != nil {
-		return reply(w, http.StatusInternalServerError, verdict{"unhealthy", "Kafka does not answer: " + err.Error()})
+		return reply(w, http.StatusInternalServerError, healthReply{"unhealthy", "Kafka does not answer: " + err.Error()})
 	}
-	return reply(w, http.StatusOK, verdict{"healthy", "The worker is in its group, and Kafka answers."})
+	return reply(w, http.StatusOK, healthReply{"healthy", "The worker is in its group, and Kafka answers."})
 }
 
 // rootLogger is the only logger there is.

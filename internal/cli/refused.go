@@ -29,7 +29,7 @@ func (s loginSecrets) replace(refused loginSecrets) bool {
 // awaitNewPassword keeps the process from exiting after a refused password, since a supervisor would restart it.
 // The instance counts failed logins until one succeeds, so no delay between restarts would be long enough.
 // It returns the settings to try next, or nil if ctx ends.
-func (a *app) awaitNewPassword(ctx context.Context, cfg *config.Config, refused loginSecrets, cause error, hangups <-chan os.Signal) *config.Config {
+func (a *app) awaitNewPassword(ctx context.Context, cfg *config.Config, refused loginSecrets, cause error, sighup <-chan os.Signal) *config.Config {
 	if cfg.Listen != config.Off {
 		defer a.serveWaiting(ctx, cfg.Listen, cause)()
 	}
@@ -45,7 +45,7 @@ func (a *app) awaitNewPassword(ctx context.Context, cfg *config.Config, refused 
 			if readLoginSecrets(cfg.ServiceNow.Login).replace(refused) {
 				return cfg
 			}
-		case <-hangups:
+		case <-sighup:
 			reloaded, err := a.load(config.NeedInstance, config.NeedKafka)
 			if err == nil {
 				return reloaded

@@ -40,9 +40,9 @@ With --once, the worker catches up to the present, prints what it published and 
 }
 
 func (a *app) run(ctx context.Context, once bool) error {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
+	sighup := make(chan os.Signal, 1)
+	signal.Notify(sighup, syscall.SIGHUP)
+	defer signal.Stop(sighup)
 
 	cfg, err := a.load(config.NeedInstance, config.NeedKafka)
 	if err != nil {
@@ -50,17 +50,17 @@ func (a *app) run(ctx context.Context, once bool) error {
 	}
 	for cfg != nil {
 		tried := readLoginSecrets(cfg.ServiceNow.Login)
-		if err = a.runWorker(ctx, cfg, once, hangups); once || !transport.IsPasswordRefused(err) {
+		if err = a.runWorker(ctx, cfg, once, sighup); once || !transport.IsPasswordRefused(err) {
 			break
 		}
-		cfg = a.awaitNewPassword(ctx, cfg, tried, err, hangups)
+		cfg = a.awaitNewPassword(ctx, cfg, tried, err, sighup)
 	}
 	return err
 }
 
-func (a *app) runWorker(ctx context.Context, cfg *config.Config, once bool, hangups <-chan os.Signal) error {
+func (a *app) runWorker(ctx context.Context, cfg *config.Config, once bool, sighup <-chan os.Signal) error {
 	worker := connector.New(cfg, connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel))
-	defer background(ctx, func(ctx context.Context) { a.reloadOn(ctx, hangups, worker) })()
+	defer background(ctx, func(ctx context.Context) { a.reloadOn(ctx, sighup, worker) })()
 	stopBar := a.stderr.watchProgress("backfill", func() status.Progress { return backfillProgress(worker.Streams()) })
 	defer stopBar()
 	if !once {
@@ -74,12 +74,12 @@ func (a *app) runWorker(ctx context.Context, cfg *config.Config, once bool, hang
 	return err
 }
 
-func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, worker *connector.Connector) {
+func (a *app) reloadOn(ctx context.Context, sighup <-chan os.Signal, worker *connector.Connector) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-hangups:
+		case <-sighup:
 		}
 		cfg, err := config.Load(a.configPath)
 		if err == nil {

@@ -24,13 +24,13 @@ const (
 
 // simulation is what the flags of simulate ask for.
 type simulation struct {
-	listen   string
-	rows     int
-	options  simulator.Options
-	user     simulator.User
-	client   simulator.Client
-	activity simulator.Activity
-	troubles troubles
+	listen     string
+	rows       int
+	options    simulator.Options
+	user       simulator.User
+	client     simulator.Client
+	activity   simulator.Activity
+	faultFlags faultFlags
 }
 
 func (a *app) simulateCommand() *cobra.Command {
@@ -62,7 +62,7 @@ It reads no settings. The flags for lock-downs and faults give "nowstream check"
 	flags.IntVar(&behavior.RequestsPerHour, "requests-per-hour", 0, "answer 429 beyond this many requests")
 	flags.DurationVar(&behavior.PageLatency, "latency", 0, "added to each request")
 	flags.DurationVar(&behavior.ClockSkew, "clock-skew", 0, "how far the instance's clock is ahead")
-	s.troubles.declare(cmd)
+	s.faultFlags.declare(cmd)
 	return cmd
 }
 
@@ -78,7 +78,7 @@ func (a *app) simulate(ctx context.Context, s simulation) error {
 	instance := simulator.New(s.options)
 	defer instance.Close()
 	populate(instance, s.rows)
-	if err := s.troubles.apply(instance); err != nil {
+	if err := s.faultFlags.apply(instance); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", s.listen)

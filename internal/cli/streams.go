@@ -19,7 +19,7 @@ import (
 type deployment struct {
 	cfg     *config.Config
 	cluster *kafka.Cluster
-	// offset store is nil if no worker has run yet.
+	// store is nil if no worker has run yet.
 	store *cursor.OffsetStore
 }
 

@@ -33,7 +33,7 @@ func NewFileSecret(path string) Secret { return Secret{file: path} }
 func (s Secret) IsSet() bool { return s != Secret{} }
 
 // Reveal returns the current value; a file is read again, so that rotation needs no restart.
-// Its error is a passing one, since a file may be caught in the middle of a rotation.
+// Its error is retriable, since a file may be caught in the middle of a rotation.
 func (s Secret) Reveal() (string, error) {
 	switch {
 	case !s.IsSet():

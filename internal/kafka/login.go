@@ -106,7 +106,7 @@ func mechanism(ctx context.Context, cfg config.SASL, dial dialFunc) (sasl.Mechan
 	case "SCRAM-SHA-512":
 		return scram.Sha512(scramAuth), nil
 	case "OAUTHBEARER":
-		tokens := bearer.NewSource(cfg.Bearer(), dial)
+		tokens := bearer.NewTokenSource(cfg.Bearer(), dial)
 		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 			token, err := tokens.Token(ctx)
 			if err != nil {

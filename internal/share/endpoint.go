@@ -27,7 +27,7 @@ var errLimitReached = errors.New("the limit is reached")
 // items exports a paged endpoint.
 type items struct {
 	*run
-	source *endpoint.Source
+	source *endpoint.Reader
 	stream config.Stream
 	format *producer.ObjectFormat
 	// unmatched holds the masks that no item has matched yet, and examined counts the items. Nothing is committed meanwhile.

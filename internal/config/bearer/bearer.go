@@ -27,20 +27,20 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return fmt.Sprintf("status %d, error %.80q", r.Status, r.Code) }
 
-// Source gives the token that the settings hold, or one from the client-credentials grant.
+// TokenSource gives the token that the settings hold, or one from the client-credentials grant.
 // One grant serves all callers until it expires.
-type Source struct {
+type TokenSource struct {
 	cfg    config.Bearer
 	client *http.Client
 
-	turn    chan struct{} // guards what follows, across a request
+	lock    chan struct{} // guards what follows, across a request
 	granted *oauth2.Token
 	secret  string // what granted was obtained with
 }
 
-// NewSource sends nothing. A nil dial uses the network.
-func NewSource(cfg config.Bearer, dial func(ctx context.Context, network, addr string) (net.Conn, error)) *Source {
-	return &Source{cfg: cfg, turn: make(chan struct{}, 1), client: &http.Client{
+// NewTokenSource sends nothing. A nil dial uses the network.
+func NewTokenSource(cfg config.Bearer, dial func(ctx context.Context, network, addr string) (net.Conn, error)) *TokenSource {
+	return &TokenSource{cfg: cfg, lock: make(chan struct{}, 1), client: &http.Client{
 		Transport: &http.Transport{DialContext: dial, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 		Timeout:   timeout,
 		// A redirect would carry the client secret elsewhere.
@@ -49,7 +49,7 @@ func NewSource(cfg config.Bearer, dial func(ctx context.Context, network, addr s
 }
 
 // Token reads its secret each time, so that a rotated file needs no restart.
-func (s *Source) Token(ctx context.Context) (string, error) {
+func (s *TokenSource) Token(ctx context.Context) (string, error) {
 	if s.cfg.Token.IsSet() {
 		return s.cfg.Token.Reveal()
 	}
@@ -58,8 +58,8 @@ func (s *Source) Token(ctx context.Context) (string, error) {
 		return "", err
 	}
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}

@@ -208,10 +208,13 @@ func (im *importer) interval(key, unit string) string {
 // keepOnly narrows the stream's fields to those included.
 func (s *stream) keepOnly(included []string) {
 	isLeftOut := func(field string) bool { return !slices.Contains(included, field) }
-	if len(s.Fields) == 0 {
+	switch kept := slices.DeleteFunc(slices.Clone(s.Fields), isLeftOut); {
+	case len(s.Fields) == 0:
 		s.Fields = slices.Clone(included)
-	} else if s.Fields = slices.DeleteFunc(s.Fields, isLeftOut); len(s.Fields) == 0 {
+	case len(kept) == 0:
 		s.Fields = []string{"sys_id"} // no fields would mean all
+	default:
+		s.Fields = kept
 	}
 	s.DisplayValues = slices.DeleteFunc(s.DisplayValues, isLeftOut)
 }

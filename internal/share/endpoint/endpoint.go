@@ -49,8 +49,8 @@ type Sink struct {
 	Page func(Page) error
 }
 
-// Source is an opened endpoint. It serves one Read at a time.
-type Source struct {
+// Reader is an opened endpoint. It serves one Read at a time.
+type Reader struct {
 	inputs     []input
 	request    *request
 	paging     *paging
@@ -58,7 +58,7 @@ type Source struct {
 	splitter   *splitter
 
 	client *transport.Client
-	owned  bool // the client is the source's own
+	owned  bool // the client is the reader's own
 	guard  guard
 	log    *slog.Logger
 }
@@ -72,13 +72,13 @@ type input struct {
 // Open compiles the endpoint, reporting every mistake in it, and sends nothing. A path is read
 // through instance, whose settings are given. An absolute URL gets a client of its own, made with
 // opts, which shares the timeout and the retries, and on the instance's host its limits; instance may then be nil.
-func Open(e config.Endpoint, instance *transport.Client, settings config.ServiceNow, opts transport.Options) (*Source, error) {
+func Open(e config.Endpoint, instance *transport.Client, settings config.ServiceNow, opts transport.Options) (*Reader, error) {
 	origin, _ := e.Split()
 	address, err := url.Parse(cmp.Or(origin, settings.URL))
 	if err != nil {
 		return nil, problem.Usagef("endpoint.url has no valid host").Remedyf("write it as https://host/path")
 	}
-	s := &Source{client: instance, guard: newGuard(address, settings), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	s := &Reader{client: instance, guard: newGuard(address, settings), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
 
 	c := newCompiler(e)
 	s.splitter = c.splitter
@@ -111,7 +111,7 @@ func Open(e config.Endpoint, instance *transport.Client, settings config.Service
 }
 
 // Close releases the connection to an absolute URL. The instance's client stays open.
-func (s *Source) Close() {
+func (s *Reader) Close() {
 	if s.owned {
 		s.client.Close()
 	}
@@ -119,7 +119,7 @@ func (s *Source) Close() {
 
 // Start evaluates and checks the inputs, and returns the cursor before the first item.
 // The given values take the place of the inputs' defaults.
-func (s *Source) Start(given map[string]string) (Cursor, error) {
+func (s *Reader) Start(given map[string]string) (Cursor, error) {
 	var mistakes []error
 	at := Cursor{Inputs: map[string]string{}}
 	clock := scope{"now": time.Now().UTC()}

@@ -70,7 +70,7 @@ func (g guard) inspect(target string) (service string, err error) {
 	return "", readsTable(target)
 }
 
-// admit is the last word on a request, whatever expressions and links have made of its address.
+// admit checks the final address of a request, after expressions and links have been applied.
 func (g guard) admit(ctx context.Context, client *transport.Client, req transport.Request) error {
 	if !client.Fits(req) {
 		return problem.Stopf("the request's URL is longer than 8 KB").Remedyf("send long values in the body")

@@ -39,7 +39,7 @@ func serve(t testing.TB, handler http.Handler) string {
 }
 
 // try opens an endpoint that is written as in a configuration file, without the outer braces.
-func (r *rig) try(settings string) (*Source, error) {
+func (r *rig) try(settings string) (*Reader, error) {
 	cfg, err := config.Parse([]byte("shares: [{name: orders, endpoint: {"+settings+"}}]"), map[string]string{
 		"SERVICENOW_URL": r.url, "SERVICENOW_RETRIES": "1",
 		"SERVICENOW_USERNAME": simulator.DefaultUsername, "SERVICENOW_PASSWORD": simulator.DefaultPassword,
@@ -64,7 +64,7 @@ func (r *rig) try(settings string) (*Source, error) {
 	return source, err
 }
 
-func (r *rig) open(settings string) (*Source, Cursor) {
+func (r *rig) open(settings string) (*Reader, Cursor) {
 	r.Helper()
 	source, err := r.try(settings)
 	if err != nil {
@@ -84,7 +84,7 @@ type outcome struct {
 	err     error
 }
 
-func (r *rig) read(source *Source, from Cursor) (o outcome) {
+func (r *rig) read(source *Reader, from Cursor) (o outcome) {
 	o.err = source.Read(r.Context(), from, Sink{
 		Item: func(object []byte, next Cursor) error {
 			o.items, o.cursors = append(o.items, string(object)), append(o.cursors, next)

@@ -142,7 +142,7 @@ func (p *paging) advance(at Cursor, r *reading, resolve func(link string) (strin
 	if err != nil {
 		return nil, err
 	}
-	// A failure that tells nothing about later pages must not pass for the end.
+	// A page that failed says nothing about later ones, so it must not be taken for the last.
 	if !more && r.skipped != "" && r.status >= 300 && (p.Preset != "" || p.more != nil) {
 		return nil, problem.Stopf("the page was skipped (%s), and its reply does not lead to the next", r.skipped).
 			Remedyf("let that condition retry, or end if it marks the last page")

@@ -17,7 +17,7 @@ const maxSkipsInARow = 10
 
 // export is one call of Read.
 type export struct {
-	*Source
+	*Reader
 	sink Sink
 	at   Cursor
 
@@ -30,8 +30,8 @@ type export struct {
 
 // Read hands the sink every item after from, to the end of the export. After an error, it can be
 // called again with the last cursor that the sink was given.
-func (s *Source) Read(ctx context.Context, from Cursor, sink Sink) error {
-	e := &export{Source: s, sink: sink, at: from, seed: maphash.MakeSeed(), asked: map[uint64]bool{}}
+func (s *Reader) Read(ctx context.Context, from Cursor, sink Sink) error {
+	e := &export{Reader: s, sink: sink, at: from, seed: maphash.MakeSeed(), asked: map[uint64]bool{}}
 	for !e.at.Done {
 		number := e.at.Pages + 1
 		err := e.page(ctx)

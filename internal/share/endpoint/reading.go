@@ -52,7 +52,7 @@ func (r *reading) read(body io.Reader) error {
 		return err
 	}
 
-	action, found := r.verdict()
+	action, found := r.matchedAction()
 	switch status := fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)); {
 	case action == config.OnErrorFail:
 		return problem.Stopf("the reply meets an error condition: %s", found).Remedyf("mend the cause, or name it under endpoint.errors with the action retry, skip or end")
@@ -79,8 +79,8 @@ func (r *reading) read(body io.Reader) error {
 	return fmt.Errorf("%w: %w", transport.ErrBadReply, err)
 }
 
-// verdict returns the action of the first condition that the reply has met so far.
-func (r *reading) verdict() (action, found string) {
+// matchedAction returns the action of the first condition that the reply has met so far.
+func (r *reading) matchedAction() (action, found string) {
 	for _, c := range r.conditions {
 		if found := c.match(r); found != "" {
 			return c.Action, found
@@ -96,7 +96,7 @@ func (r *reading) item(object []byte) error {
 		return nil
 	}
 	if len(r.held.content) >= maxHeldBytes {
-		if action, _ := r.verdict(); action != "" || r.status == http.StatusAccepted {
+		if action, _ := r.matchedAction(); action != "" || r.status == http.StatusAccepted {
 			r.held.reset()
 		} else if err := r.deliver(); err != nil {
 			return err

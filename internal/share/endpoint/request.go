@@ -112,7 +112,7 @@ func (r *request) build(at Cursor) (transport.Request, error) {
 	return req, sendable(req)
 }
 
-// sendable refuses what would otherwise fail in a way that looks like a passing fault.
+// sendable refuses what would otherwise fail in a way that looks like a retriable fault.
 func sendable(req transport.Request) error {
 	if !methodName.MatchString(req.Method) {
 		return problem.Usagef("endpoint.method %.20q is no HTTP method", req.Method).Remedyf("use GET or POST")

@@ -14,13 +14,13 @@ import (
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
-// troubles are the lock-downs and faults that simulate is asked to have.
-type troubles struct {
+// faultFlags are the lock-downs and faults that simulate is asked to have.
+type faultFlags struct {
 	deny, hideRows, hideColumns, faults []string
 	timeZone                            string
 }
 
-// offeredFaults are the faults that make sense with no more said than how often they strike.
+// offeredFaults are the faults that need no parameter but their rate.
 var offeredFaults = []simulator.Fault{
 	{Kind: simulator.RateLimited, Delay: 2 * time.Second},
 	{Kind: simulator.ServerError},
@@ -45,7 +45,7 @@ func faultNames() string {
 	return strings.Join(names, ", ")
 }
 
-func (t *troubles) declare(cmd *cobra.Command) {
+func (t *faultFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&t.deny, "deny", nil, "answer 403 for this `TABLE`")
 	flags.StringSliceVar(&t.hideRows, "hide-rows", nil, "count this `TABLE`'s rows and show none, as a row ACL does")
@@ -55,7 +55,7 @@ func (t *troubles) declare(cmd *cobra.Command) {
 }
 
 // apply reports every mistake together.
-func (t *troubles) apply(instance *simulator.Instance) error {
+func (t *faultFlags) apply(instance *simulator.Instance) error {
 	var mistakes []error
 	each := func(flag string, values []string, apply func(*simulator.Instance, string) error) {
 		for _, value := range values {
