@@ -83,7 +83,8 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 		validating: make(chan struct{}, 1),
 	}
 	var err error
-	if s.metrics, err = s.newMetrics(); err != nil {
+	s.metrics, err = s.newMetrics()
+	if err != nil {
 		return errors.Join(fmt.Errorf("register metrics: %w", err), listener.Close())
 	}
 	return serve(ctx, listener, s.handler(), s.Log)

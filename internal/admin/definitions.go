@@ -58,7 +58,8 @@ func (s *server) writeConfig(w http.ResponseWriter, r *http.Request) error {
 		}
 		var base map[string]string
 		if r.Method == http.MethodPatch {
-			if base, err = s.OffsetStore.Definition(name); err != nil {
+			base, err = s.OffsetStore.Definition(name)
+			if err != nil {
 				return problem.Stopf("cannot use the stored definition of %s: %w", name, err).Remedyf("upgrade this worker, or replace it with PUT")
 			}
 			if base == nil {

@@ -68,7 +68,8 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	}
 	page, err := net.Listen("tcp", loopback(pagePort))
 	if err != nil {
-		if page, err = net.Listen("tcp", loopback(0)); err != nil {
+		page, err = net.Listen("tcp", loopback(0))
+		if err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,8 @@ func (t *faultFlags) apply(instance *simulator.Instance) error {
 }
 
 func restrict(instance *simulator.Instance, rule simulator.Rule) error {
-	if rule.Table = strings.ToLower(rule.Table); !slices.Contains(instance.Tables(), rule.Table) {
+	rule.Table = strings.ToLower(rule.Table)
+	if !slices.Contains(instance.Tables(), rule.Table) {
 		return problem.Usagef("there is no table %q", rule.Table).Remedyf("name one such as incident, sys_dictionary or sys_audit_delete")
 	}
 	for _, name := range rule.HideColumns {
@@ -101,7 +102,8 @@ func inject(instance *simulator.Instance, text string) error {
 	fault := offeredFaults[i]
 	if shared {
 		var err error
-		if fault.Probability, err = strconv.ParseFloat(share, 64); err != nil || !(fault.Probability > 0 && fault.Probability <= 1) {
+		fault.Probability, err = strconv.ParseFloat(share, 64)
+		if err != nil || !(fault.Probability > 0 && fault.Probability <= 1) {
 			return problem.Usagef("%q is no share of requests", share).Remedyf("use a number above 0 and up to 1, as in %s=0.1", kind)
 		}
 	}

@@ -60,7 +60,8 @@ func (f *feed) showBackfill(ctx context.Context, worker *connector.Connector, ro
 			if s.State == status.Failed {
 				return fmt.Errorf("stream %s: %s; %s", s.Name, s.Error, s.Remedy)
 			}
-			if published += s.Counts.Inserts; s.Phase == status.PhaseTail {
+			published += s.Counts.Inserts
+			if s.Phase == status.PhaseTail {
 				done++
 			}
 		}

@@ -77,7 +77,8 @@ func firstMessage(ctx context.Context, pager *servicenow.Pager, p *plan.Plan) (*
 	page := &servicenow.Page{}
 	for pages := 0; pages < samplePages && !page.End; pages++ {
 		var err error
-		if page, err = pager.Page(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, page.Next); err != nil {
+		page, err = pager.Page(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, page.Next)
+		if err != nil {
 			return nil, err
 		}
 		if err := p.CheckCurrent(ctx); err != nil {

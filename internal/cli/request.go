@@ -32,7 +32,8 @@ func (a *app) requesting(cmd *cobra.Command) *cobra.Command {
 
 // submit writes a request and, if a worker is there to carry it out, waits a while for that.
 func (a *app) submit(ctx context.Context, d *deployment, request cursor.Request) (r receipt, err error) {
-	if d.store, err = cursor.Open(ctx, d.cluster, d.cfg.Name); err != nil {
+	d.store, err = cursor.Open(ctx, d.cluster, d.cfg.Name)
+	if err != nil {
 		return r, err
 	}
 	parts, err := d.store.Submit(ctx, request)

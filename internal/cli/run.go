@@ -50,7 +50,8 @@ func (a *app) run(ctx context.Context, once bool) error {
 	}
 	for cfg != nil {
 		tried := readLoginSecrets(cfg.ServiceNow.Login)
-		if err = a.runWorker(ctx, cfg, once, sighup); once || !transport.IsPasswordRefused(err) {
+		err = a.runWorker(ctx, cfg, once, sighup)
+		if once || !transport.IsPasswordRefused(err) {
 			break
 		}
 		cfg = a.awaitNewPassword(ctx, cfg, tried, err, sighup)

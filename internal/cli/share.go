@@ -92,7 +92,8 @@ func (f *shareFlags) apply(s *config.Share) (share.Options, error) {
 	options := share.Options{Restart: f.restart, Inputs: map[string]string{}}
 	for _, input := range f.inputs {
 		name, value, ok := strings.Cut(input, "=")
-		if options.Inputs[name] = value; !ok {
+		options.Inputs[name] = value
+		if !ok {
 			errs = append(errs, problem.Usagef("--input %q has no value", input).Remedyf("write NAME=VALUE"))
 		}
 	}
@@ -142,15 +143,18 @@ func (a *app) share(ctx context.Context, cfg *config.Config, settings config.Sha
 	}
 	log := a.log.With("share", settings.Name)
 	env := share.Env{ClientOptions: plan.ClientOptions{Logger: log}, Status: status.NewRecorder(log, cfg.DetailPages, cfg.DetailItems)}
-	if env.Instance, err = a.instance(cfg); err != nil {
+	env.Instance, err = a.instance(cfg)
+	if err != nil {
 		return err
 	}
 	defer env.Instance.Close()
-	if env.Cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: log}); err != nil {
+	env.Cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: log})
+	if err != nil {
 		return err
 	}
 	defer env.Cluster.Close()
-	if env.OffsetStore, err = cursor.Open(ctx, env.Cluster, cfg.Name); err != nil {
+	env.OffsetStore, err = cursor.Open(ctx, env.Cluster, cfg.Name)
+	if err != nil {
 		return err
 	}
 

@@ -30,11 +30,13 @@ func (a *app) withDeployment(ctx context.Context, use func(*deployment) error, n
 		return err
 	}
 	d := &deployment{cfg: cfg}
-	if d.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: a.log}); err != nil {
+	d.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: a.log})
+	if err != nil {
 		return err
 	}
 	defer d.cluster.Close()
-	if d.store, err = cursor.Inspect(ctx, d.cluster, cfg.Name); err != nil && !errors.Is(err, kafka.ErrNoState) {
+	d.store, err = cursor.Inspect(ctx, d.cluster, cfg.Name)
+	if err != nil && !errors.Is(err, kafka.ErrNoState) {
 		return err
 	}
 	return use(d)

@@ -22,7 +22,8 @@ func (s Share) AtDefault() []Place {
 func atDefault(block, plain reflect.Value, path []string) []Place {
 	var places []Place
 	descend := func(inner reflect.Value, keys ...string) {
-		if inner = reflect.Indirect(inner); inner.IsValid() {
+		inner = reflect.Indirect(inner)
+		if inner.IsValid() {
 			defaults := reflect.New(inner.Type()).Elem()
 			applyDefaults(defaults)
 			places = append(places, atDefault(inner, defaults, slices.Concat(path, keys))...)

@@ -120,7 +120,8 @@ func normaliseAll(names []string, normalise func(string) string) []string {
 	}
 	all, seen := []string{}, map[string]bool{}
 	for _, name := range splitList(strings.Join(names, ",")) {
-		if name = normalise(name); !seen[name] {
+		name = normalise(name)
+		if !seen[name] {
 			seen[name] = true
 			all = append(all, name)
 		}

@@ -104,7 +104,8 @@ func (s *Stream) checkMessages(r report) {
 		r.failf("key_custom_prefix", "key_custom_prefix has %d characters", n).Remedyf("use %d or fewer", maxCustomPrefix)
 	}
 	for _, header := range s.Headers {
-		if header = strings.ToLower(header); slices.Contains(systemHeaders, header) || strings.HasPrefix(header, "nowstream.") {
+		header = strings.ToLower(header)
+		if slices.Contains(systemHeaders, header) || strings.HasPrefix(header, "nowstream.") {
 			r.failf("headers", "the header %s would replace the one that messages already have", problem.Quote(header)).
 				Remedyf("remove it from headers; the field stays in the value")
 		}
@@ -144,7 +145,8 @@ func (s *Stream) checkFields(r report) {
 		coined[name] = true
 	}
 	field := func(key, name string) string {
-		if name = strings.TrimSpace(name); name == "" || coined[name] {
+		name = strings.TrimSpace(name)
+		if name == "" || coined[name] {
 			return name
 		}
 		if !fieldName.MatchString(name) {

@@ -67,7 +67,8 @@ func (r report) checkChoice(d declaration, v reflect.Value, key, subject string)
 }
 
 func (r report) checkBounds(d declaration, v reflect.Value, key string) {
-	if v = reflect.Indirect(v); !v.IsValid() || d.off && v.IsZero() {
+	v = reflect.Indirect(v)
+	if !v.IsValid() || d.off && v.IsZero() {
 		return
 	}
 	if d.min != "" && v.Int() < d.bound(d.min) || d.max != "" && v.Int() > d.bound(d.max) {

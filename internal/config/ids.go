@@ -171,7 +171,8 @@ func cellText(cell string) string {
 func filled(row []string) []string {
 	var cells []string
 	for _, cell := range row {
-		if cell = cellText(cell); cell != "" {
+		cell = cellText(cell)
+		if cell != "" {
 			cells = append(cells, cell)
 		}
 	}

@@ -28,7 +28,8 @@ func Load(path string) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
-		if text, err = ReadText(path, maxConfigBytes); err != nil {
+		text, err = ReadText(path, maxConfigBytes)
+		if err != nil {
 			return nil, problem.Usagef("read the configuration: %w", err).Remedyf("give --config the path of a YAML file of settings")
 		}
 	}
@@ -109,7 +110,8 @@ type listed struct {
 func (d decoder) listed(nodes []*yaml.Node, path string) []listed {
 	var all []listed
 	for _, n := range nodes {
-		if n = d.resolve(n); isNull(n) {
+		n = d.resolve(n)
+		if isNull(n) {
 			continue
 		}
 		item := d

@@ -71,7 +71,8 @@ type entry struct{ key, value *yaml.Node }
 
 // resolve follows an alias. Past the budget everything is null, so that decoding ends soon.
 func (d decoder) resolve(n *yaml.Node) *yaml.Node {
-	if *d.budget--; *d.budget < 0 {
+	*d.budget--
+	if *d.budget < 0 {
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
 	if n.Kind == yaml.AliasNode {
@@ -175,7 +176,8 @@ func (d decoder) value(setting declaration, v reflect.Value, n *yaml.Node, key s
 func (d decoder) list(v reflect.Value, n *yaml.Node, key string) {
 	v.Set(reflect.MakeSlice(v.Type(), 0, len(n.Content)))
 	for i, item := range items(n) {
-		if item = d.resolve(item); isNull(item) {
+		item = d.resolve(item)
+		if isNull(item) {
 			continue
 		}
 		if kindOf(v.Type().Elem()) == kindBlock {

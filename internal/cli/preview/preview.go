@@ -92,7 +92,8 @@ func Run(ctx context.Context, settings config.ServiceNow, client *servicenow.Cli
 		Months: []Month{}, Children: []Child{}, Related: []Related{}, Notes: []string{},
 	}}
 	var err error
-	if v.Rows, err = client.Count(ctx, v.Table, where); err != nil {
+	v.Rows, err = client.Count(ctx, v.Table, where)
+	if err != nil {
 		return nil, err
 	}
 	if err := v.orNote("no chart", v.countMonths(ctx)); err != nil {
@@ -207,7 +208,8 @@ func (v previewer) estimateRelated(ctx context.Context) error {
 			ids = append(ids, row.ID())
 		}
 	}
-	if v.Sampled = len(ids); v.Sampled == 0 {
+	v.Sampled = len(ids)
+	if v.Sampled == 0 {
 		return problem.Stopf("ACLs hide every row of %s", v.Table).Remedyf("grant the user read access to them")
 	}
 	if page.Hidden > 0 {

@@ -39,11 +39,13 @@ type registry struct {
 
 func (im *importer) importInstance() {
 	out := &im.out.ServiceNow
-	if out.URL = im.address("servicenow.url"); out.URL == "" {
+	out.URL = im.address("servicenow.url")
+	if out.URL == "" {
 		im.todof("set SERVICENOW_URL")
 	}
 	im.importLogin()
-	if out.AllowHTTP = strings.HasPrefix(out.URL, "http:") || strings.HasPrefix(out.TokenURL, "http:"); out.AllowHTTP {
+	out.AllowHTTP = strings.HasPrefix(out.URL, "http:") || strings.HasPrefix(out.TokenURL, "http:")
+	if out.AllowHTTP {
 		im.todof("the address is http, so allow_http is set and credentials travel unencrypted; use https if you can")
 	}
 	for _, key := range []string{"retry.max.times", "max.retries"} {
@@ -67,7 +69,8 @@ func (im *importer) importLogin() {
 	im.drop("connection.password", "servicenow.password")
 	if authType != "OAUTH2" && (authType != "" || username != "" || im.options["oauth2.client.id"] == "") {
 		im.dropFamily("oauth2.")
-		if out.Username = username; username == "" {
+		out.Username = username
+		if username == "" {
 			im.todof("set SERVICENOW_USERNAME")
 		}
 		im.todof("set SERVICENOW_PASSWORD or SERVICENOW_PASSWORD_FILE; secrets are never copied")

@@ -59,7 +59,8 @@ func Import(file []byte) (yaml []byte, notes []string, err error) {
 	if len(im.problems) > 0 {
 		return nil, nil, errors.Join(im.problems...)
 	}
-	if yaml, err = im.out.render(); err != nil {
+	yaml, err = im.out.render()
+	if err != nil {
 		return nil, nil, err
 	}
 	return yaml, slices.Concat(labelled("To do", im.todo), labelled("No equivalent", im.leftOver()), labelled("Consumers", im.changes)), nil
@@ -68,7 +69,8 @@ func Import(file []byte) (yaml []byte, notes []string, err error) {
 func (im *importer) importName() {
 	old := im.take("name")
 	name := notInName.ReplaceAllString(old, "-")
-	if im.out.Name = strings.Trim(name[:min(len(name), maxNameLength)], "._-"); im.out.Name != old {
+	im.out.Name = strings.Trim(name[:min(len(name), maxNameLength)], "._-")
+	if im.out.Name != old {
 		im.todof("check name, which lost what a topic's name cannot hold; it names the state topics, so settle it before the first run")
 	}
 }
@@ -76,7 +78,8 @@ func (im *importer) importName() {
 func labelled(label string, notes []string) []string {
 	var all []string
 	for _, note := range notes {
-		if note = label + ": " + note; !slices.Contains(all, note) {
+		note = label + ": " + note
+		if !slices.Contains(all, note) {
 			all = append(all, note)
 		}
 	}

@@ -86,7 +86,8 @@ func (im *importer) importTransforms() {
 func (im *importer) importReplaceField(prefix string) {
 	out := &im.out.Defaults
 	for _, field := range im.list(prefix+"exclude", prefix+"blacklist") {
-		if field = im.column(field); field == "sys_id" {
+		field = im.column(field)
+		if field == "sys_id" {
 			im.changef("sys_id is always in the value")
 		} else {
 			out.ExcludeFields = append(out.ExcludeFields, field)

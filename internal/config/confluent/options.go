@@ -35,7 +35,8 @@ func readOptions(file []byte) (map[string]string, error) {
 	}
 	options := map[string]string{}
 	for key, value := range written {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			options[strings.ToLower(strings.TrimSpace(key))] = value
 		}
 	}

@@ -79,7 +79,8 @@ func (im *importer) tableNumbers() []int {
 
 // add names a table's second stream apart from its first.
 func (im *importer) add(s stream) {
-	if s.Table = strings.ToLower(s.Table); s.Table == "" {
+	s.Table = strings.ToLower(s.Table)
+	if s.Table == "" {
 		return
 	}
 	if slices.ContainsFunc(im.out.Streams, func(other stream) bool { return other.Table == s.Table }) {

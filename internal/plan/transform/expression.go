@@ -123,7 +123,8 @@ func (e *expression) compile(typeOf func(input string) types.Type) (reflect.Type
 		return nil, e.invalid(err)
 	}
 	// The program that runs assumes no types, since an empty number or date is nil.
-	if e.program, err = expr.Compile(e.source, mark, expr.Patch(visitor(countSteps))); err != nil {
+	e.program, err = expr.Compile(e.source, mark, expr.Patch(visitor(countSteps)))
+	if err != nil {
 		return nil, e.invalid(err)
 	}
 	return checked.Node().Type(), nil
@@ -165,7 +166,8 @@ func (m *machine) run(e *expression, value func(input int) any) (any, error) {
 }
 
 func (m *machine) step() (bool, error) {
-	if m.steps++; m.steps > maxSteps {
+	m.steps++
+	if m.steps > maxSteps {
 		return false, errTooManySteps
 	}
 	return true, nil

@@ -62,7 +62,8 @@ func NewRows(t config.Transforms, ruleKey config.Secret, lookup func(name string
 	}
 	r := &Rows{rules: parsed, maskKey: key, reads: map[*expression][]input{}}
 	if ruleKey.IsSet() {
-		if r.ruleKey, keyErr = reveal(ruleKey); keyErr != nil {
+		r.ruleKey, keyErr = reveal(ruleKey)
+		if keyErr != nil {
 			return nil, keyErr
 		}
 	}
@@ -103,7 +104,8 @@ func (r *Rows) maskInputs(t config.Transforms, e *expression) {
 }
 
 func (in input) masked(mask Mask) input {
-	if in.mask = max(in.mask, mask); in.mask.Hashes() {
+	in.mask = max(in.mask, mask)
+	if in.mask.Hashes() {
 		in.Kind = schema.Text
 	}
 	return in
@@ -169,7 +171,8 @@ func (r *Rows) Compute(s *Scratch, row Row) error {
 			return err
 		}
 		var ok bool
-		if s.computed[i], ok = appendText(s.computed[i][:0], result); !ok {
+		s.computed[i], ok = appendText(s.computed[i][:0], result)
+		if !ok {
 			return fmt.Errorf("%s gave a list or a map", e.setting)
 		}
 	}

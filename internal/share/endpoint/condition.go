@@ -23,7 +23,8 @@ func (c *compiler) conditions(declared []config.EndpointError, instance bool) []
 	}
 	all := make([]condition, len(declared))
 	for i, d := range declared {
-		if all[i].EndpointError = d; d.Field != "" {
+		all[i].EndpointError = d
+		if d.Field != "" {
 			all[i].field = c.field(fmt.Sprintf("errors.%d.field", i), d.Field)
 		}
 	}

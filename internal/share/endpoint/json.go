@@ -106,7 +106,8 @@ func (w *jsonWalk) descend(decoder *jsontext.Decoder, paths []int, depth int) er
 		var name jsontext.Token
 		w.input.startValue()
 		if kind == '{' {
-			if name, err = decoder.ReadToken(); err != nil {
+			name, err = decoder.ReadToken()
+			if err != nil {
 				return err
 			}
 		}

@@ -118,7 +118,8 @@ func (p *paging) first(at Cursor) (map[string]json.RawMessage, error) {
 	}
 	for _, v := range p.variables {
 		var err error
-		if variables[v.name], err = v.first.encoded(at.scope()); err != nil {
+		variables[v.name], err = v.first.encoded(at.scope())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -157,7 +158,8 @@ func (p *paging) advance(at Cursor, r *reading, resolve func(link string) (strin
 		next[presetVariable[p.Preset]] = step
 	}
 	for _, v := range p.variables {
-		if next[v.name], err = v.next.encoded(values); err != nil {
+		next[v.name], err = v.next.encoded(values)
+		if err != nil {
 			return nil, err
 		}
 	}

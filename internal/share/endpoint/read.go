@@ -118,7 +118,8 @@ func (e *export) checkNew(req transport.Request) error {
 
 func (e *export) checkProgress(r *reading) error {
 	if r.skipped != "" {
-		if e.skips++; e.skips > maxSkipsInARow {
+		e.skips++
+		if e.skips > maxSkipsInARow {
 			return problem.Stopf("%d pages in a row met a condition that skips them (%s)", e.skips, r.skipped).
 				Remedyf("if it marks the last page, set its action to end")
 		}

@@ -56,7 +56,8 @@ func (c *compiler) request(e config.Endpoint) *request {
 }
 
 func guessType(body string) string {
-	switch body = strings.TrimSpace(body); {
+	body = strings.TrimSpace(body)
+	switch {
 	case strings.HasPrefix(body, "<"):
 		return "text/xml; charset=utf-8"
 	case strings.HasPrefix(body, "{"), strings.HasPrefix(body, "["):

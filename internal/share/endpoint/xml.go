@@ -77,7 +77,8 @@ func (w *xmlWalk) run() error {
 }
 
 func (w *xmlWalk) start(tag xml.StartElement) error {
-	if w.open = append(w.open, tag.Name.Local); len(w.open) > maxDepth {
+	w.open = append(w.open, tag.Name.Local)
+	if len(w.open) > maxDepth {
 		return errTooDeep
 	}
 	for i, field := range w.splitter.fields {
@@ -97,7 +98,8 @@ func (w *xmlWalk) start(tag xml.StartElement) error {
 		}
 		w.elements = 0
 	}
-	if w.elements += 1 + len(tag.Attr); w.elements > maxItemElements {
+	w.elements += 1 + len(tag.Attr)
+	if w.elements > maxItemElements {
 		return errTooManyElements
 	}
 	e := newElement(tag)
@@ -131,7 +133,8 @@ func (w *xmlWalk) end() error {
 		return nil
 	}
 	e := w.item[len(w.item)-1]
-	if w.item = w.item[:len(w.item)-1]; len(w.item) > 0 {
+	w.item = w.item[:len(w.item)-1]
+	if len(w.item) > 0 {
 		return nil
 	}
 	w.object = e.appendJSON(w.object[:0])
@@ -185,7 +188,8 @@ func (e *element) appendJSON(out []byte) []byte {
 		if !continues && goesOn {
 			out = append(out, '[')
 		}
-		if out = m.appendJSON(out); continues && !goesOn {
+		out = m.appendJSON(out)
+		if continues && !goesOn {
 			out = append(out, ']')
 		}
 	}
