@@ -82,55 +82,6 @@ func TestChangedOnlyAcrossRestarts(t *testing.T) {
 	})
 }
 
-func TestTurningOnChangedOnlySeedsTheLedgerAndTurningItOffEmptiesIt(t *testing.T) {
-	withItems(t, 30, func(r *rig.Rig, ids []string) {
-		r.CatchUp(stream("fields: [name]"))
-		r.CatchUp(stream("fields: [name]", "changed_only: true"))
-		r.Instance.Update(table, ids[0], row{"note": "not selected"})
-		r.CatchUp(stream("fields: [name]", "changed_only: true"))
-		expectMessages(r, 30)
-		if keys := r.LedgerKeys(); keys != 30 {
-			r.T.Errorf("the full ledger holds %d entries", keys)
-		}
-		r.Start(stream("fields: [name]"))
-		time.Sleep(15 * time.Minute)
-		if keys := r.LedgerKeys(); keys != 0 {
-			r.T.Errorf("the ledger still holds %d entries", keys)
-		}
-	})
-}
-
-func TestReconcileFindsWhatLeavesNoTrace(t *testing.T) {
-	withItems(t, 50, func(r *rig.Rig, ids []string) {
-		r.Start(stream("reconcile_interval: 30m", "page_size: 8"))
-		time.Sleep(time.Minute)
-		r.Instance.Update(table, ids[0], row{"name": "no timestamp"}, simulator.WithoutSystemFields())
-		r.Instance.Delete(table, ids[1], simulator.WithoutAudit())
-		r.Instance.Insert(table, row{"name": "imported"}, ago(r, 1000*time.Hour))
-		time.Sleep(25 * time.Minute)
-		expectMessages(r, 50)
-		time.Sleep(45 * time.Minute)
-		expectMessages(r, 53)
-		r.InStep(table)
-	})
-}
-
-func TestReconcileRefusesAMassDeletion(t *testing.T) {
-	withItems(t, 100, func(r *rig.Rig, ids []string) {
-		settings := stream("reconcile_interval: 1h")
-		r.CatchUp(settings)
-		restore := r.Instance.HideRows(table, func(record simulator.Record) bool { return record.ID() < ids[30] })
-		expectError(r, r.Once(settings), "gone with no audit row", "reconcile_max_delete_percent")
-		restore()
-		for _, id := range ids[50:] {
-			r.Instance.Delete(table, id)
-		}
-		r.CatchUp(settings)
-		expectMessages(r, 150)
-		r.InStep(table)
-	})
-}
-
 func TestTableWithNoTimestamp(t *testing.T) {
 	spec := itemTable
 	spec.NoTimestamps = true
@@ -203,30 +154,7 @@ func TestWideTableStaysInsideTheURLLimit(t *testing.T) {
 	})
 }
 
-func TestACloneStopsTheStream(t *testing.T) {
-	for _, kind := range []string{"older", "gone"} {
-		withItems(t, 40, func(r *rig.Rig, ids []string) {
-			before := r.Instance.Snapshot()
-			w := r.Start(stream())
-			time.Sleep(time.Minute)
-			for _, id := range ids[:15] {
-				if kind == "older" {
-					r.Instance.Update(table, id, row{"name": "only on the test instance"})
-				} else {
-					r.Instance.Insert(table, row{"name": "only on the test instance"})
-				}
-			}
-			time.Sleep(time.Hour)
-			r.Instance.Restore(before)
-			time.Sleep(2 * time.Minute)
-			if s := w.Status(table); s.State != "FAILED" || !strings.Contains(s.Error, "cloned") || !strings.Contains(s.Remedy, "nowstream offsets reset u_item") {
-				r.T.Fatalf("%s: %+v", kind, s)
-			}
-		})
-	}
-}
-
-func TestAuditedDeletesOfTheNewestRowsAreNoClone(t *testing.T) {
+func TestAuditedDeletesAreNeverHeld(t *testing.T) {
 	withItems(t, 20, func(r *rig.Rig, ids []string) {
 		r.CatchUp(stream())
 		for _, id := range ids {

@@ -20,25 +20,27 @@ func expectWarning(r *rig.Rig, w *rig.Worker, parts ...string) {
 	}
 }
 
-func TestColumnsThatChangeFloodNobody(t *testing.T) {
-	for name, change := range map[string]func(*simulator.Instance){
-		"added":   func(in *simulator.Instance) { in.AddColumn(table, simulator.Column{Name: "extra"}) },
-		"dropped": func(in *simulator.Instance) { in.DropColumn(table, "code") },
-		"retyped": func(in *simulator.Instance) { in.RetypeColumn(table, "amount", "string") },
-		"secret":  func(in *simulator.Instance) { in.RetypeColumn(table, "code", "password2") },
+func TestAChangedColumnPublishesOnlyTheRowsThatHoldIt(t *testing.T) {
+	// Of the 20 rows, 5 have a note.
+	for name, c := range map[string]struct {
+		change func(*simulator.Instance)
+		rows   int
+	}{
+		"added":   {func(in *simulator.Instance) { in.AddColumn(table, simulator.Column{Name: "extra"}) }, 0},
+		"dropped": {func(in *simulator.Instance) { in.DropColumn(table, "note") }, 5},
+		"retyped": {func(in *simulator.Instance) { in.RetypeColumn(table, "note", "integer") }, 5},
+		"secret":  {func(in *simulator.Instance) { in.RetypeColumn(table, "note", "password2") }, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withItems(t, 20, func(r *rig.Rig, ids []string) {
-				w := r.Start(stream("reconcile_interval: 5m"))
+				for _, id := range ids[:5] {
+					r.Instance.Update(table, id, row{"note": "7"}, ago(r, time.Hour))
+				}
+				r.Start(stream())
 				time.Sleep(time.Minute)
-				change(r.Instance)
-				r.Instance.Update(table, ids[0], row{"name": "edited"})
-				time.Sleep(30 * time.Minute)
-				expectMessages(r, 21)
-				expectWarning(r, w, "nowstream resync u_item")
-				r.Instance.Update(table, ids[1], row{"name": "still noticed"}, simulator.WithoutSystemFields())
-				time.Sleep(6 * time.Minute)
-				expectMessages(r, 22)
+				c.change(r.Instance)
+				time.Sleep(12 * time.Minute)
+				expectMessages(r, 20+c.rows)
 			})
 		})
 	}
@@ -94,18 +96,6 @@ func TestAColumnThatIsInNoDictionaryIsDroppedWithOneWarning(t *testing.T) {
 	})
 }
 
-func TestWideningFieldsHidesNoChangeAndMakesNone(t *testing.T) {
-	withItems(t, 20, func(r *rig.Rig, ids []string) {
-		r.CatchUp(stream("reconcile_interval: 1h", "fields: [name]"))
-		r.Instance.Update(table, ids[0], row{"name": "edited"}, simulator.WithoutSystemFields())
-		r.CatchUp(stream("reconcile_interval: 1h", "fields: [name, code]"))
-		expectMessages(r, 21)
-		if !strings.Contains(r.Logs(), "nowstream resync u_item") {
-			r.T.Error("nothing says that older rows need a resync")
-		}
-	})
-}
-
 func TestTheRegistryIsWaitedOutButARejectedSchemaStops(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, ids []string) {
 		w := r.Start(stream("format: avro"))
@@ -134,6 +124,6 @@ func TestTheRegistryIsWaitedOutButARejectedSchemaStops(t *testing.T) {
 			r.T.Fatal(err)
 		}
 		time.Sleep(time.Minute)
-		expectMessages(r, 5)
+		expectMessages(r, 7) // every row has lost its amount
 	})
 }

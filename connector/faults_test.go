@@ -189,9 +189,9 @@ func TestARowTooLargeForKafka(t *testing.T) {
 func TestRowsCountedButNoneReadable(t *testing.T) {
 	withItems(t, 10, func(r *rig.Rig, ids []string) {
 		lift := r.Instance.HideAllRows(table)
-		w := r.Start(stream())
+		w := r.Start(stream(noReconcile))
 		time.Sleep(time.Minute)
-		if s := w.Status(table); s.State != "RUNNING" || !strings.Contains(strings.Join(s.Warnings, ""), "grant a role that passes the read ACLs of u_item") {
+		if s := w.Status(table); s.Health != "attention" || !strings.Contains(strings.Join(s.Warnings, ""), "grant a role that passes the read ACLs of u_item") {
 			r.T.Errorf("hidden table: %+v", s)
 		}
 		lift()
@@ -207,15 +207,15 @@ func TestRowsCountedButNoneReadable(t *testing.T) {
 func TestEachRemedyForAnUnreadableAuditTableWorks(t *testing.T) {
 	withItems(t, 10, func(r *rig.Rig, ids []string) {
 		grant := r.Instance.DenyTable("sys_audit_delete")
-		expectError(r, r.Once(stream()), "grant the user read access to sys_audit_delete", "leave delete out of actions", "set reconcile_interval")
+		expectError(r, r.Once(stream(noReconcile)), "grant the user read access to sys_audit_delete", "leave delete out of actions", "turn reconcile_interval on")
 		expectMessages(r, 0)
-		r.CatchUp(stream("actions: [insert, update]"))
-		r.CatchUp(stream("reconcile_interval: 1h"))
+		r.CatchUp(stream("actions: [insert, update]", noReconcile))
+		r.CatchUp(stream())
 		r.Instance.Delete(table, ids[0])
-		r.CatchUp(stream("reconcile_interval: 1h"))
+		r.CatchUp(stream())
 		r.InStep(table)
 		grant()
-		r.CatchUp(stream())
+		r.CatchUp(stream(noReconcile))
 		r.InStep(table)
 	})
 }
@@ -249,7 +249,8 @@ func TestRangeConditionsThatAreNotHonoured(t *testing.T) {
 				withItems(t, 100, func(r *rig.Rig, ids []string) {
 					r.Instance.Delete(table, r.Instance.Insert(table, row{}, ago(r, time.Hour)), ago(r, time.Hour))
 					r.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = 100 * time.Millisecond })
-					w, fault := r.Start(stream("page_size: 2")), simulator.Fault{Kind: kind, Table: table}
+					// Reconcile would stand in for the audit table.
+					w, fault := r.Start(stream("page_size: 2", noReconcile)), simulator.Fault{Kind: kind, Table: table}
 					switch when {
 					case "backfill":
 						r.Until(10*time.Second, "some progress", func() bool { return len(r.Messages(topic)) > 0 })

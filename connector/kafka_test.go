@@ -61,6 +61,7 @@ func TestBrokerFaultsLoseAndRepeatNothing(t *testing.T) {
 		},
 		"compaction": func(r *rig.Rig, w *rig.Worker) func() bool {
 			w.Stop()
+			r.Messages(topic) // kfake compacts it too, whatever min.compaction.lag.ms says
 			before := len(r.Messages("nowstream.offsets"))
 			r.Broker.Compact()
 			r.Forget("nowstream.offsets")
@@ -112,7 +113,7 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 		ctx := context.Background()
 		r.CatchUp(stream())
 		client := rawClient(r, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-		for value, remedy := range map[string]string{`{"format":2,"generation":"x"}`: "upgrade this worker", `not JSON`: "start afresh"} {
+		for value, remedy := range map[string]string{`{"format":3,"generation":"x"}`: "upgrade this worker", `not JSON`: "start afresh"} {
 			if err := client.ProduceSync(ctx, r.OffsetStore().Record(cursor.KindCursor, table, []byte(value))).FirstErr(); err != nil {
 				r.T.Fatal(err)
 			}
@@ -203,20 +204,6 @@ func TestABackfillCannotStarveALiveStream(t *testing.T) {
 		expectActions(r, ids[0], "insert", "update")
 		if s, peak := w.Status("u_huge"), r.Instance.Counters().PeakConcurrency; s.Phase != status.PhaseBackfill || s.Backfill.Total != 20000 || peak != 4 {
 			r.T.Errorf("%d connections at most, and the backfill: %+v", peak, s)
-		}
-	})
-}
-
-func TestDefaultLedgerFollowsTheRateOfChange(t *testing.T) {
-	withItems(t, 2000, func(r *rig.Rig, ids []string) {
-		r.Start(stream())
-		time.Sleep(time.Minute)
-		editAll(r, ids[:25])
-		time.Sleep(5 * time.Minute)
-		recent := r.LedgerKeys()
-		time.Sleep(7 * time.Minute)
-		if later := r.LedgerKeys(); recent != 25 || later != 0 {
-			r.T.Errorf("the ledger held %d entries, and a lookback later %d", recent, later)
 		}
 	})
 }

@@ -16,10 +16,10 @@ import (
 func ledgerHashes(r *rig.Rig) map[string]string {
 	hashes := map[string]string{}
 	for _, record := range r.Consume(r.OffsetStore().Ledger).Drain() {
-		var entry struct{ Hash string }
+		var entry struct{ Fingerprint string }
 		if json.Unmarshal(record.Value, &entry) == nil {
 			key := string(record.Key)
-			hashes[key[strings.LastIndex(key, "/")+1:]] = entry.Hash
+			hashes[key[strings.LastIndex(key, "/")+1:]] = entry.Fingerprint
 		}
 	}
 	return hashes
@@ -52,7 +52,7 @@ func TestVersionAndLedgerDoNotDependOnHiddenValues(t *testing.T) {
 					for _, m := range r.Messages(topic) {
 						versions += m.Headers["nowstream.version"]
 					}
-					if ledgerHashes(r)[id] == "" {
+					if hash, entered := ledgerHashes(r)[id]; !entered || hash == "" && versions != "" {
 						t.Fatal("the ledger holds no fingerprint")
 					}
 					seen = append(seen, fmt.Sprint(versions, " ", ledgerHashes(r)[id]))
@@ -63,27 +63,6 @@ func TestVersionAndLedgerDoNotDependOnHiddenValues(t *testing.T) {
 			}
 		})
 	}
-}
-
-// A stream with no transforms stores the entries that the first release stored for one with masks.
-func TestFingerprintsOfUnmaskedValuesAreReplacedWithoutRepeats(t *testing.T) {
-	withItems(t, 6, func(r *rig.Rig, ids []string) {
-		r.CatchUp(stream("changed_only: true", "reconcile_interval: 1h"))
-		before := ledgerHashes(r)
-		r.Instance.Update(table, ids[0], row{"name": "silent"}, simulator.WithoutSystemFields())
-		r.Instance.Update(table, ids[1], row{"pin": "not published"})
-		r.Instance.Update(table, ids[2], row{"name": "edited"})
-		r.Start(stream("changed_only: true", "reconcile_interval: 1h", "mask: {amount: blank}"))
-		time.Sleep(5 * time.Minute)
-		expectActions(r, ids[0], "insert", "update")
-		expectActions(r, ids[2], "insert", "update")
-		expectMessages(r, len(ids)+2)
-		for id, hash := range ledgerHashes(r) {
-			if hash == before[id] {
-				t.Errorf("row %s keeps the hash of its unmasked values", id)
-			}
-		}
-	})
 }
 
 func TestWithheldRowLeavesNothingInTheLedger(t *testing.T) {
@@ -97,7 +76,7 @@ func TestWithheldRowLeavesNothingInTheLedger(t *testing.T) {
 			t.Fatal("the audit row has no entry")
 		}
 		for _, entry := range entries {
-			if text := string(entry.Value); strings.Contains(text, `"hash"`) || strings.Contains(text, `"key"`) {
+			if text := string(entry.Value); strings.Contains(text, `"fingerprint"`) || strings.Contains(text, `"key"`) {
 				t.Errorf("ledger entry %s", text)
 			}
 		}

@@ -15,32 +15,22 @@ import (
 )
 
 func TestAClockThatGoesBack(t *testing.T) {
-	for step, want := range map[time.Duration]status.State{5 * time.Minute: status.Running, time.Hour: status.Failed} {
+	for _, step := range []time.Duration{5 * time.Minute, time.Hour} {
 		withItems(t, 2, func(r *rig.Rig, ids []string) {
-			w := r.Start(stream())
+			w := r.Start(stream(noReconcile))
 			time.Sleep(3 * time.Minute)
 			r.Instance.Configure(func(b *simulator.Behavior) { b.ClockSkew = -step })
 			r.Instance.Update(table, ids[0], row{"name": "stamped behind the tail"})
 			time.Sleep(2 * time.Minute)
-			s := w.Status(table)
-			if s.State != want {
+			if s := w.Status(table); s.State != status.Running {
 				r.T.Fatalf("after a step of %s: %+v", step, s)
-			}
-			if want == status.Failed {
-				_, advice, _ := strings.Cut(s.Remedy, "nowstream offsets set u_item --time ")
-				at, err := time.Parse(time.RFC3339, strings.Split(advice, "`")[0])
-				if err != nil {
-					r.T.Fatal(s.Remedy)
-				}
-				r.Request(cursor.Request{Stream: table, Action: cursor.Set, Time: at})
-				time.Sleep(time.Minute)
 			}
 			r.InStep(table)
 		})
 	}
 }
 
-func TestABadAuditRowStopsOnlyTheStreamOfItsTable(t *testing.T) {
+func TestABadAuditRowConcernsOnlyTheStreamOfItsTable(t *testing.T) {
 	withItems(t, 0, func(r *rig.Rig, _ []string) {
 		tables := r.Instance.GenerateTables("u_t", 4, 5)
 		w := r.Start("streams: [{table: u_t*}]")
@@ -52,10 +42,10 @@ func TestABadAuditRowStopsOnlyTheStreamOfItsTable(t *testing.T) {
 			r.Instance.Delete(name, r.Instance.IDs(name)[0])
 		}
 		time.Sleep(2 * time.Minute)
-		if s := w.Status(tables[0]); s.State != status.Failed {
-			r.T.Errorf("%+v", s)
-		}
-		for _, name := range tables[1:] {
+		for _, name := range tables {
+			if s := w.Status(name); (s.Health == "attention") != (name == tables[0]) {
+				r.T.Errorf("%+v", s)
+			}
 			r.InStep(name)
 		}
 	})

@@ -101,7 +101,7 @@ func TestACursorForSomethingElseIsRefusedUntilReset(t *testing.T) {
 		r.Instance.CreateTable(simulator.Table{Name: "u_other"})
 		r.CatchUp(stream())
 		for part, settings := range map[string]string{
-			"filter": stream("filter: amount>0"), "key": stream("key_field: code"), "timestamp_field": stream("timestamp_field: sys_created_on"),
+			"key": stream("key_field: code"), "timestamp_field": stream("timestamp_field: sys_created_on"),
 			"table": "streams: [{table: u_other, name: u_item}]",
 		} {
 			expectError(r, r.Once(settings), "stored for the "+part, "nowstream offsets reset u_item")
@@ -113,7 +113,10 @@ func TestACursorForSomethingElseIsRefusedUntilReset(t *testing.T) {
 		expectMessages(r, 3)
 		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})
 		r.CatchUp(stream("key_field: code"))
-		expectMessages(r, 6)
+		if rows := r.Compacted(topic); len(rows) != 3 {
+			r.T.Errorf("the old keys are still there: %v", rows)
+		}
+		expectMessages(r, 9)
 	})
 }
 

@@ -13,6 +13,9 @@ import (
 
 // Each test in this file guards one rule that looks optional, and fails if that rule is taken out.
 
+// noReconcile keeps a count from mending what a broken rule would lose.
+const noReconcile = "reconcile_interval: off"
+
 // isBackfill picks out the backfill's requests for pages.
 func isBackfill(r simulator.Request) bool {
 	q := r.Params.Get("sysparm_query")
@@ -65,20 +68,21 @@ func TestBackfillDropsARowThatHasAnEntry(t *testing.T) {
 		r.Instance.Delete(table, ids[1])
 		time.Sleep(5 * time.Minute)
 		expectFired(r, slow)
-		expectActions(r, ids[0], "update")
-		expectActions(r, ids[1], "delete")
+		expectActions(r, ids[0], "insert")
+		expectActions(r, ids[1])
 		r.InStep(table)
 	})
 }
 
-func TestNoEntryExpiresDuringABackfill(t *testing.T) {
+func TestNoMarkerExpiresDuringABackfill(t *testing.T) {
 	withItems(t, 20, func(r *rig.Rig, ids []string) {
 		slow := slowBackfill(r, 80*time.Second)
 		r.Start(stream("lookback: 10s", "sweep_interval: 10s"))
 		time.Sleep(10 * time.Second)
-		r.Instance.Update(table, ids[0], row{"name": "settled long before the page arrives"})
+		r.Instance.Delete(table, ids[0]) // settled long before the page arrives
 		time.Sleep(5 * time.Minute)
 		expectFired(r, slow)
+		expectActions(r, ids[0])
 		r.InStep(table)
 	})
 }
@@ -88,7 +92,7 @@ func TestSettledStartsALookbackBeforeTheBackfill(t *testing.T) {
 		r.Instance.Update(table, ids[0], row{"name": "stamped before the start"}, simulator.CommitAfter(5*time.Minute))
 		r.Instance.Insert(table, row{"name": "so is this"}, simulator.CommitAfter(5*time.Minute))
 		time.Sleep(time.Minute)
-		w := r.Start(stream())
+		w := r.Start(stream(noReconcile))
 		time.Sleep(20 * time.Minute)
 		r.InStep(table)
 		if late := w.Status(table).Counts.FoundLate; late != 2 {
@@ -99,12 +103,12 @@ func TestSettledStartsALookbackBeforeTheBackfill(t *testing.T) {
 
 func TestSweepHasNoUpperBound(t *testing.T) {
 	withItems(t, 5, func(r *rig.Rig, _ []string) {
-		r.CatchUp(stream())
+		r.CatchUp(stream(noReconcile))
 		// The row is stamped by a node whose clock runs ahead, so no bounded read would list it.
 		id := r.Instance.Insert(table, row{"name": "ahead"}, ago(r, -time.Hour))
-		r.CatchUp(stream())
+		r.CatchUp(stream(noReconcile))
 		expectActions(r, id, "insert")
-		r.Start(stream())
+		r.Start(stream(noReconcile))
 		time.Sleep(90 * time.Minute)
 		expectActions(r, id, "insert")
 	})
@@ -155,9 +159,9 @@ func TestValuesTellVersionsApartWithoutACount(t *testing.T) {
 	})
 }
 
-func TestAnOlderVersionIsNewsToo(t *testing.T) {
+func TestAnOlderVersionIsPublishedToo(t *testing.T) {
 	withItems(t, 30, func(r *rig.Rig, ids []string) {
-		w := r.Start(stream())
+		w := r.Start(stream(noReconcile))
 		time.Sleep(5 * time.Minute)
 		r.Instance.Update(table, ids[0], row{"name": "one"})
 		r.Instance.Update(table, ids[0], row{"name": "two"})
@@ -179,14 +183,14 @@ func TestAnAuditRowIsOnlyAHint(t *testing.T) {
 		r.Instance.Undelete(table, ids[0])
 		r.Start(stream())
 		time.Sleep(30 * time.Minute)
-		expectActions(r, ids[0], "insert", "insert")
+		expectActions(r, ids[0], "insert", "update")
 		r.InStep(table)
 	})
 }
 
 func TestSweepsRecheckAuditRows(t *testing.T) {
 	withItems(t, 5, func(r *rig.Rig, ids []string) {
-		r.Start(stream())
+		r.Start(stream(noReconcile))
 		time.Sleep(10 * time.Second)
 		r.Instance.Delete(table, ids[0])
 		r.Instance.Delete(table, ids[1], simulator.CommitAfter(3*time.Minute))
@@ -201,13 +205,15 @@ func TestSweepsRecheckAuditRows(t *testing.T) {
 
 func TestADeleteLeavesAMarkerForAsLongAsItsAuditRowIsRead(t *testing.T) {
 	withItems(t, 5, func(r *rig.Rig, ids []string) {
-		r.CatchUp(stream())
+		// The ledger of an incremental stream lacks the older rows, so having no entry does not keep a delete from repeating.
+		settings := stream("mode: incremental")
+		r.CatchUp(settings)
 		r.Instance.Delete(table, ids[0])
 		for range 15 {
-			r.CatchUp(stream())
+			r.CatchUp(settings)
 			time.Sleep(time.Minute)
 		}
-		expectActions(r, ids[0], "insert", "delete")
+		expectActions(r, ids[0], "delete")
 		if keys := r.LedgerKeys(); keys != 0 {
 			r.T.Errorf("the ledger still holds %d entries", keys)
 		}

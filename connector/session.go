@@ -50,7 +50,7 @@ func openSession(ctx context.Context, w *worker, partition int32) (*session, err
 	if err != nil {
 		return nil, err
 	}
-	states, err := stream.Load(ctx, w.cluster, w.store, partition)
+	states, err := stream.Load(ctx, w.store, partition, w.config().StateDir, w.log)
 	if err != nil {
 		writer.Close()
 		return nil, err
@@ -62,7 +62,7 @@ func openSession(ctx context.Context, w *worker, partition int32) (*session, err
 
 // commit writes one batch. If that fails the session is over, and the error is stream.ErrSessionEnded
 // unless the batch itself needs a person.
-func (s *session) commit(ctx context.Context, batch producer.Batch) error {
+func (s *session) commit(ctx context.Context, batch producer.Batch, ledger *cursor.Changes) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -72,9 +72,13 @@ func (s *session) commit(ctx context.Context, batch producer.Batch) error {
 	}
 	// Stopping one stream must not break off a transaction, which would cost the others their session.
 	began := time.Now()
-	err := s.writer.Commit(s.ctx, batch)
+	err := s.states.Err()
+	if err == nil {
+		err = s.writer.Commit(s.ctx, batch)
+	}
 	s.worker.commitTime.Add(int64(time.Since(began)))
 	if err == nil {
+		s.states.Apply(ledger)
 		s.worker.committed.Add(1)
 		s.commits.Add(1)
 		<-s.lock
@@ -89,7 +93,10 @@ func (s *session) commit(ctx context.Context, batch producer.Batch) error {
 	return stream.ErrSessionEnded
 }
 
-func (s *session) close() { s.writer.Close() }
+func (s *session) close() {
+	s.writer.Close()
+	s.states.Close()
+}
 
 func (s *session) completed(request cursor.Request) bool {
 	s.mu.Lock()

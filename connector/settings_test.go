@@ -60,18 +60,14 @@ func TestARowThatTheBackfillMissedIsAnInsert(t *testing.T) {
 
 func TestAnEditWhileTheLedgerIsSeededIsAnUpdate(t *testing.T) {
 	withItems(t, 0, func(r *rig.Rig, _ []string) {
-		r.CatchUp(stream())
-		id := r.Instance.Insert(table, row{"name": "new"})
-		time.Sleep(time.Hour)
-		r.CatchUp(stream())
-		r.CatchUp(stream()) // its entry has expired by now
+		id := r.Instance.Insert(table, row{"name": "old"}, ago(r, time.Hour))
 		slow := slowBackfill(r, 40*time.Second)
-		r.Start(stream("changed_only: true"))
+		r.Start(stream("changed_only: true", "mode: incremental"))
 		time.Sleep(10 * time.Second)
 		r.Instance.Update(table, id, row{"name": "edited"})
 		time.Sleep(time.Minute)
 		expectFired(r, slow)
-		expectActions(r, id, "insert", "update")
+		expectActions(r, id, "update")
 	})
 }
 

@@ -107,7 +107,7 @@ func TestBackfillThenLiveChanges(t *testing.T) {
 
 		time.Sleep(30 * time.Minute)
 		expectMessages(r, 503)
-		r.Instance.Update(table, created, row{"name": "edited after its entry expired"})
+		r.Instance.Update(table, created, row{"name": "edited long afterwards"})
 		time.Sleep(6 * time.Second)
 		expectActions(r, created, "insert", "update")
 		r.InStep(table)

@@ -2,7 +2,6 @@ package connector
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/internal/stream"
@@ -97,8 +97,7 @@ func (t *task) apply(ctx context.Context, s *session, requests []cursor.Request)
 	switch failed := t.failure.Load(); {
 	case t.target != status.Running:
 	case failed != nil:
-		if t.refusal == nil && !t.worker.once && !errors.Is(failed.err, stream.ErrClockWentBack) &&
-			time.Now().After(failed.restartAt) && (failed != t.retrying || t.cancel == nil) {
+		if t.refusal == nil && !t.worker.once && time.Now().After(failed.restartAt) && (failed != t.retrying || t.cancel == nil) {
 			t.stop()
 			t.retrying, t.restarted = failed, true
 			t.start(ctx, s)
@@ -125,7 +124,7 @@ func (t *task) execute(ctx context.Context, s *session, request cursor.Request) 
 	} else if request.Action != cursor.Restart {
 		t.status.Warn("a request that this release does not understand was dropped")
 	}
-	if err := s.commit(ctx, producer.Batch{Cursor: append(records, store.Done(request))}); err != nil {
+	if err := s.commit(ctx, producer.Batch{Cursor: append(records, store.Done(request))}, &cursor.Changes{}); err != nil {
 		return err
 	}
 	if moves {
@@ -145,7 +144,8 @@ func (t *task) start(ctx context.Context, s *session) {
 	w, stopped := t.worker, make(chan struct{})
 	options := stream.Options{
 		Settings: t.settings, ServiceNow: w.config().ServiceNow, Instance: w.instance, Audit: w.audit, Cluster: w.cluster, Offsets: w.store,
-		Task: runningTask{t, s}, State: s.states.Of(t.settings.Name), Log: t.log, Status: t.status, Wake: t.wake, Once: w.once, Restarted: t.restarted,
+		Task: runningTask{t, s}, State: s.states.Of(t.settings.Name), Log: t.log, Status: t.status, Wake: t.wake,
+		Budget: w.budget, DictionaryCheck: &w.dictionaryCheck, AsTable: t.asTable, Once: w.once, Restarted: t.restarted,
 	}
 	t.stopped = stopped
 	if !t.failed() {
@@ -210,8 +210,8 @@ type runningTask struct {
 	session *session
 }
 
-func (r runningTask) Commit(ctx context.Context, batch producer.Batch) error {
-	return r.session.commit(ctx, batch)
+func (r runningTask) Commit(ctx context.Context, batch producer.Batch, ledger *cursor.Changes) error {
+	return r.session.commit(ctx, batch, ledger)
 }
 
 func (r runningTask) NextResync() (cursor.Request, bool) {
@@ -239,5 +239,7 @@ func (r runningTask) CaughtUp() {
 		r.task.worker.changed.Send()
 	}
 }
+
+func (r runningTask) Neighbours() []config.Stream { return r.task.neighbours }
 
 func (r runningTask) ShareRequests() bool { return r.task.worker.running.Load() > 2 }

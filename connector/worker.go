@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/admin"
@@ -20,10 +21,14 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/stream"
 )
 
 // syncInterval is how soon a worker learns of a request, a pause or a definition that another process wrote.
 const syncInterval = time.Second
+
+// dictionaryInterval is how often the dictionary is checked while no row is read. It is just under the default sweep_interval.
+const dictionaryInterval = 50 * time.Second
 
 // worker is one run of a Connector: a member of the group, which runs the streams of the partitions that it is given.
 type worker struct {
@@ -34,14 +39,16 @@ type worker struct {
 	once     bool
 	settings atomic.Pointer[config.Config]
 
-	id         string
-	startedAt  time.Time // on the instance's clock
-	instance   *plan.Instance
-	audit      *servicenow.DeleteAudit
-	cluster    *kafka.Cluster
-	store      *cursor.OffsetStore
-	assignment assignment
-	schedules  schedules
+	id              string
+	startedAt       time.Time // on the instance's clock
+	instance        *plan.Instance
+	audit           *servicenow.DeleteAudit
+	budget          *stream.Budget
+	dictionaryCheck rate.Sometimes
+	cluster         *kafka.Cluster
+	store           *cursor.OffsetStore
+	assignment      assignment
+	schedules       schedules
 	// group is set just after joining, and joined is closed then.
 	group  *kafka.Group
 	joined chan struct{}
@@ -66,6 +73,7 @@ func newWorker(c *Connector, once bool) *worker {
 		log: c.log, logLevel: c.logLevel, dial: c.dial, listener: c.listener, once: once,
 		joined: make(chan struct{}), changed: problem.NewWakeup(), partitions: map[int32]*partition{},
 	}
+	w.budget, w.dictionaryCheck.Interval = stream.NewBudget(c.config.ReconcileBudget), dictionaryInterval
 	w.settings.Store(c.config)
 	return w
 }

@@ -1,5 +1,7 @@
-// Package cursor holds what a stream remembers, and its form in the compacted topics: a Cursor says how far
-// the stream has read, and a Ledger which version of each row it published last.
+// Package cursor holds what nowstream stores in its two compacted topics. A Cursor says how far a stream has read,
+// and its Ledger what its topic holds of each row. The OffsetStore also carries requests, definitions and statuses.
+//
+// It is not supported for use by other programs, and may change in any release.
 package cursor
 
 import (
@@ -10,55 +12,86 @@ import (
 )
 
 // Cursor is a stream's place in its table. All times are the instance's.
+// What its pointers and slices refer to is never changed, so a copy can wait for its commit.
 type Cursor struct {
-	// Generation names the ledger that belongs to this cursor. Setting or resetting the cursor raises it.
+	// Generation names the ledger that belongs to this cursor. Starting afresh raises it.
 	Generation int `json:"generation"`
 	// Source is zero until the stream first runs in this generation.
 	Source Source `json:"source,omitzero"`
+	// Topic is what the ledger describes, and LedgerID the id of the topic that the ledger is in.
+	Topic    Topic  `json:"topic,omitzero"`
+	LedgerID string `json:"ledger_id,omitempty"`
+	// Settings is a digest of all that decides what messages hold. It is empty in a cursor of format 1.
+	Settings string `json:"settings,omitempty"`
+
 	// Began is the moment from which changes are followed. Where Source is zero, it is a time that an
 	// operator set, and the backfill is skipped.
 	Began time.Time `json:"began,omitzero"`
-	// Since is the oldest timestamp that the stream covers, or zero for all history.
+	// Since is the oldest timestamp in the stream's scope, or zero for all history.
 	Since time.Time `json:"since,omitzero"`
 	// Backfill is nil once the backfill is over.
 	Backfill *Backfill `json:"backfill,omitempty"`
 	// Tail is the timestamp that the tail reads from next; TailAfter is its last row, if it stopped within a poll.
 	Tail      time.Time `json:"tail,omitzero"`
 	TailAfter []string  `json:"tail_after,omitempty"`
-	// Settled is the time before which the topic is known to be complete.
+	// Settled is the time before which every stamped change is published.
 	Settled time.Time `json:"settled,omitzero"`
 	// CaughtUp is a moment at which nothing was left to do: every change visible by then is published.
-	CaughtUp time.Time `json:"caught_up,omitzero"`
-	// Reconciled is when the last comparison of every row began.
+	CaughtUp time.Time       `json:"caught_up,omitzero"`
+	Resync   *ResyncProgress `json:"resync,omitempty"`
+
+	// Reconciled is when the last finished read of every row began, and FullPass the one under way.
 	Reconciled time.Time `json:"reconciled,omitzero"`
-	// FullLedger says that the ledger holds every row, or will when the backfill is over.
+	FullPass   *FullPass `json:"full_pass,omitempty"`
+	// PassOwed asks for a full pass at once, and CountOwed for a comparison of counts and ids.
+	PassOwed  bool `json:"pass_owed,omitzero"`
+	CountOwed bool `json:"count_owed,omitzero"`
+	// Seeding says that consumers have the rows from before Settled, though the ledger may not.
+	// The next full pass records those without publishing them.
+	Seeding bool   `json:"seeding,omitzero"`
+	Totals  Totals `json:"totals,omitzero"`
+
+	// FullLedger is read from format 1, whose ledger could hold only recent rows.
 	FullLedger bool `json:"full_ledger,omitzero"`
-	// Published says that this generation has published a row.
-	Published bool    `json:"published,omitzero"`
-	Resync    *ResyncProgress `json:"resync,omitempty"`
-	// Witnesses are the newest rows published. A clone of the instance turns most of them back.
-	Witnesses []Witness `json:"witnesses,omitempty"`
+	// Published is read from format 1.
+	Published bool `json:"published,omitzero"`
 }
 
 // Source is what a cursor was stored for. It means nothing for any other.
 type Source struct {
 	Instance       string `json:"instance"`
 	Table          string `json:"table"`
-	Filter         string `json:"filter,omitempty"`
-	Key            string `json:"key"`
 	TimestampField string `json:"timestamp_field,omitempty"`
+	Key            string `json:"key"`
+	// MaskKey identifies the mask_key of a hashed key, without giving it away.
+	MaskKey string `json:"mask_key,omitempty"`
+	Format  string `json:"message_format,omitempty"`
+	// Filter is read from format 1, where it could not change.
+	Filter string `json:"filter,omitempty"`
 }
+
+// Topic is a data topic as the stream first found it.
+type Topic struct {
+	Name string `json:"name"`
+	// ID is empty where the brokers give topics none.
+	ID string `json:"id,omitempty"`
+	// Partitions is what a table's keys are spread over for good. It is zero for a feed.
+	Partitions int32 `json:"partitions,omitzero"`
+}
+
+// IsTable reports whether the topic is compacted.
+func (t Topic) IsTable() bool { return t.Partitions > 0 }
 
 // Backfill is the part of the first read that is still to do.
 type Backfill struct {
 	Ranges []Range `json:"ranges"`
 	// ByTime says that the ranges divide timestamps, not ids.
 	ByTime bool `json:"by_time,omitzero"`
-	// Seed fills the ledger and publishes nothing.
-	Seed bool `json:"seed,omitzero"`
 	// Rows counts those read so far, and Total is the instance's estimate at the start.
 	Rows  int64 `json:"rows"`
 	Total int64 `json:"total"`
+	// Seed is read from format 1, where a backfill could fill the ledger without publishing.
+	Seed bool `json:"seed,omitzero"`
 }
 
 // Range is the rows from From up to Until, of which those up to After are done. An empty bound is open.
@@ -75,26 +108,31 @@ type ResyncProgress struct {
 	After   []string `json:"after,omitempty"`
 }
 
-// Witness is a row's version as it was published. Count is -1 where the table has none.
-type Witness struct {
-	ID    string    `json:"id"`
-	Time  time.Time `json:"time"`
-	Count int       `json:"count"`
+// FullPass is how far a read of every row has come: in the table up to After, and in the ledger up to Compared.
+type FullPass struct {
+	Began    time.Time `json:"began"`
+	Owed     bool      `json:"owed,omitzero"`
+	After    []string  `json:"after,omitempty"`
+	Compared string    `json:"compared,omitempty"`
 }
 
-// Clone returns a copy that can be changed while the original waits for the commit.
-func (c Cursor) Clone() Cursor {
-	if c.Backfill != nil {
-		backfill := *c.Backfill
-		backfill.Ranges = slices.Clone(backfill.Ranges)
-		c.Backfill = &backfill
-	}
-	c.Witnesses = slices.Clone(c.Witnesses)
-	return c
+// Begun reports whether the stream has run in this generation.
+func (c Cursor) Begun() bool { return c.Source != Source{} }
+
+// InScope reports whether a row with this timestamp is the stream's to reconcile, if it matches the filter.
+func (c Cursor) InScope(stamp time.Time) bool {
+	return c.Source.TimestampField == "" || !stamp.Before(c.Since)
+}
+
+// Clone returns a copy of the progress that can be changed.
+func (b *Backfill) Clone() *Backfill {
+	clone := *b
+	clone.Ranges = slices.Clone(b.Ranges)
+	return &clone
 }
 
 // Marshal returns the cursor's value in the offsets topic.
-func (c Cursor) Marshal() []byte { return Marshal(c) }
+func (c Cursor) Marshal() []byte { return marshalAs(Format, c) }
 
 // Parse reads a cursor's value from the offsets topic. It refuses a newer format, and a cursor that contradicts itself.
 func Parse(value []byte) (Cursor, error) {
@@ -109,7 +147,7 @@ func (c Cursor) validate() error {
 	switch {
 	case c.Generation < 0 || c.Resync != nil && c.Resync.Done < 0:
 		return errors.New("it holds a negative count")
-	case c.Source != (Source{}) && (c.Began.IsZero() || c.Tail.IsZero() || c.Settled.IsZero()):
+	case c.Begun() && (c.Began.IsZero() || c.Tail.IsZero() || c.Settled.IsZero()):
 		return errors.New("it lacks one of began, tail and settled")
 	case c.Tail.Before(c.Settled):
 		return fmt.Errorf("its tail (%s) lies before its settled time (%s)", c.Tail, c.Settled)

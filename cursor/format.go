@@ -9,21 +9,23 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Format is the version that this release writes. A later one must still read every earlier format.
-const Format = 1
+// Format is the version of the cursors and ledger entries that this release writes. A later one must still read every earlier format.
+const Format = 2
 
 // ErrNewer marks a value that a later release wrote.
 var ErrNewer = errors.New("a later release wrote it")
 
-var prefix = []byte(`{"format":` + strconv.Itoa(Format))
+const formatKey = `{"format":`
 
-// Marshal encodes a struct of plain data.
-func Marshal[T any](value T) []byte {
+// Marshal encodes a struct of plain data, of a kind that has not changed since format 1.
+func Marshal[T any](value T) []byte { return marshalAs(1, value) }
+
+func marshalAs[T any](format int, value T) []byte {
 	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
-		panic(fmt.Sprintf("stored: %T is not plain data: %v", value, err))
+		panic(fmt.Sprintf("cursor: %T is not plain data: %v", value, err))
 	}
-	out := append(make([]byte, 0, len(prefix)+len(body)), prefix...)
+	out := strconv.AppendInt(append(make([]byte, 0, len(formatKey)+2+len(body)), formatKey...), int64(format), 10)
 	if len(body) > len("{}") {
 		out = append(out, ',')
 	}
@@ -40,7 +42,7 @@ func Unmarshal[T any](data []byte) (value T, err error) {
 
 // CheckFormat refuses a value of another format.
 func CheckFormat(data []byte) error {
-	if n := len(prefix); len(data) > n && string(data[:n]) == string(prefix) && (data[n] == ',' || data[n] == '}') {
+	if n := len(formatKey); len(data) > n+1 && string(data[:n]) == formatKey && data[n] >= '1' && data[n] <= '0'+Format && data[n+1] == ',' {
 		return nil
 	}
 	var envelope struct {

@@ -1,175 +1,154 @@
 package cursor
 
 import (
-	"encoding/binary"
-	"encoding/hex"
-	"iter"
-	"strings"
-	"time"
+	"bytes"
+	"context"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/cursor/store"
 )
 
-// Ledger maps row ids to entries, compactly, since some settings make it hold every row of a table.
-// The zero Ledger is empty. It is not safe for concurrent use.
-type Ledger struct {
-	// Nearly all ids are 32 lower-case hex digits, and are held as 16 bytes that the collector need not scan.
-	usual table
-	// odd holds the other ids, and the entries whose numbers do not fit packed.
-	odd map[string]Entry
-	// keys holds length-prefixed keys back to back, of which stale bytes belong to no entry any more.
-	keys  []byte
-	stale int
+// Ledgers is one partition of the ledger topic, read through a local copy. It is safe for concurrent use.
+type Ledgers struct {
+	copy      *store.Store
+	topic     string
+	partition int32
+	failure   atomic.Pointer[error]
 }
 
-type packed struct {
-	id         [16]byte
-	hash       uint64
-	time, kept uint32
-	// countAndFlags is Count+1 above the three flags.
-	countAndFlags uint32
-	// key is an offset into keys plus one, or zero.
-	key uint32
-}
-
-const (
-	deleted = 1 << iota
-	unsent
-	unreadable
-	flagBits = iota
-)
-
-// Len returns the number of entries.
-func (l *Ledger) Len() int { return l.usual.count + len(l.odd) }
-
-// Get returns a row's entry.
-func (l *Ledger) Get(id string) (Entry, bool) {
-	if p := l.findUsual(id); p != nil {
-		return l.unpack(*p), true
+// OpenLedgers brings the local copy under dir up to date. The caller has fenced the partition's last owner.
+func (s *OffsetStore) OpenLedgers(ctx context.Context, partition int32, dir string, log *slog.Logger) (*Ledgers, error) {
+	local, err := store.Open(ctx, store.Options{
+		Dir: dir, Cluster: s.cluster, Topic: s.Ledger, Partition: partition, Version: localVersion, Log: log,
+		Convert: func(dst, value []byte) []byte { return new(parseEntry(value)).appendLocal(dst) },
+	})
+	if err != nil {
+		return nil, err
 	}
-	entry, ok := l.odd[id]
-	return entry, ok
+	return &Ledgers{copy: local, topic: s.Ledger, partition: partition}, nil
 }
 
-func (l *Ledger) findUsual(id string) *packed {
-	if l.usual.count > 0 {
-		if short, ok := shorten(id); ok {
-			return l.usual.find(short)
-		}
+// Close releases the local copy.
+func (l *Ledgers) Close() { l.copy.Close() }
+
+// TopicID returns the ledger topic's id, if the brokers give it one.
+func (l *Ledgers) TopicID() string { return l.copy.TopicID() }
+
+// Err returns the first failure of the local copy. From then on reads find nothing, so nothing may be committed.
+func (l *Ledgers) Err() error {
+	if err := l.failure.Load(); err != nil {
+		return *err
 	}
 	return nil
 }
 
-// Put sets a row's entry. Times are kept to the second.
-func (l *Ledger) Put(id string, e Entry) {
-	l.Remove(id)
-	short, ok := shorten(id)
-	if !ok || !fits(e.Time) || !fits(e.Kept) || uint64(e.Count+1) >= 1<<(32-flagBits) || len(l.keys) >= 1<<31 {
-		if l.odd == nil {
-			l.odd = map[string]Entry{}
-		}
-		e.Time, e.Kept = e.Time.Truncate(time.Second).UTC(), e.Kept.Truncate(time.Second).UTC()
-		l.odd[strings.Clone(id)] = e
-		return
-	}
-	p := packed{id: short, hash: e.Hash, time: seconds(e.Time), kept: seconds(e.Kept), key: l.addKey(e.Key)}
-	p.countAndFlags = uint32(e.Count+1)<<flagBits | bit(e.Deleted, deleted) | bit(e.Unsent, unsent) | bit(e.Unreadable, unreadable)
-	l.usual.add(p)
-}
-
-// Remove forgets a row.
-func (l *Ledger) Remove(id string) {
-	delete(l.odd, id)
-	if p := l.findUsual(id); p != nil {
-		key := p.key
-		l.usual.remove(p.id)
-		if key != 0 {
-			l.stale += len(l.key(key)) + 1
-			l.compactKeys()
-		}
+func (l *Ledgers) note(err error) {
+	if err != nil {
+		l.failure.CompareAndSwap(nil, &err)
 	}
 }
 
-// All yields the ids whose entry keep accepts, in no order. Entries are shown to keep without their Key.
-// The ledger must not change meanwhile.
-func (l *Ledger) All(keep func(Entry) bool) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for number := range l.usual.count {
-			p := *l.usual.at(number)
-			if p.key = 0; keep(l.unpack(p)) && !yield(hex.EncodeToString(p.id[:])) {
-				return
+// Of returns the ledger of one generation of a stream. Its keys are STREAM/GENERATION/ID.
+func (l *Ledgers) Of(stream string, generation int) Ledger {
+	return Ledger{all: l, prefix: stream + "/" + strconv.Itoa(generation) + "/"}
+}
+
+// Generations lists those of a stream that have entries.
+func (l *Ledgers) Generations(stream string) (generations []int) {
+	prefix := stream + "/"
+	for from := []byte(prefix); from != nil; {
+		var next []byte
+		l.note(l.copy.Scan(from, pastPrefix(prefix), func(key, _ []byte) bool {
+			number, _, _ := bytes.Cut(key[len(prefix):], []byte("/"))
+			if generation, err := strconv.Atoi(string(number)); err == nil && strconv.Itoa(generation) == string(number) {
+				generations = append(generations, generation)
 			}
+			next = pastPrefix(prefix + string(number) + "/")
+			return false
+		}))
+		from = next
+	}
+	return generations
+}
+
+// pastPrefix returns the first key after all that begin with a prefix, which ends in a slash.
+func pastPrefix(prefix string) []byte { return append([]byte(prefix[:len(prefix)-1]), '/'+1) }
+
+// Apply changes the local copy, once the changes are committed. Calls must come in the order of the commits.
+func (l *Ledgers) Apply(c *Changes) {
+	if len(c.Records) > 0 {
+		l.note(l.copy.Apply(c.Records, c.local))
+	}
+}
+
+// Ledger is a read-only view of one stream's entries.
+type Ledger struct {
+	all    *Ledgers
+	prefix string
+}
+
+// Get returns a row's entry, or nil.
+func (l Ledger) Get(id string) (entry *Entry) {
+	l.all.note(l.all.copy.Get([]byte(l.prefix+id), func(value []byte) { entry = new(parseLocal(value)) }))
+	return entry
+}
+
+// Scan visits the entries from one id up to another, in the order of their bytes. An empty until is open.
+// The id and the entry are valid only during the visit.
+func (l Ledger) Scan(from, until string, visit func(id []byte, entry *Entry) (more bool)) {
+	end := []byte(l.prefix + until)
+	if until == "" {
+		end = pastPrefix(l.prefix)
+	}
+	var entry Entry
+	l.all.note(l.all.copy.Scan([]byte(l.prefix+from), end, func(key, value []byte) bool {
+		entry = parseLocal(value)
+		return visit(key[len(l.prefix):], &entry)
+	}))
+}
+
+// IDs returns up to limit ids of a Scan whose entries are wanted.
+func (l Ledger) IDs(from, until string, limit int, wanted func(id []byte, entry *Entry) bool) (ids []string) {
+	l.Scan(from, until, func(id []byte, entry *Entry) bool {
+		if wanted(id, entry) {
+			ids = append(ids, string(id))
 		}
-		for id, entry := range l.odd {
-			if entry.Key = ""; keep(entry) && !yield(id) {
-				return
-			}
-		}
-	}
+		return len(ids) < limit
+	})
+	return ids
 }
 
-func (l *Ledger) unpack(p packed) Entry {
-	return Entry{
-		Time: moment(p.time), Kept: moment(p.kept), Count: int(p.countAndFlags>>flagBits) - 1, Hash: p.hash, Key: string(l.key(p.key)),
-		Deleted: p.countAndFlags&deleted != 0, Unsent: p.countAndFlags&unsent != 0, Unreadable: p.countAndFlags&unreadable != 0,
-	}
+// After returns the first id that a Scan can visit after the given one.
+func After(id string) string { return id + "\x00" }
+
+// Recount sets a cursor's totals from the ledger itself.
+func (l Ledger) Recount(c *Cursor) {
+	c.Totals = Totals{}
+	l.Scan("", "", func(_ []byte, entry *Entry) bool {
+		c.Tally(entry, 1)
+		return true
+	})
 }
 
-func (l *Ledger) addKey(key string) uint32 {
-	if key == "" {
-		return 0
-	}
-	at := uint32(len(l.keys)) + 1
-	l.keys = append(binary.AppendUvarint(l.keys, uint64(len(key))), key...)
-	return at
+// Changes is one transaction's writes to the ledger topic.
+type Changes struct {
+	Records []*kgo.Record
+	local   [][]byte
 }
 
-func (l *Ledger) key(at uint32) []byte {
-	if at == 0 {
-		return nil
+// Set writes a row's entry, or with nil removes it.
+func (c *Changes) Set(l Ledger, id string, entry *Entry) {
+	// One allocation holds the key and both forms of the value.
+	text := append(append(make([]byte, 0, len(l.prefix)+len(id)+128), l.prefix...), id...)
+	record := &kgo.Record{Topic: l.all.topic, Partition: l.all.partition, Key: text}
+	var local []byte
+	if entry != nil {
+		record.Value = entry.appendStored(text[len(text):])
+		local = entry.appendLocal(record.Value[len(record.Value):])
 	}
-	size, width := binary.Uvarint(l.keys[at-1:])
-	return l.keys[int(at)-1+width:][:size]
-}
-
-// compactKeys rewrites the keys once half of their bytes are stale.
-func (l *Ledger) compactKeys() {
-	if l.stale < 4096 || l.stale < len(l.keys)/2 {
-		return
-	}
-	old := Ledger{keys: l.keys}
-	l.keys, l.stale = nil, 0
-	for number := range l.usual.count {
-		p := l.usual.at(number)
-		p.key = l.addKey(string(old.key(p.key)))
-	}
-}
-
-func shorten(id string) (short [16]byte, ok bool) {
-	if len(id) != 32 || strings.ContainsAny(id, "ABCDEF") {
-		return short, false
-	}
-	_, err := hex.Decode(short[:], []byte(id))
-	return short, err == nil
-}
-
-func fits(t time.Time) bool { return t.IsZero() || t.Unix() > 0 && t.Unix() < 1<<32 }
-
-func seconds(t time.Time) uint32 {
-	if t.IsZero() {
-		return 0
-	}
-	return uint32(t.Unix())
-}
-
-func moment(seconds uint32) time.Time {
-	if seconds == 0 {
-		return time.Time{}
-	}
-	return time.Unix(int64(seconds), 0).UTC()
-}
-
-func bit(set bool, flag uint32) uint32 {
-	if set {
-		return flag
-	}
-	return 0
+	c.Records, c.local = append(c.Records, record), append(c.local, local)
 }

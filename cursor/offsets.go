@@ -21,13 +21,14 @@ type Kind string
 
 // The kinds of record. Each lives in the partition of its stream or share.
 const (
-	KindCursor     Kind = "cursor"     // cursor/STREAM, written by the owner alone
-	KindColumns    Kind = "columns"    // columns/STREAM, written by the owner alone
-	KindRequest    Kind = "request"    // request/STREAM/ID, removed by the owner as it carries it out
-	KindTarget     Kind = "target"     // target/STREAM: paused or stopped
-	KindDefinition Kind = "definition" // definition/STREAM: a stream made over the API
-	KindStatus     Kind = "status"     // status/PARTITION
-	kindLayout     Kind = "layout"     // layout/state: the partition count that the records were placed by
+	KindCursor      Kind = "cursor"      // cursor/STREAM, written by the owner alone
+	KindColumns     Kind = "columns"     // columns/STREAM, of format 1, removed by its migration
+	KindDifferences Kind = "differences" // differences/STREAM: the known differences, written by the owner alone
+	KindRequest     Kind = "request"     // request/STREAM/ID, removed by the owner as it carries it out
+	KindTarget      Kind = "target"      // target/STREAM: paused or stopped
+	KindDefinition  Kind = "definition"  // definition/STREAM: a stream made over the API
+	KindStatus      Kind = "status"      // status/PARTITION
+	kindLayout      Kind = "layout"      // layout/state: the partition count that the records were placed by
 )
 
 // OffsetStore is the newest committed value of every key in the offsets topic. It is safe for concurrent use.

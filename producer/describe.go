@@ -26,6 +26,14 @@ func (f *Format) Describe() []string {
 	return lines
 }
 
+// KeyHashCheck changes with the mask_key of a hashed key. It is empty if the key is not hashed.
+func (f *Format) KeyHashCheck() string {
+	if f.key.mask == transform.Clear {
+		return ""
+	}
+	return f.transforms.DescribeMask(f.key.mask)
+}
+
 func (f *Format) describe(s source, withDisplay bool) string {
 	var text string
 	switch s.from {

@@ -75,9 +75,6 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 	report := &Report{Estimate: c.estimate(streams, batched), Streams: []Stream{}}
 	for _, s := range streams {
 		described := Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(cfg.ServiceNow.InstanceName), LedgerRows: s.ledgerRows}
-		if s.plan != nil {
-			described.FullLedgerReason = s.plan.FullLedgerReason
-		}
 		report.Streams = append(report.Streams, described)
 	}
 	report.Findings = append([]Finding{}, c.findings...)

@@ -103,7 +103,7 @@ func (b brokers) checkReplication(ctx context.Context, topics []string) error {
 func (c *checker) checkCursors(store *cursor.OffsetStore, streams []*stream) {
 	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil && !store.Moving(s.Name) }) {
 		if stored, err := store.Cursor(s.Name); !c.fail(s.subject(), err) {
-			c.fail(s.subject(), s.plan.CheckSource(stored.Source, c.cfg.ServiceNow))
+			c.fail(s.subject(), s.plan.CheckSource(stored, c.cfg.ServiceNow))
 		}
 	}
 }

@@ -34,12 +34,10 @@ type Finding struct {
 
 // Stream is what was learnt about one stream.
 type Stream struct {
-	Name  string `json:"name"`
-	Table string `json:"table"`
-	Topic string `json:"topic"`
-	// FullLedgerReason is set if the ledger holds every row, and not only those changed within lookback.
-	FullLedgerReason string `json:"full_ledger_reason,omitempty"`
-	LedgerRows       int64  `json:"ledger_rows"`
+	Name       string `json:"name"`
+	Table      string `json:"table"`
+	Topic      string `json:"topic"`
+	LedgerRows int64  `json:"ledger_rows"`
 }
 
 // Report is the outcome of a check.

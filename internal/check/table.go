@@ -166,21 +166,11 @@ func (in *instance) measure(ctx context.Context, s *stream) {
 	}
 	p := s.plan
 	if p.Rows.TimeField != "" {
-		recent, err := in.countRecent(ctx, s)
-		if in.fail(s.subject(), err) {
+		if _, err := in.countRecent(ctx, s); in.fail(s.subject(), err) {
 			return
 		}
-		if s.ledgerRows = int64(recent); recent == largeSample && !p.FullLedger {
-			since := query.Where(p.Rows.TimeField, ">=", query.Time(in.client.Now().Add(-s.Lookback)))
-			all, _ := in.count(ctx, s, query.And(p.Filter, since))
-			s.ledgerRows = max(s.ledgerRows, all)
-		}
 	}
-	if p.FullLedger {
-		s.ledgerRows, _ = in.count(ctx, s, p.Filter)
-		in.add(Note, s.subject(), fmt.Sprintf("the ledger holds every row, because of %s: %s rows, about %s", p.FullLedgerReason,
-			humanize.Comma(s.ledgerRows), humanize.Bytes(uint64(s.ledgerRows*ledgerRowBytes))), "")
-	}
+	s.ledgerRows, _ = in.count(ctx, s, p.Filter)
 }
 
 // countRecent makes the sweep's query, which has the tail's conditions, and counts up to largeSample of its rows.

@@ -110,7 +110,7 @@ func (a *app) compare(ctx context.Context, d *deployment, instance *plan.Instanc
 	if err != nil {
 		return nil, err
 	}
-	if err := p.CheckSource(c.Source, d.cfg.ServiceNow); err != nil && !d.store.Moving(stream.Name) {
+	if err := p.CheckSource(c, d.cfg.ServiceNow); err != nil && !d.store.Moving(stream.Name) {
 		cause, _ := problem.Split(err)
 		return nil, problem.Usagef("%s", cause).Remedyf("give verify the same --config and variables as the workers")
 	}

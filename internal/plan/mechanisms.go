@@ -12,8 +12,8 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
-// defaultReconcileInterval applies where only a reconcile can see changes or deletes.
-const defaultReconcileInterval = 15 * time.Minute
+// fullPassOnlyInterval applies where only a full pass can see changes or deletes.
+const fullPassOnlyInterval = 15 * time.Minute
 
 // selectRows decides what to ask the instance for, and what tells versions apart.
 func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Column) {
@@ -55,7 +55,7 @@ func (p *Plan) isUpdateField(name string) bool {
 	})
 }
 
-// chooseMechanisms decides how changes and deletes are found, and how much the ledger must hold for that.
+// chooseMechanisms decides how changes and deletes are found.
 func (p *Plan) chooseMechanisms() {
 	s, table := p.Stream, p.Table
 	if s.Mode == config.Initial {
@@ -65,30 +65,14 @@ func (p *Plan) chooseMechanisms() {
 	if deletes && !table.IsView() {
 		p.Classes = append([]string{table.Name}, table.Descendants...)
 	}
-	if !s.ReconcileIntervalSet {
-		s.ReconcileInterval = 0
+	p.ReconcileInterval, p.Budgeted = s.ReconcileInterval, !s.ReconcileIntervalSet
+	onlyByFullPass := p.Rows.TimeField == "" || table.IsView() && deletes
+	if onlyByFullPass && (p.Budgeted || s.ReconcileInterval == 0) {
+		p.ReconcileInterval, p.Budgeted = fullPassOnlyInterval, false
 	}
-	p.ReconcileInterval = s.ReconcileInterval
-	if p.Rows.TimeField == "" || table.IsView() && deletes {
-		p.ReconcileInterval = cmp.Or(s.ReconcileInterval, defaultReconcileInterval)
-	}
-	switch {
-	case s.ReconcileInterval > 0:
-		p.FullLedgerReason = "reconcile_interval"
-	case p.Rows.TimeField == "":
-		p.FullLedgerReason = "no timestamp field"
-	case p.ReconcileInterval > 0:
-		p.FullLedgerReason = "deletes from a view"
-	case s.ChangedOnly:
-		p.FullLedgerReason = "changed_only"
-	case s.OnFilterExit == config.Delete && !p.Filter.IsZero():
-		p.FullLedgerReason = "on_filter_exit: delete"
-	case deletes && !p.Filter.IsZero():
-		p.FullLedgerReason = "deletes together with a filter"
-	case deletes && cmp.Or(s.KeyField, sysID) != sysID:
-		p.FullLedgerReason = "deletes together with key_field"
-	}
-	p.FullLedger = p.FullLedgerReason != ""
+	p.Counted = s.ReconcileInterval > 0 && p.Rows.TimeField != "" && !table.IsView()
+	filtered := !p.Filter.IsZero()
+	p.NeedsHistory = onlyByFullPass || s.ChangedOnly || filtered && s.DeletesOnExit() || deletes && (filtered || cmp.Or(s.KeyField, sysID) != sysID)
 	p.warnOfBlindSpots()
 }
 
@@ -97,21 +81,18 @@ func (p *Plan) warnOfBlindSpots() {
 	switch {
 	case p.Rows.TimeField == "" && (!p.Stream.ReconcileIntervalSet || p.Stream.ReconcileInterval == 0):
 		p.warnf("%s has no timestamp, so it is read in full every %.0f minutes; set timestamp_field to tail it, or reconcile_interval to change the pace",
-			table.Name, defaultReconcileInterval.Minutes())
+			table.Name, fullPassOnlyInterval.Minutes())
 	case p.ReconcileInterval > 0:
 	case table.IsView():
-		p.warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen; set reconcile_interval to find those", p.Rows.TimeField)
+		p.warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen; turn reconcile_interval on to find those", p.Rows.TimeField)
 	case len(p.Classes) > 0 && table.Unaudited != "":
 		whose := table.Name
 		if len(table.UnauditedClasses) > 0 {
 			whose = fmt.Sprintf("some classes of %s (%.200s)", table.Name, strings.Join(table.UnauditedClasses, ", "))
 		}
-		p.warnf("deletes from %s are not audited, since %s; have them audited, set reconcile_interval, or leave delete out of actions", whose, table.Unaudited)
+		p.warnf("deletes from %s are not audited, since %s; have them audited, turn reconcile_interval on, or leave delete out of actions", whose, table.Unaudited)
 	}
 	if table.Rotated && p.Rows.TimeField != createdOn {
 		p.warnf("%s is rotated, so a query by anything but %s reads every shard; if its rows are never edited, set timestamp_field: %[2]s", table.Name, createdOn)
-	}
-	if table.Rotated && p.ReconcileInterval > 0 && len(p.Classes) > 0 {
-		p.warnf("%s is rotated, and a reconcile takes the rows that rotation drops for deletes; leave delete out of actions to keep them", table.Name)
 	}
 }

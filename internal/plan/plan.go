@@ -49,11 +49,14 @@ type Plan struct {
 	Tracked []string
 	// Hashed says that only their values tell a row's versions apart.
 	Hashed bool
-	// FullLedger says that the ledger holds every row, and FullLedgerReason names the setting that needs it.
-	FullLedger       bool
-	FullLedgerReason string
-	// ReconcileInterval is the setting, or a default where nothing else can see changes or deletes. Zero is off.
+	// ReconcileInterval is the time between full passes, or zero for none. Budgeted says that they keep to reconcile_budget.
 	ReconcileInterval time.Duration
+	Budgeted          bool
+	// Counted says that a count follows each sweep.
+	Counted bool
+	// NeedsHistory says that the ledger must know the older rows even where no backfill publishes them:
+	// to tell what has changed, whether a row matched the filter, or under which key to delete it.
+	NeedsHistory bool
 	// Classes are the names to follow in sys_audit_delete; empty if it is of no use.
 	Classes  []string
 	Warnings []string

@@ -33,37 +33,38 @@ func TestMechanisms(t *testing.T) {
 	type outcome struct {
 		time      string
 		hashed    bool
-		ledger    string
+		history   bool
 		reconcile time.Duration
 		classes   int
 	}
-	const updated, quarter = "sys_updated_on", 15 * time.Minute
+	const updated, quarter, day = "sys_updated_on", 15 * time.Minute, 24 * time.Hour
 	plantest.Run(t, func(t *testing.T, w *world) {
 		w.Instance.CreateTable(simulator.Table{Name: "u_uncounted", NoModCount: true})
 		for settings, want := range map[string]outcome{
-			"table: incident": {updated, false, "", 0, 1},
-			"table: task":     {updated, false, "", 0, 4},
-			"table: task, actions: [insert], filter: active=true":                                    {updated, false, "", 0, 0},
-			"table: task, mode: initial, changed_only: true":                                         {updated, false, "", 0, 0},
-			"table: incident, changed_only: true":                                                    {updated, false, "changed_only", 0, 1},
-			"table: incident, reconcile_interval: 1h":                                                {updated, false, "reconcile_interval", time.Hour, 1},
-			"table: incident, filter: active=true":                                                   {updated, false, "deletes together with a filter", 0, 1},
-			"table: incident, filter: active=true, on_filter_exit: delete":                           {updated, false, "on_filter_exit: delete", 0, 1},
-			"table: incident, key_field: number":                                                     {updated, false, "deletes together with key_field", 0, 1},
-			"table: incident, timestamp_field: opened_at":                                            {"opened_at", false, "", 0, 1},
-			"table: u_uncounted":                                                                     {updated, true, "", 0, 1},
-			"table: sys_journal_field":                                                               {"sys_created_on", false, "", 0, 1},
-			"table: pa_scores":                                                                       {"", true, "no timestamp field", quarter, 1},
-			"table: incident_caller":                                                                 {"", true, "no timestamp field", quarter, 0},
-			"table: incident_caller, timestamp_field: inc_sys_updated_on":                            {"inc_sys_updated_on", true, "deletes from a view", quarter, 0},
-			"table: incident_caller, timestamp_field: inc_sys_updated_on, actions: [insert, update]": {"inc_sys_updated_on", true, "", 0, 0},
+			"table: incident":                          {updated, false, false, day, 1},
+			"table: incident, reconcile_interval: off": {updated, false, false, 0, 1},
+			"table: task":                              {updated, false, false, day, 4},
+			"table: task, actions: [insert], filter: active=true":                                    {updated, false, false, day, 0},
+			"table: task, mode: initial, changed_only: true":                                         {updated, false, false, 0, 0},
+			"table: incident, changed_only: true":                                                    {updated, false, true, day, 1},
+			"table: incident, reconcile_interval: 1h":                                                {updated, false, false, time.Hour, 1},
+			"table: incident, filter: active=true":                                                   {updated, false, true, day, 1},
+			"table: incident, filter: active=true, on_filter_exit: delete":                           {updated, false, true, day, 1},
+			"table: incident, key_field: number":                                                     {updated, false, true, day, 1},
+			"table: incident, timestamp_field: opened_at":                                            {"opened_at", false, false, day, 1},
+			"table: u_uncounted":                                                                     {updated, true, false, day, 1},
+			"table: sys_journal_field":                                                               {"sys_created_on", false, false, day, 1},
+			"table: pa_scores":                                                                       {"", true, true, quarter, 1},
+			"table: incident_caller":                                                                 {"", true, true, quarter, 0},
+			"table: incident_caller, timestamp_field: inc_sys_updated_on":                            {"inc_sys_updated_on", true, true, quarter, 0},
+			"table: incident_caller, timestamp_field: inc_sys_updated_on, actions: [insert, update]": {"inc_sys_updated_on", true, false, day, 0},
 		} {
 			p := plantest.Must(w.Plan(settings))
-			if got := (outcome{p.Rows.TimeField, p.Hashed, p.FullLedgerReason, p.ReconcileInterval, len(p.Classes)}); got != want {
+			if got := (outcome{p.Rows.TimeField, p.Hashed, p.NeedsHistory, p.ReconcileInterval, len(p.Classes)}); got != want {
 				t.Errorf("%s:\n got %+v\nwant %+v", settings, got, want)
 			}
-			if p.FullLedger != (want.ledger != "") || (p.Versions == p.Rows) != want.hashed {
-				t.Errorf("%s: full ledger %v, versions %v", settings, p.FullLedger, p.Versions.Fields)
+			if (p.Versions == p.Rows) != want.hashed {
+				t.Errorf("%s: versions %v", settings, p.Versions.Fields)
 			}
 		}
 	})

@@ -9,28 +9,40 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// Source says which rows and keys the plan's cursor stands for.
+// Source says which rows, keys and format the plan's cursor stands for.
 func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
 	return cursor.Source{
-		Instance: instance.InstanceID(), Table: p.Stream.Table, Filter: p.Filter.String(),
-		Key: p.keyPattern(instance.InstanceName), TimestampField: p.Rows.TimeField,
+		Instance: instance.InstanceID(), Table: p.Stream.Table, TimestampField: p.Rows.TimeField,
+		Key: p.keyPattern(instance.InstanceName), MaskKey: p.Format.KeyHashCheck(), Format: p.Stream.Format,
 	}
 }
 
-// CheckSource refuses a cursor that was stored for other rows or other keys.
-func (p *Plan) CheckSource(was cursor.Source, instance config.ServiceNow) error {
-	if was == (cursor.Source{}) {
+// CheckSource refuses a cursor that was stored for other rows, or for other keys or another format in the same topic.
+func (p *Plan) CheckSource(c cursor.Cursor, instance config.ServiceNow) error {
+	if !c.Begun() {
 		return nil
 	}
-	is := p.Source(instance)
-	for _, part := range []struct{ name, was, is string }{
-		{"instance", was.Instance, is.Instance}, {"table", was.Table, is.Table}, {"filter", was.Filter, is.Filter},
-		{"key", was.Key, is.Key}, {"timestamp_field", was.TimestampField, is.TimestampField},
-	} {
+	was, is, name := c.Source, p.Source(instance), p.Stream.Name
+	afresh := fmt.Sprintf("change it back, start afresh with `nowstream offsets reset %[1]s`, "+
+		"or go on without a backfill with `nowstream offsets set %[1]s --time TIME`", name)
+	type part struct{ name, was, is, remedy string }
+	parts := []part{
+		{"instance", was.Instance, is.Instance, afresh}, {"table", was.Table, is.Table, afresh},
+		{"timestamp_field", was.TimestampField, is.TimestampField, afresh},
+	}
+	switch {
+	case c.Settings == "":
+		// The migration takes every row in scope for published, so it must see the filter that they were published under.
+		parts = append(parts, part{"key", was.Key, is.Key, afresh},
+			part{"filter", was.Filter, p.Filter.String(), "run this release with the old filter until the stream's health is ok, and then change it"})
+	case c.Topic.Name == p.Topic:
+		const newTopic = "give the stream another topic, which is then filled"
+		parts = append(parts, part{"key", was.Key, is.Key, newTopic + "; or " + afresh}, part{"mask_key with the check value", was.MaskKey, is.MaskKey, newTopic + "; or " + afresh},
+			part{"format", was.Format, is.Format, "consumers cannot read a topic that mixes formats, so change it back, or " + newTopic})
+	}
+	for _, part := range parts {
 		if part.was != part.is {
-			return problem.Stopf("the cursor was stored for the %s %q, and the stream now has %q", part.name, part.was, part.is).
-				Remedyf("change it back, start afresh with `nowstream offsets reset %[1]s`, "+
-					"or go on without a backfill with `nowstream offsets set %[1]s --time TIME`", p.Stream.Name)
+			return problem.Stopf("the cursor was stored for the %s %q, and the stream now has %q", part.name, part.was, part.is).Remedyf("%s", part.remedy)
 		}
 	}
 	return nil

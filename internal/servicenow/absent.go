@@ -18,16 +18,6 @@ func (p *Page) IDs() []string {
 	return ids
 }
 
-// Absent returns those of the ids that an unfiltered read does not find.
-func (p *Pager) Absent(ctx context.Context, selection *Selection, ids []string) ([]string, error) {
-	var found []string
-	err := p.EachByID(ctx, Scan{Select: selection.Versions()}, ids, func(page *Page) error {
-		found = append(found, page.IDs()...)
-		return nil
-	})
-	return Missing(ids, found), err
-}
-
 // Whereabouts sorts ids by what an unfiltered read finds.
 type Whereabouts struct {
 	// Hidden rows are counted by the instance and not shown. Gone ones are not even counted.

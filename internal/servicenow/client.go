@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -17,11 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
@@ -151,36 +147,4 @@ func explain(table string, err error) error {
 		return problem.Stopf("read %s: %w", table, err).
 			Remedyf("check servicenow.url and servicenow.api_path, then run `nowstream check`").OnTable(table)
 	}
-}
-
-// Count asks the Aggregate API how many rows match. It counts rows that ACLs hide too.
-func (c *Client) Count(ctx context.Context, table string, where query.Query) (int64, error) {
-	stats, err := c.aggregate(ctx, table, where, "sysparm_count", "true")
-	return stats.Count, err
-}
-
-type aggregates struct {
-	Count int64             `json:"count,string"`
-	Min   map[string]string `json:"min"`
-	Max   map[string]string `json:"max"`
-}
-
-func (c *Client) aggregate(ctx context.Context, table string, where query.Query, parameter, value string) (aggregates, error) {
-	var body struct {
-		Result *struct {
-			Stats aggregates `json:"stats"`
-		} `json:"result"`
-	}
-	request := transport.Request{Path: "/stats/" + url.PathEscape(table), Query: c.parameters(where.String())}
-	request.Query.Set(parameter, value)
-	err := c.Do(ctx, request, func(reply *transport.Reply) error {
-		if err := json.UnmarshalRead(io.LimitReader(reply.Body, 1<<20), &body); err != nil || body.Result == nil {
-			return fmt.Errorf("%w: the Aggregate API's reply holds no statistics", transport.ErrBadReply)
-		}
-		return nil
-	})
-	if err != nil {
-		return aggregates{}, explain(table, err)
-	}
-	return body.Result.Stats, nil
 }

@@ -96,7 +96,7 @@ func (p *Pager) nextByAggregate(ctx context.Context, scan Scan, after Position) 
 		if i == 0 && scan.Descending {
 			parameter = "sysparm_max_fields"
 		}
-		stats, err := p.client.aggregate(ctx, scan.Select.Table, where, parameter, field)
+		stats, err := p.client.aggregate(ctx, scan.Select.Table, p.client.aggregateRequest(scan.Select.Table, where, parameter, field))
 		if err != nil {
 			// The table is failing, and a refusal by this other API must not make that look final.
 			return nil, nil, fmt.Errorf("read %s: every size of page fails, as does: %s", scan.Select.Table, err.Error())

@@ -12,24 +12,20 @@ import (
 )
 
 // backfill reads the whole table once, in parallel ranges that prefetch for the loop.
-// As a seed, it fills the ledger and publishes nothing.
 type backfill struct {
-	// wake tells the loop that pages are ready.
-	wake   func()
 	walker *ranges.Walker
 	// plan is what the walker reads with.
 	plan *plan.Plan
 	// uncommitted is set while pages are in the loop's hands. If they are dropped, the walker is ahead of the cursor.
 	uncommitted bool
-	hidden      bool
+	rows        int64
 }
 
 // planBackfill divides the stream's scope into ranges.
-func planBackfill(ctx context.Context, v view, seed bool) (*cursor.Backfill, error) {
+func planBackfill(ctx context.Context, v view) (*cursor.Backfill, error) {
 	c := v.cursor
-	// An edit moves a row out of its range of time, so it must reach the topic as an update.
-	followsEdits := v.settings.Mode != config.Initial && v.settings.Publishes(config.Update)
-	byTime := !c.Since.IsZero() && followsEdits && !seed && v.plan.Rows.TimeField != ""
+	// An edit moves a row out of its range of time, and only the tail can then find it.
+	byTime := !c.Since.IsZero() && v.settings.Mode != config.Initial && v.plan.Rows.TimeField != ""
 	if byTime && !c.Since.Before(c.Began) {
 		return nil, nil
 	}
@@ -43,7 +39,7 @@ func planBackfill(ctx context.Context, v view, seed bool) (*cursor.Backfill, err
 	default:
 		v.log.Info("the rows cannot be counted, so the backfill will show no total", "cause", err)
 	}
-	planned := &cursor.Backfill{Ranges: ranges.OfIDs(jobs), Seed: seed, Total: total, ByTime: byTime}
+	planned := &cursor.Backfill{Ranges: ranges.OfIDs(jobs), Total: total, ByTime: byTime}
 	if byTime {
 		planned.Ranges = ranges.OfTime(c.Since, c.Began, jobs)
 	}
@@ -66,59 +62,43 @@ func (f *backfill) Next(ctx context.Context, v view) (*batch, error) {
 	}
 	f.uncommitted = true
 
-	progress, p := v.cursor.Clone().Backfill, backfillPolicy
-	if progress.Seed {
-		p = seedPolicy
-	}
+	progress, hidden := v.cursor.Backfill.Clone(), false
 	pages := make([]*servicenow.Page, len(reads))
 	for i, read := range reads {
 		pages[i] = read.Page
 		progress.Ranges = ranges.Advance(progress.Ranges, read)
 		progress.Rows += int64(len(read.Page.Rows))
-		f.hidden = f.hidden || read.Page.Hidden > 0
+		hidden = hidden || read.Page.Hidden > 0
 	}
-	b := v.newBatch(p, pages...)
-	// A row that was deleted and brought back must be dealt with as such first, or it would be published twice.
-	b.afterDeletes, b.store = true, true
-	b.advance = func(c *cursor.Cursor) { c.Backfill = progress }
-	if len(progress.Ranges) == 0 {
-		b.last, b.advance = true, func(c *cursor.Cursor) { c.Backfill = nil }
-		v.status.Wait("")
-		v.log.Info("backfill finished", "rows", progress.Rows, "published", !progress.Seed)
-		if progress.Rows == 0 && f.hidden {
-			warnOfHiddenRows(v)
+	b := v.newBatch(backfillPolicy, pages...)
+	b.store, b.last, f.rows = true, len(progress.Ranges) == 0, progress.Rows
+	if b.last {
+		progress = nil
+	}
+	b.advance = func(c *cursor.Cursor) {
+		c.Backfill = progress
+		if hidden {
+			oweSearch(c, v.plan)
 		}
 	}
 	return b, nil
 }
 
-func (f *backfill) Committed(b *batch) {
-	f.uncommitted = false
-	if b.last {
-		f.stop()
-	}
-}
+func (f *backfill) Committed(*batch) { f.uncommitted = false }
 
 func (f *backfill) start(ctx context.Context, v view) {
 	f.stop()
 	progress := v.cursor.Backfill
-	scan := servicenow.Scan{Select: v.plan.Rows, Where: v.scope(), Bulk: true, Replica: true}
+	// A replica's stale row must not replace a newer one that the topic already has.
+	scan := servicenow.Scan{Select: v.plan.Rows, Where: v.scope(), Bulk: true, Replica: v.cursor.Totals.Unverified == 0}
 	if progress.ByTime {
 		scan.Where, scan.By = v.plan.Filter, v.plan.Rows.TimeField
-	}
-	if progress.Seed && seedsVersionsOnly(v.plan) {
-		scan.Select = v.plan.Versions
 	}
 	f.plan, f.uncommitted = v.plan, false
 	f.walker = ranges.Walk{
 		Pager: v.rows, Scan: scan, Displayed: v.plan.Format.Displayed(), Ranges: progress.Ranges, Jobs: v.maxConnections,
-		Window: v.settings.BackfillWindow, Wake: f.wake,
+		Window: v.settings.BackfillWindow, Wake: v.wake,
 	}.Start(ctx)
-}
-
-// seedsVersionsOnly reports whether ledger entries need neither fingerprints nor keys.
-func seedsVersionsOnly(p *plan.Plan) bool {
-	return !p.FingerprintsAll() && p.Stream.KeyField == "sys_id"
 }
 
 func (f *backfill) stop() {
@@ -127,24 +107,3 @@ func (f *backfill) stop() {
 	}
 	f.walker = nil
 }
-
-// ledgerModeChange begins to seed the ledger, or lets it shrink, after a setting that needs every row was turned on or off.
-type ledgerModeChange struct{ full bool }
-
-func (m *ledgerModeChange) Next(ctx context.Context, v view) (*batch, error) {
-	var seed *cursor.Backfill
-	if m.full {
-		v.log.Info("reading every row into the ledger, without publishing", "because", v.plan.FullLedgerReason)
-		var err error
-		seed, err = planBackfill(ctx, v, true)
-		if err != nil {
-			return nil, err
-		}
-	}
-	b := v.newBatch(seedPolicy)
-	b.store, b.last = true, true
-	b.advance = func(c *cursor.Cursor) { c.FullLedger, c.Backfill = m.full, seed }
-	return b, nil
-}
-
-func (*ledgerModeChange) Committed(*batch) {}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
@@ -55,9 +56,8 @@ func (a *auditScan) list(ctx context.Context, v view) error {
 	}
 	a.queries, a.audited = page.Rest, map[string]time.Time{}
 	for _, deleted := range page.Deletes {
-		entry, _ := v.ledger.Get(deleted.ID)
 		// The marker of a delete from before the settled time may have expired, so it would be published twice.
-		if deleted.At.Before(v.cursor.Settled) || !a.recheck && entry.Deleted && !entry.Kept.Before(deleted.At) {
+		if deleted.At.Before(v.cursor.Settled) || !a.recheck && dealtWith(v, deleted) {
 			continue
 		}
 		if _, twice := a.audited[deleted.ID]; !twice {
@@ -66,4 +66,12 @@ func (a *auditScan) list(ctx context.Context, v view) error {
 		a.audited[deleted.ID] = latest(deleted.At, a.audited[deleted.ID])
 	}
 	return nil
+}
+
+func dealtWith(v view, deleted servicenow.AuditedDelete) bool {
+	entry := v.ledger.Get(deleted.ID)
+	if entry == nil {
+		return !v.needsMarkers()
+	}
+	return entry.State == cursor.Deleted && !entry.Time.Before(deleted.At)
 }

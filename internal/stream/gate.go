@@ -1,211 +1,240 @@
 package stream
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/producer"
 )
 
-// gate alone decides what is published, by comparing a row with its ledger entry. Its methods are pure functions.
+// hiddenMisses is how many full passes in a row must miss a hidden row before it counts as deleted.
+const hiddenMisses = 2
+
+// gate alone decides what is published, by comparing a row with its ledger entry.
+// Its methods are pure functions, in which a nil entry is a row that the ledger does not have.
 type gate struct {
 	policy
 	// The stream's settings.
 	inserts, updates, deletes, deleteOnExit, changedOnly bool
-	keyedByID, filtered, view, timestamped               bool
-	cursor                                               cursor.Cursor
+	// table says that the topic is compacted, and rotated that the instance drops old rows by rotation.
+	table, rotated bool
+	// unlistedBefore and markers are as in view. deletesUnlisted says that a delete for such a row can be addressed.
+	unlistedBefore           time.Time
+	markers, deletesUnlisted bool
 	// now is the instance's time.
 	now time.Time
 }
 
 // observed is what was read of a row.
 type observed struct {
-	// version holds the row's timestamp, count, fingerprint and key.
-	version    cursor.Entry
-	created    time.Time
-	timeHidden bool
-	// valuesChanged and valuesSame compare the row with its entry. Neither is set if that cannot be done.
-	valuesChanged, valuesSame bool
-	// audited is the time of the audit row that prompted the read, if one did.
-	audited time.Time
+	time        time.Time
+	count       int
+	fingerprint uint64
+	key         string
+	// created is zero if it is unknown.
+	created time.Time
+	// skipped says that skip_if or a secret keeps the row out of the topic.
+	skipped bool
+	// restored says that the row exists although an audit row says that it was deleted.
+	restored bool
 }
 
 // decision is what to do with a row.
 type decision struct {
-	// action is empty if nothing is to be published or counted.
+	// deleteReason is set if a delete is to be published first, under the key of the old entry.
+	deleteReason string
+	// action is insert or update if the row is to be published.
 	action string
-	// skipped says that the settings leave the change out.
-	skipped bool
-	// entry is nil to leave the ledger as it is.
+	// skipped is the action that the settings left out, if they did.
+	skipped string
+	// entry is the row's entry from now on.
 	entry *cursor.Entry
-	// unsent replaces entry if no message comes of the row.
-	unsent *cursor.Entry
-	// newVersion is set if the row is a version that the stream has not dealt with before.
-	newVersion bool
 }
 
-// row judges a row that was read. old is nil if the ledger has no entry for it.
+// row judges a row that was read.
 func (g gate) row(old *cursor.Entry, row observed) decision {
-	if old != nil && g.prefetched {
-		return decision{}
+	if g.prefetched && old != nil && old.State != cursor.Unverified {
+		return decision{entry: old}
 	}
-	was, entry := orZero(old), row.version
-	entry.Kept = latest(entry.Time, was.Kept, row.audited)
-	if row.timeHidden {
-		entry.Kept = latest(entry.Kept, g.now.Add(time.Second))
-	}
-	if old != nil && !g.republish && !changed(was, row) {
-		return refreshed(was, entry, row.audited)
-	}
-	if g.recordOnly {
-		// What is newer than the settled time is for the tail and the sweeps to publish.
-		if old != nil || !entry.Time.Before(g.cursor.Settled) {
-			return decision{}
-		}
-		return decision{entry: g.worthKeeping(old, entry), newVersion: true}
-	}
-
-	action := g.action(old, row)
-	unsent := entry
-	unsent.Key = cmp.Or(was.Key, entry.Key)
-	unchanged := g.changedOnly && old != nil && !was.Deleted && !was.Unsent && row.valuesSame
-	if !g.republish && (unchanged || action == config.Insert && !g.inserts || action == config.Update && !g.updates) {
-		// An entry would make the backfill drop a row that it has still to insert.
-		if old == nil && g.backfillPublishes() {
-			return decision{action: action, skipped: true}
-		}
-		return decision{action: action, skipped: true, entry: g.worthKeeping(old, unsent), newVersion: true}
-	}
-	unsent.Unsent = action == config.Insert
-	return decision{action: action, entry: g.worthKeeping(old, entry), unsent: g.worthKeeping(old, unsent), newVersion: true}
-}
-
-// changed does not ask whether the row is newer: an undelete or an import takes time and count backwards.
-func changed(old cursor.Entry, row observed) bool {
-	neverRead := old.Unreadable && old.Time.IsZero() && old.Hash == 0
-	return old.Deleted || neverRead || !sameVersion(old, row.version.Time, row.version.Count) || row.valuesChanged
-}
-
-func sameVersion(e cursor.Entry, stamp time.Time, count int) bool {
-	return e.Time.Equal(stamp) && e.Count == count
-}
-
-// action is insert for a backfilled row, and for the first message about a row too new for the backfill.
-func (g gate) action(old *cursor.Entry, row observed) string {
-	first, count := !row.audited.IsZero(), row.version.Count
+	fresh := &cursor.Entry{Time: row.time, Count: row.count, Fingerprint: row.fingerprint, Key: row.key, Unsent: row.skipped}
 	switch {
-	case g.prefetched:
-		return config.Insert
-	case old != nil:
-		first = old.Deleted || old.Unsent
-	case g.ledgerIsWhole():
-		// A view's row can be newer than the member that dates it. Only a seed may leave an old row to the tail.
-		undated := row.created.IsZero() || g.view
-		first = first || !row.created.Before(earliest(g.cursor.Began, g.cursor.Settled)) || undated && (g.inserts || !g.timestamped)
-	case row.created.IsZero():
-		// Where nothing tells a new row from an edited one, it takes the action that gets it published.
-		first = first || count == 0 || count < 0 && !g.updates
-	default:
-		// A row created before the settled time has been published, though its entry has expired.
-		first = first || !row.created.Before(g.cursor.Settled)
+	case old == nil && g.seed && row.time.Before(g.unlistedBefore):
+		return decision{entry: fresh}
+	case old.InTopic():
+		return g.published(old, fresh, row)
+	case old != nil && old.State == cursor.Deleted:
+		return g.unpublished(nil, fresh, row, false)
 	}
-	// Where inserts are not wanted, an edit made before the first poll still is.
-	if first && (g.inserts || count <= 0) {
-		return config.Insert
-	}
-	return config.Update
+	return g.unpublished(old, fresh, row, old == nil && g.predates(row))
 }
 
-// unreadable gives a row one dead letter, until it can be read again. The entry keeps the version
-// that the topic holds, since the row may turn out not to have changed.
-func (g gate) unreadable(old *cursor.Entry, row observed) decision {
-	entry := cursor.Entry{Count: -1, Unsent: g.prefetched || row.version.Count == 0}
-	if old != nil {
-		entry = *old
-	}
-	published := old != nil && !old.Deleted && !row.version.Time.IsZero() && !row.valuesChanged && sameVersion(entry, row.version.Time, row.version.Count)
-	if g.recordOnly || old != nil && g.prefetched || published && !g.republish {
-		return decision{}
-	}
-	d := decision{entry: &entry}
-	if !entry.Unreadable || g.republish {
-		d.action = config.Update
-	}
-	entry.Unreadable, entry.Kept = true, latest(entry.Kept, row.version.Time, g.now.Add(time.Second), row.audited)
-	return d
-}
-
-// gone judges a row that the table no longer has. key is the one that the topic holds it under, if known.
-func (g gate) gone(old *cursor.Entry, key string, audited time.Time) decision {
-	return g.remove(old, key, audited, g.deletes)
-}
-
-// left judges a row that no longer matches the filter.
-func (g gate) left(old *cursor.Entry, key string, audited time.Time) decision {
-	// A row with no entry needs no delete, but a marker if a prefetched page may hold it.
-	if !g.deleteOnExit || orZero(old).Deleted || old == nil && !g.backfillPublishes() {
-		return decision{}
-	}
-	return g.remove(old, key, audited, old != nil)
-}
-
-// remove publishes a delete, once, and leaves a marker that stops a prefetched or repeated read from undoing it.
-func (g gate) remove(old *cursor.Entry, key string, audited time.Time, wanted bool) decision {
-	if old != nil && old.Deleted && !g.republish {
-		return refreshed(*old, *old, audited)
-	}
-	// The marker is timed at its publication, since the row's own timestamp may be years old.
-	d := decision{entry: &cursor.Entry{Deleted: true, Count: -1, Kept: latest(g.now.Add(time.Second), audited)}}
-	if wanted && (key != "" || g.keyedByID) && (old != nil || g.mayBeInTopic(audited)) {
-		d.action = config.Delete
-	}
-	return d
-}
-
-// mayBeInTopic reports whether consumers may hold a row that has no entry.
-func (g gate) mayBeInTopic(audited time.Time) bool {
+// published judges a row that the topic holds. It does not ask whether the row is newer:
+// an undelete or an import takes time and count backwards.
+func (g gate) published(old, fresh *cursor.Entry, row observed) decision {
+	// kept is the entry if the topic keeps the message that it has.
+	kept := &cursor.Entry{Time: row.time, Count: row.count, Fingerprint: old.Fingerprint, Key: old.Key}
+	edited := !old.HasVersion(row.time, row.count)
+	changed := edited || old.Fingerprint != row.fingerprint
 	switch {
+	case row.skipped && g.deleteOnExit:
+		return decision{deleteReason: producer.ReasonFilter, entry: fresh}
+	case row.skipped:
+		return decision{skipped: when(edited, config.Update), entry: kept}
 	case g.republish:
-		return true
-	case !g.cursor.Published && audited.Before(g.cursor.Began):
-		return false
+	case old.Fingerprint == 0 && !edited:
+		return decision{entry: fresh}
+	case !changed:
+		return decision{entry: kept}
+	case !g.updates && !g.prefetched, g.changedOnly && (edited || !g.exact) && producer.SameValues(old.Fingerprint, row.fingerprint):
+		return decision{skipped: when(edited, config.Update), entry: kept}
+	}
+	d := decision{action: config.Update, entry: fresh}
+	if g.prefetched {
+		d.action = config.Insert
+	}
+	if g.table && old.Key != "" && old.Key != row.key {
+		d.deleteReason = producer.ReasonKey
+	}
+	return d
+}
+
+// unpublished judges a row that the topic does not hold. With existed, consumers may know it from elsewhere.
+func (g gate) unpublished(old, fresh *cursor.Entry, row observed, existed bool) decision {
+	edited := !old.HasVersion(row.time, row.count)
+	action := config.Insert
+	// Where inserts are not wanted, an edit still is, even one made before the row's first poll.
+	if existed || !g.inserts && (g.republish || edited && (row.count > 0 || old != nil)) {
+		action = config.Update
+	}
+	wanted := g.republish || action == config.Insert && g.inserts || action == config.Update && g.updates
+	switch {
+	case wanted && !row.skipped:
+		return decision{action: action, entry: fresh}
+	case existed && !row.skipped:
+		fresh.Fingerprint = cursor.NoMatch
 	default:
-		// Only a filter gives a reason to keep quiet about rows that a full ledger has never seen.
-		return !g.filtered || !g.ledgerIsWhole()
+		fresh.Fingerprint, fresh.Unsent = 0, true
 	}
+	return decision{skipped: when(edited, action), entry: fresh}
 }
 
-// worthKeeping returns nil for an entry that nothing can ever ask for, so that memory follows the rate of change.
-func (g gate) worthKeeping(old *cursor.Entry, entry cursor.Entry) *cursor.Entry {
-	readAgain := !entry.Kept.Before(g.cursor.Settled)
-	newerThanPrefetch := g.cursor.Backfill != nil && !g.prefetched
-	if old != nil || readAgain || newerThanPrefetch || g.cursor.FullLedger {
-		return &entry
+// predates reports whether a row with no entry is older than the stream, so that a change to it is an update.
+func (g gate) predates(row observed) bool {
+	switch {
+	case g.unlistedBefore.IsZero() || g.prefetched || row.restored:
+		return false
+	case row.created.IsZero():
+		return row.count > 0
 	}
-	return nil
+	return row.created.Before(g.unlistedBefore)
 }
 
-// refreshed keeps the entry of an unchanged row up to date, and alive for as long as an audit row points at it.
-func refreshed(old, seen cursor.Entry, audited time.Time) decision {
-	entry := old
-	entry.Hash, entry.Key, entry.Unreadable, entry.Kept = seen.Hash, cmp.Or(old.Key, seen.Key), false, latest(old.Kept, audited)
-	if entry == old {
+// rejected judges a row of which no message could be made. It reports whether the row is due a dead letter.
+func (g gate) rejected(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
+	entry = &cursor.Entry{Time: row.time, Count: row.count, Unsent: true, Rejected: true}
+	if old.InTopic() {
+		entry.Fingerprint, entry.Key, entry.Unsent = cursor.NoMatch, old.Key, false
+	}
+	return entry, g.republish || !old.HasVersion(row.time, row.count) || !old.Rejected && !old.Unsent
+}
+
+// unreadable judges a row that the instance cannot render, and gives it one dead letter until it can.
+// The entry keeps the version that the topic holds, since the row may turn out not to have changed.
+func (g gate) unreadable(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
+	known := old != nil && old.State != cursor.Deleted
+	switch {
+	case g.prefetched && old != nil && old.State != cursor.Unverified:
+		return old, false
+	case old == nil && g.seed && row.time.Before(g.unlistedBefore):
+		return &cursor.Entry{Time: row.time, Count: row.count}, false
+	case !known:
+		return &cursor.Entry{Count: -1, Unsent: true, Unreadable: true}, true
+	}
+	next := *old
+	next.State, next.Misses = cursor.Present, 0
+	if !g.republish && !row.time.IsZero() && row.count >= 0 && old.HasVersion(row.time, row.count) {
+		return &next, false
+	}
+	next.Unreadable = true
+	return &next, g.republish || !old.Unreadable
+}
+
+// gone judges a row that the instance does not even count. audited is the time of its audit row, if it has one.
+func (g gate) gone(old *cursor.Entry, audited time.Time) decision {
+	reason := producer.ReasonAudited
+	if audited.IsZero() {
+		reason = producer.ReasonAbsent
+	}
+	switch {
+	case old == nil && audited.IsZero():
 		return decision{}
+	case old == nil:
+		return decision{deleteReason: when(g.deletes && g.deletesUnlisted, reason), entry: g.marker(audited)}
+	case old.State == cursor.Deleted && old.Time.Before(audited):
+		return decision{entry: g.marker(audited)}
+	case old.State == cursor.Deleted:
+		return decision{entry: old}
+	case !g.deletes && g.table && old.InTopic():
+		// Should deletes be wanted later, the table must still lose the row.
+		return decision{entry: withState(old, cursor.Outside)}
+	case !g.deletes, old.Unsent && g.inserts, audited.IsZero() && g.rotated:
+		return decision{entry: g.marker(audited)}
+	case audited.IsZero() && !g.released:
+		return decision{entry: withState(old, cursor.Absent)}
 	}
-	return decision{entry: &entry}
+	return decision{deleteReason: reason, entry: g.marker(audited)}
 }
 
-// ledgerIsWhole reports whether every row that has been published has an entry.
-func (g gate) ledgerIsWhole() bool {
-	return g.cursor.FullLedger && (g.cursor.Backfill == nil || g.backfillPublishes())
+// left judges a row that exists, and does not match the filter.
+func (g gate) left(old *cursor.Entry) decision {
+	switch {
+	case old != nil && old.State == cursor.Deleted:
+		return decision{entry: old}
+	case old == nil && !g.deleteOnExit:
+		return decision{}
+	case !old.InTopic():
+		return decision{entry: g.marker(time.Time{})}
+	case !g.deleteOnExit:
+		return decision{entry: withState(old, cursor.Outside)}
+	case g.guardExits && !g.released:
+		return decision{entry: withState(old, cursor.Absent)}
+	}
+	return decision{deleteReason: producer.ReasonFilter, entry: g.marker(time.Time{})}
 }
 
-func (g gate) backfillPublishes() bool { return g.cursor.Backfill != nil && !g.cursor.Backfill.Seed }
-
-func orZero(entry *cursor.Entry) cursor.Entry {
-	if entry == nil {
-		return cursor.Entry{}
+// hidden judges a row that the instance counts and does not show. That is more often lost access than intent.
+func (g gate) hidden(old *cursor.Entry) decision {
+	if old == nil || old.State == cursor.Deleted || old.State == cursor.Outside {
+		return decision{entry: old}
 	}
-	return *entry
+	next := withState(old, cursor.Hidden)
+	if g.countsMisses {
+		next.Misses = min(next.Misses+1, hiddenMisses)
+	}
+	if next.Misses == hiddenMisses {
+		return g.gone(next, time.Time{})
+	}
+	return decision{entry: next}
+}
+
+// marker returns the entry of a row that has been removed. It is timed now, since the row's own timestamp may be years old.
+func (g gate) marker(audited time.Time) *cursor.Entry {
+	if !g.markers {
+		return nil
+	}
+	return &cursor.Entry{Time: latest(g.now.Add(time.Second), audited), Count: -1, State: cursor.Deleted}
+}
+
+func withState(old *cursor.Entry, state cursor.RowState) *cursor.Entry {
+	entry := *old
+	entry.State = state
+	return &entry
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
 }

@@ -7,50 +7,88 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/status"
 )
 
-// open proves that the stream can be right, before it publishes anything, and gives it a cursor if it has none.
-func (l *loop) open(ctx context.Context) (err error) {
+// open proves that the stream can be right before it publishes anything, and brings its cursor in line
+// with its settings and its topic.
+func (l *loop) open(ctx context.Context) error {
 	if l.State.unusable != nil {
 		return l.State.unusable
 	}
 	if l.Restarted {
 		l.Instance.Catalog.Forget(l.Settings.Table)
 	}
-	l.plan, err = l.Instance.Planner.Plan(ctx, l.Settings)
+	topic, err := l.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.plan.CheckSource(l.State.cursor.Source, l.ServiceNow); err != nil {
+	c := l.State.cursor
+	switch {
+	case !c.Begun():
+		err = l.begin(ctx, topic, topic.Compacted && c.Began.IsZero())
+	case c.Settings == "":
+		err = l.migrate(ctx, topic)
+	case c.Topic.Name != topic.Name || differ(c.Topic.ID, topic.ID) || topic.Compacted && !c.Topic.IsTable():
+		l.Log.Warn("the topic is not the one that the stream has published to, so every row in scope is published to it", "topic", topic.Name)
+		err = l.begin(ctx, topic, topic.Compacted)
+	case l.State.ledgerLost():
+		l.Log.Warn("the ledger has been lost, and is rebuilt from the topic", "topic", topic.Name)
+		err = l.begin(ctx, topic, true)
+	default:
+		err = l.resume(ctx, topic)
+	}
+	if err != nil {
 		return err
 	}
+	if err := l.adopt(ctx, l.plan); err != nil {
+		return err
+	}
+	if used := l.State.cursor.Topic; used.IsTable() && used.Partitions < topic.Partitions {
+		l.Status.Warn("partitions that were added to the topic stay empty, since a row that moved would keep its old message in the old one; " +
+			"to use more partitions, give the stream a new topic")
+	}
+	l.showProgress()
+	l.Log.Info("stream started", "table", l.Settings.Table, "topic", topic.Name, "phase", l.phase())
+	return nil
+}
+
+// prepare makes the plan and the topic. A stream that cannot run creates no topic.
+func (l *loop) prepare(ctx context.Context) (topic kafka.Topic, err error) {
+	l.revision = l.Instance.Catalog.Revision()
+	l.plan, err = l.Instance.Planner.Plan(ctx, l.Settings.ForTopic(l.AsTable))
+	if err != nil {
+		return topic, err
+	}
+	if err := l.plan.CheckSource(l.State.cursor, l.ServiceNow); err != nil {
+		return topic, err
+	}
+	l.auditFailure = nil
 	err = Probe(ctx, l.Instance.Client, l.Audit, l.plan)
 	if errors.Is(err, servicenow.ErrAuditUnusable) {
 		err = l.fallBackToReconcile(err)
 	}
 	if err != nil {
-		return err
+		return topic, err
 	}
-	if err := l.Cluster.EnsureTopic(ctx, l.plan.Topic); err != nil {
-		return err
+	topic, err = l.Cluster.EnsureDataTopic(ctx, l.plan.Topic, l.AsTable)
+	topic = l.withKnownKind(topic)
+	if err == nil && topic.Compacted != l.AsTable {
+		l.plan, err = l.Instance.Planner.Plan(ctx, l.Settings.ForTopic(topic.Compacted))
 	}
-	if l.State.cursor.Source == (cursor.Source{}) {
-		if err := l.begin(ctx); err != nil {
-			return err
-		}
+	return topic, err
+}
+
+// withKnownKind keeps the kind of a topic whose settings the login may not read as the stream first took it.
+func (l *loop) withKnownKind(topic kafka.Topic) kafka.Topic {
+	c := l.State.cursor
+	if topic.Assumed && c.Begun() && (c.Settings == "" || c.Topic.Name == topic.Name && !differ(c.Topic.ID, topic.ID)) {
+		topic.Compacted = c.Topic.IsTable()
 	}
-	if err := l.adopt(ctx, l.plan); err != nil {
-		return err
-	}
-	if l.State.cursor.Backfill != nil {
-		l.schedule.delaySweep(0)
-	}
-	l.report()
-	l.Log.Info("stream started", "table", l.Settings.Table, "topic", l.plan.Topic, "phase", l.phase())
-	return nil
+	return topic
 }
 
 // Probe is what a stream asks of the instance before it starts: that its table, and the audit rows of its deletes,
@@ -62,71 +100,146 @@ func Probe(ctx context.Context, client *servicenow.Client, audit *servicenow.Del
 	return audit.Check(ctx, p.Classes)
 }
 
-// begin stores the first cursor of a generation.
-func (l *loop) begin(ctx context.Context) error {
-	v, s := l.view(), l.Settings
-	now, setTo, start := v.now(), v.cursor.Began.Truncate(time.Second), s.Start.UTC().Truncate(time.Second)
-	c := cursor.Cursor{Generation: v.cursor.Generation, Source: l.plan.Source(l.ServiceNow), Began: now, Reconciled: now, FullLedger: l.needsFullLedger()}
-	backfills := s.Mode != config.Incremental && s.Publishes(config.Insert) && setTo.IsZero()
+// fallBackToReconcile lets reconcile stand in for an audit table that cannot be used. Without it, the stream must stop.
+func (l *loop) fallBackToReconcile(err error) error {
+	if l.plan.ReconcileInterval == 0 {
+		cause, grant := problem.Split(err)
+		return problem.Stopf("%s", cause).Remedyf("%s, or leave delete out of actions, or turn reconcile_interval on", grant)
+	}
+	l.auditFailure = err
+	return nil
+}
+
+func (l *loop) auditClasses() []string {
+	if l.auditFailure != nil {
+		return nil
+	}
+	return l.plan.Classes
+}
+
+// begin starts a generation: a ledger, empty or read from the topic, and its first cursor.
+func (l *loop) begin(ctx context.Context, topic kafka.Topic, fromTopic bool) error {
+	was, reset := l.State.cursor, l.State.reset
+	l.State.retire()
+	c := l.firstCursor(was, topic)
+	if fromTopic {
+		if err := l.rebuildLedger(ctx, &c, reset); err != nil {
+			return err
+		}
+	}
+	if l.plan.Stream.Backfills() && !c.Seeding {
+		v := l.view()
+		v.cursor = c
+		planned, err := planBackfill(ctx, v)
+		if err != nil {
+			return err
+		}
+		c.Backfill = planned
+	}
+	if err := l.store(ctx, true, func(stored *cursor.Cursor) { *stored = c }); err != nil {
+		return err
+	}
+	l.State.reset, l.State.format1 = false, nil
+	l.State.retire()
+	return nil
+}
+
+func (l *loop) firstCursor(was cursor.Cursor, topic kafka.Topic) cursor.Cursor {
+	v, s := l.view(), l.plan.Stream
+	now, start := v.now(), s.Start.UTC().Truncate(time.Second)
+	c := cursor.Cursor{
+		Generation: was.Generation, Source: l.plan.Source(l.ServiceNow), Topic: storedTopic(topic), LedgerID: l.State.ledgers.TopicID(),
+		Settings: l.plan.Digest(), Began: now, Since: start, Reconciled: now,
+	}
+	if was.Begun() {
+		c.Generation = l.State.NextGeneration()
+	}
+	setTo := !was.Begun() && !was.Began.IsZero()
 	switch {
-	case backfills:
+	case setTo:
+		c.Began, c.Settled = was.Began.Truncate(time.Second), was.Began.Truncate(time.Second)
+	case s.Backfills():
 		// A row that commits late may be missed by the backfill, with a timestamp from before it began.
-		c.Since, c.Settled = start, latest(v.lookBack(now), start)
-	case !setTo.IsZero():
-		c.Began, c.Settled = setTo, setTo
+		c.Settled = latest(v.lookBack(now), start)
+	case was.Begun():
+		// The stream goes on where it was, and an owed pass publishes what the topic lacks of its scope.
+		c.Began, c.Settled, c.PassOwed = was.Began, was.Settled, true
 	case !start.IsZero() && s.Mode == config.Incremental:
 		c.Began, c.Settled = start, start
 	default:
 		c.Settled = latest(now, start)
 	}
 	c.Tail = latest(c.Began, c.Settled)
-	if backfills || c.FullLedger {
-		v.cursor = c
-		planned, err := planBackfill(ctx, v, !backfills)
-		if err != nil {
-			return err
-		}
-		c.Backfill = planned
+	if !s.Backfills() {
+		c.Since = latest(c.Began, start)
 	}
-	// A backfill that begins now reads every row itself.
-	l.schedule.reconcileDue = l.schedule.reconcileDue && !backfills
-	_, err := l.publish(ctx, &batch{plan: l.plan, store: true, advance: func(stored *cursor.Cursor) { *stored = c }})
+	c.Seeding = s.Mode != config.Initial && (setTo && s.Backfills() || !s.Backfills() && l.plan.NeedsHistory && !was.Begun())
+	c.PassOwed = c.PassOwed || c.Seeding
+	return c
+}
+
+func storedTopic(topic kafka.Topic) cursor.Topic {
+	stored := cursor.Topic{Name: topic.Name, ID: topic.ID}
+	if topic.Compacted {
+		stored.Partitions = topic.Partitions
+	}
+	return stored
+}
+
+// resume goes on from the stored cursor.
+func (l *loop) resume(ctx context.Context, topic kafka.Topic) error {
+	c, s := l.State.cursor, l.plan.Stream
+	start := s.Start.UTC().Truncate(time.Second)
+	// A scope never narrows, since the topic has the rows already.
+	wider := s.Backfills() && start.Before(c.Since)
+	// Without transactions, a crash can leave the ledger ahead of the totals.
+	recount := wider || l.Cluster.Config().Delivery == config.AtLeastOnce
+	stalePass := c.FullPass != nil && !c.FullPass.Owed && l.plan.ReconcileInterval == 0
+	if !recount && !stalePass && topic.Compacted == c.Topic.IsTable() {
+		return nil
+	}
+	return l.store(ctx, wider, func(c *cursor.Cursor) {
+		if wider {
+			c.Since, c.PassOwed = start, true
+		}
+		if stalePass {
+			c.FullPass = nil
+		}
+		if !topic.Compacted {
+			c.Topic = storedTopic(topic)
+		}
+		if recount {
+			l.State.ledger().Recount(c)
+		}
+	})
+}
+
+// adopt switches to a plan. If its messages differ from those published, a pass is owed.
+func (l *loop) adopt(ctx context.Context, p *plan.Plan) error {
+	if err := p.CheckSource(l.State.cursor, l.ServiceNow); err != nil {
+		return err
+	}
+	l.plan = p
+	for _, warning := range p.Warnings {
+		l.Status.Warn(warning)
+	}
+	digest := p.Digest()
+	if digest == l.State.cursor.Settings {
+		return nil
+	}
+	l.Log.Info("what messages hold has changed, so the rows that differ will be published again")
+	err := l.store(ctx, true, func(c *cursor.Cursor) { c.Settings, c.PassOwed = digest, true })
+	if err == nil && l.schedule != nil {
+		l.schedule.restartReconcile()
+	}
 	return err
 }
 
-func (l *loop) needsFullLedger() bool { return l.plan.FullLedger && l.Settings.Mode != config.Initial }
-
-// ledgerModeChanged reports whether a change of settings has left the ledger of the wrong kind.
-func (l *loop) ledgerModeChanged() bool { return l.State.cursor.FullLedger != l.needsFullLedger() }
-
-func (l *loop) phase() string {
-	switch {
-	case l.State.cursor.Backfill != nil:
-		return status.PhaseBackfill
-	case l.Settings.Mode == config.Initial:
-		return status.PhaseDone
-	default:
-		return status.PhaseTail
+// store commits a change to the cursor alone. With forget, the known differences go too.
+func (l *loop) store(ctx context.Context, forget bool, change func(*cursor.Cursor)) error {
+	b := &batch{plan: l.plan, store: true, advance: change}
+	if forget && len(l.State.differences) > 0 {
+		b.differences = new([]cursor.KnownDifference)
 	}
-}
-
-// report shows the committed state in the stream's status.
-func (l *loop) report() {
-	c := l.State.cursor
-	switch {
-	case l.Settings.Mode == config.Initial:
-	case l.plan.Rows.TimeField != "":
-		l.Status.Reach(c.Tail, l.Settings.PollInterval+time.Second)
-	default:
-		l.Status.Reach(c.Reconciled, l.plan.ReconcileInterval+time.Second)
-	}
-	l.Status.Update(func(s *status.Stream) {
-		s.Phase, s.Backfill = l.phase(), nil
-		if c.Backfill != nil {
-			s.Backfill = &status.Progress{Rows: c.Backfill.Rows, Total: c.Backfill.Total}
-		}
-	})
-	if l.schedule.caughtUp() {
-		l.Task.CaughtUp()
-	}
+	return l.commit(ctx, l.newTransaction(b))
 }

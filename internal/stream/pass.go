@@ -27,23 +27,28 @@ type batch struct {
 	// plan is what the pages were read with.
 	plan  *plan.Plan
 	pages []*servicenow.Page
-	// gone and left hold ids that a read by id missed: in the whole table, and only under the filter.
-	gone, left []string
+	// These ids were read and not found. The table does not have them, hides them, or has them outside the filter.
+	gone, hidden, left []string
 	// audited gives the time of the audit row that prompted the read of an id.
 	audited map[string]time.Time
-	// keys gives the keys of gone rows that the ledger does not know.
+	// keys gives the keys under which verify found rows in the topic.
 	keys map[string]string
-	// expired holds ledger entries to remove, and records more writes to the offsets topic.
-	expired expiredEntries
-	records []*kgo.Record
 
+	// expired lists entries to remove without a message, from the ledger of a generation.
+	expired    []string
+	generation int
+	// differences replaces the known differences, if it is not nil.
+	differences *[]cursor.KnownDifference
+	// records are more writes to the offsets topic.
+	records []*kgo.Record
 	// advance changes the cursor, if it is set.
 	advance func(*cursor.Cursor)
+
 	// store commits the cursor even if no row changed. Otherwise quiet streams write nothing.
 	store bool
-	// afterDeletes has the loop publish all audited deletes first.
-	afterDeletes bool
-	last         bool
+	// afterPoll has the loop publish the latest changes and deletes first.
+	afterPoll bool
+	last      bool
 }
 
 func (b *batch) release() {
@@ -62,19 +67,57 @@ type policy struct {
 	prefetched bool
 	// republish sends rows whether or not they changed.
 	republish bool
-	// recordOnly fills the ledger, and publishes nothing.
-	recordOnly bool
+	// exact compares whole messages, whatever changed_only says.
+	exact bool
+	// seed records old rows that have no entry, without publishing them.
+	seed bool
+	// guardExits holds rows that are outside the filter for the guard, since no edit and no new filter explains them.
+	guardExits bool
+	// released deletes have passed the guard.
+	released bool
+	// countsMisses brings a hidden row one step nearer to its delete.
+	countsMisses bool
 	// late counts the rows that the tail has passed as found late.
 	late bool
 }
 
 var (
-	backfillPolicy  = policy{name: "backfill", origin: producer.Backfill, prefetched: true}
-	seedPolicy      = policy{name: "seed", recordOnly: true}
-	tailPolicy      = policy{name: "tail", origin: producer.Live}
-	deletesPolicy   = policy{name: "deletes", origin: producer.Live}
-	exitsPolicy     = policy{name: "exits", origin: producer.Live}
-	sweepPolicy     = policy{name: "sweep", origin: producer.Live, late: true}
-	reconcilePolicy = policy{name: "reconcile", origin: producer.Live}
-	resyncPolicy    = policy{name: "resync", origin: producer.Resync, republish: true}
+	backfillPolicy = policy{name: "backfill", origin: producer.Backfill, prefetched: true}
+	tailPolicy     = policy{name: "tail", origin: producer.Live}
+	deletesPolicy  = policy{name: "deletes", origin: producer.Live}
+	exitsPolicy    = policy{name: "exits", origin: producer.Live}
+	sweepPolicy    = policy{name: "sweep", origin: producer.Live, late: true}
+	resyncPolicy   = policy{name: "resync", origin: producer.Resync, republish: true, guardExits: true}
+	countPolicy    = policy{name: "count", origin: producer.Reconcile, guardExits: true}
+	fullPolicy     = policy{name: "reconcile", origin: producer.Reconcile, guardExits: true, countsMisses: true}
+	owedPolicy     = policy{name: "reconcile", origin: producer.Reconcile, exact: true}
+	releasePolicy  = policy{name: "reconcile", origin: producer.Reconcile, released: true}
 )
+
+// sequence runs passes one after another, as parts of a larger one.
+type sequence struct {
+	passes []pass
+	// ending says that the batch in hand is the first pass's last.
+	ending bool
+}
+
+func (s *sequence) add(p pass)    { s.passes = append(s.passes, p) }
+func (s *sequence) running() bool { return len(s.passes) > 0 }
+
+func (s *sequence) next(ctx context.Context, v view) (*batch, error) {
+	b, err := s.passes[0].Next(ctx, v)
+	if b != nil {
+		s.ending, b.last = b.last, false
+	}
+	return b, err
+}
+
+func (s *sequence) committed(b *batch) {
+	if !s.running() {
+		return
+	}
+	s.passes[0].Committed(b)
+	if s.ending {
+		s.passes = s.passes[1:]
+	}
+}

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,221 +16,203 @@ import (
 // publish takes a batch through the gate, and commits its messages, ledger entries and cursor in one transaction.
 // It reports false if the batch was read under another plan: the pass has not moved, and will read it again.
 func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error) {
-	if slices.ContainsFunc(b.pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
-		if err := l.followDictionary(ctx, b.pages, false); err != nil {
-			return false, err
-		}
-	}
 	if b.plan != l.plan {
 		return false, nil
 	}
-	if len(b.pages) > 0 {
-		if err := l.plan.Register(ctx); err != nil {
-			return false, err
-		}
-	}
 	t := l.newTransaction(b)
-	if err := t.fill(ctx); err != nil {
+	current, err := l.plan.Drafts(ctx, &t.out.Buffer, b.pages, t.addRow)
+	if err != nil {
 		return false, err
 	}
-	if t.columnVanished {
-		if err := l.followDictionary(ctx, b.pages, true); err != nil || b.plan != l.plan {
-			return false, err
-		}
+	if current != l.plan {
+		return false, l.adopt(ctx, current)
 	}
+	t.addMissingRows()
 	return true, l.commit(ctx, t)
 }
 
 // commit changes the stream's state only once Kafka has it.
 func (l *loop) commit(ctx context.Context, t *transaction) error {
 	name, b := l.Settings.Name, t.batch
-	out := producer.Batch{Messages: t.out.Messages, Ledger: l.ledgerRecords(t.entries, b.expired)}
-	if b.store || len(out.Messages)+len(out.Ledger)+len(b.records) > 0 {
+	records := b.records
+	if b.differences != nil {
+		records = append(records, l.State.differencesRecord(*b.differences))
+	}
+	// A failed local copy has given the gate wrong answers, and Commit then ends the session.
+	if b.store || len(t.out.Messages)+len(t.changes.Records)+len(records) > 0 || l.State.ledgers.Err() != nil {
+		out := producer.Batch{Messages: t.out.Messages, Ledger: t.changes.Records}
+		if topic := t.cursor.Topic; topic.IsTable() {
+			out.Partitions = map[string]int32{topic.Name: topic.Partitions}
+		}
 		// The cursor goes first, for at_least_once: a request must not vanish before its effect is stored.
-		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, b.records...)
-		if err := l.Task.Commit(ctx, out); err != nil {
+		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, records...)
+		if err := l.Task.Commit(ctx, out, &t.changes); err != nil {
 			return err
 		}
 	}
-	l.State.apply(t.cursor, t.entries, b.expired)
+	l.State.cursor = t.cursor
+	if b.differences != nil {
+		l.State.differences = *b.differences
+	}
 	l.Status.Commit(&t.out.Tally)
-	if len(out.Messages) > 0 {
+	if len(t.out.Messages) > 0 {
 		l.Task.Healthy()
 	}
 	t.out.Release()
 	return nil
 }
 
-func (l *loop) ledgerRecords(entries map[string]cursor.Entry, expired expiredEntries) []*kgo.Record {
-	var records []*kgo.Record
-	name := l.Settings.Name
-	partition := l.Offsets.Partition(name)
-	add := func(generation int, id string, value []byte) {
-		records = append(records, &kgo.Record{Topic: l.Offsets.Ledger, Partition: partition, Key: cursor.Key(name, generation, id), Value: value})
-	}
-	for id, entry := range entries {
-		add(l.State.cursor.Generation, id, entry.Marshal())
-	}
-	for _, id := range expired.ids {
-		add(expired.generation, id, nil)
-	}
-	return records
-}
-
 // transaction gathers what the gate decides about one batch.
 type transaction struct {
-	view  view
-	batch *batch
-	gate  gate
+	view    view
+	batch   *batch
+	gate    gate
+	format1 *format1Hashes
 
 	out     *producer.Outbox
-	entries map[string]cursor.Entry
+	changes cursor.Changes
+	// entries holds the changes by id, for a row that comes twice in one batch.
+	entries map[string]*cursor.Entry
 	cursor  cursor.Cursor
 	// collected is the host's time.
 	collected time.Time
-	// columnVanished is set if a row may have changed only because a column was dropped, which dates nothing in the dictionary.
-	columnVanished bool
 }
 
 func (l *loop) newTransaction(b *batch) *transaction {
-	v, s := l.view(), l.Settings
+	v := l.view()
+	s, unlisted := v.settings, v.unlistedBefore()
 	t := &transaction{
-		view: v, batch: b, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters),
-		entries: map[string]cursor.Entry{}, cursor: v.cursor.Clone(), collected: time.Now(),
+		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters),
+		entries: map[string]*cursor.Entry{}, cursor: v.cursor, collected: time.Now(),
 		gate: gate{
-			policy: b.policy, cursor: v.cursor, now: v.now(),
+			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,
 			inserts: s.Publishes(config.Insert), updates: s.Publishes(config.Update), deletes: s.Publishes(config.Delete),
-			deleteOnExit: s.OnFilterExit == config.Delete, changedOnly: s.ChangedOnly, keyedByID: s.KeyField == "sys_id",
-			filtered: !v.plan.Filter.IsZero(), view: v.plan.Table.IsView(), timestamped: v.plan.Rows.TimeField != "",
+			deleteOnExit: s.DeletesOnExit(), changedOnly: s.ChangedOnly,
+			unlistedBefore: unlisted, markers: v.needsMarkers(),
+			deletesUnlisted: !unlisted.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding),
 		},
 	}
 	if b.advance != nil {
 		b.advance(&t.cursor)
 	}
+	for _, id := range b.expired {
+		if b.generation == v.cursor.Generation {
+			t.set(id, t.entry(id), nil)
+		} else {
+			t.changes.Set(l.State.ledgerOf(b.generation), id, nil)
+		}
+	}
 	return t
 }
 
-func (t *transaction) fill(ctx context.Context) error {
-	for _, page := range t.batch.pages {
-		for _, row := range page.Rows {
-			if err := t.addRow(ctx, row); err != nil {
-				return err
-			}
+func (t *transaction) addRow(draft *producer.Draft) {
+	row := draft.Row
+	id, stored := row.ID(), t.entry(row.ID())
+	seen := observed{
+		time: row.Time(), count: row.ModCount(), created: row.Created(),
+		fingerprint: draft.Fingerprint, key: draft.Key, skipped: draft.Skipped, restored: !t.batch.audited[id].IsZero(),
+	}
+	// A view's row can be newer than the member that dates it.
+	if t.view.plan.Table.IsView() && !t.view.cursor.Seeding {
+		seen.created = time.Time{}
+	}
+	old := t.format1.migrate(stored, t.view.plan, draft)
+	d := t.gate.row(old, seen)
+	if d.action == "" {
+		t.apply(id, stored, d)
+		return
+	}
+	message, err := t.out.Encode(draft, t.change(d.action, producer.Version(seen.time, seen.count, seen.fingerprint)))
+	if err != nil {
+		entry, deadLetter := t.gate.rejected(old, seen)
+		if deadLetter {
+			t.out.DeadLetter(t.view.settings, id, d.action, err.Error())
 		}
+		t.set(id, stored, entry)
+		return
+	}
+	t.apply(id, stored, d)
+	t.out.Add(id, d.action, message)
+	if t.gate.late && seen.time.Before(t.view.cursor.Tail) {
+		t.out.Tally.FoundLate++
+	}
+}
+
+// addMissingRows deals with the rows of which the instance gave no values.
+func (t *transaction) addMissingRows() {
+	b := t.batch
+	for _, page := range b.pages {
 		for _, row := range page.Unreadable {
 			t.addUnreadable(row)
 		}
 	}
-	for _, id := range t.batch.gone {
-		t.addAbsent(id, t.gate.gone)
+	for _, id := range b.gone {
+		t.addMissing(id, func(old *cursor.Entry) decision { return t.gate.gone(old, b.audited[id]) })
 	}
-	for _, id := range t.batch.left {
-		t.addAbsent(id, t.gate.left)
+	for _, id := range b.left {
+		t.addMissing(id, t.gate.left)
 	}
-	return nil
-}
-
-func (t *transaction) addRow(ctx context.Context, row servicenow.Row) error {
-	id, old := row.ID(), t.entry(row.ID())
-	seen, err := t.observe(ctx, old, row)
-	if err != nil {
-		return err
+	for _, id := range b.hidden {
+		t.addMissing(id, t.gate.hidden)
 	}
-	d := t.gate.row(old, seen)
-	switch {
-	case d.skipped:
-		t.out.Tally.Note(id, d.action, status.Skipped)
-	case d.action != "":
-		version := producer.Version(seen.version.Time, seen.version.Count, valueBits(seen.version.Hash))
-		sent, err := t.view.plan.AddRow(ctx, t.out, row, t.change(d.action, version))
-		if err != nil {
-			return err
-		}
-		if !sent {
-			d.entry = d.unsent
-		} else if t.gate.late && seen.version.Time.Before(t.view.cursor.Tail) {
-			t.out.Tally.FoundLate++
-		}
-		t.cursor.Published = true
-	}
-	if d.newVersion {
-		noteWitness(&t.cursor, id, seen.version, t.gate.now)
-	}
-	t.record(id, d)
-	return nil
-}
-
-func (t *transaction) observe(ctx context.Context, old *cursor.Entry, row servicenow.Row) (observed, error) {
-	seen := observed{
-		version: cursor.Entry{Time: row.Time(), Count: row.ModCount()},
-		created: row.Created(), timeHidden: row.TimeHidden(), audited: t.batch.audited[row.ID()],
-	}
-	if t.gate.recordOnly && seedsVersionsOnly(t.view.plan) {
-		return seen, nil
-	}
-	// A row that is withheld has no format, so none of its values reaches the ledger.
-	format, err := t.view.plan.FormatFor(ctx, row)
-	if format == nil {
-		return seen, err
-	}
-	f := t.view.fingerprints
-	seen.version.Hash = f.of(format, row)
-	if t.view.cursor.FullLedger && !t.gate.keyedByID {
-		// A row whose key cannot be made becomes a dead letter, which says why.
-		seen.version.Key, _ = format.Key(row)
-	}
-	if old != nil {
-		seen.valuesChanged = f.changed(old.Hash, seen.version.Hash, format, row)
-		seen.valuesSame = t.gate.changedOnly && f.same(old.Hash, seen.version.Hash, format, row)
-		unstamped := seen.valuesChanged && sameVersion(*old, row.Time(), row.ModCount())
-		t.columnVanished = t.columnVanished || unstamped && f.lacksColumn(row)
-	}
-	return seen, nil
 }
 
 func (t *transaction) addUnreadable(row servicenow.Unreadable) {
-	d := t.gate.unreadable(t.entry(row.ID), observed{
-		version: cursor.Entry{Time: row.Time, Count: row.ModCount}, valuesChanged: t.view.plan.Hashed, audited: t.batch.audited[row.ID],
-	})
-	if d.action != "" {
-		t.out.DeadLetter(t.view.settings, row.ID, d.action, row.Reason)
+	old := t.entry(row.ID)
+	entry, deadLetter := t.gate.unreadable(old, observed{time: row.Time, count: row.ModCount})
+	if deadLetter {
+		t.out.DeadLetter(t.view.settings, row.ID, config.Update, row.Reason)
 	}
-	t.record(row.ID, d)
+	t.set(row.ID, old, entry)
 }
 
-func (t *transaction) addAbsent(id string, decide func(old *cursor.Entry, key string, audited time.Time) decision) {
+func (t *transaction) addMissing(id string, judge func(old *cursor.Entry) decision) {
+	// verify has read the topic itself, so it knows better than the ledger what is there.
+	if key, inTopic := t.batch.keys[id]; inTopic {
+		old, found := t.entry(id), cursor.Entry{Count: -1, Fingerprint: cursor.NoMatch}
+		if old.InTopic() {
+			found = *old
+		}
+		found.Key = entryKey(t.view.plan, id, key)
+		t.set(id, old, &found)
+	}
 	old := t.entry(id)
-	key, given := t.batch.keys[id]
-	if !given {
-		key = orZero(old).Key
-	}
-	d := decide(old, key, t.batch.audited[id])
-	if d.action != "" {
-		change := t.change(d.action, "deleted/"+t.view.client.Now().Format("2006-01-02T15:04:05.000Z"))
-		t.out.Add(id, d.action, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
-	}
-	if d.entry != nil {
-		dropWitness(&t.cursor, id)
-	}
-	t.record(id, d)
+	t.apply(id, old, judge(old))
 }
 
-// entry returns a row's ledger entry as this transaction leaves it, or nil.
+// apply carries out all of a decision but its message.
+func (t *transaction) apply(id string, old *cursor.Entry, d decision) {
+	if d.deleteReason != "" {
+		change := t.change(config.Delete, "deleted/"+t.view.client.Now().Format("2006-01-02T15:04:05.000Z"))
+		change.Reason = d.deleteReason
+		key := ""
+		if old != nil {
+			key = old.Key
+		}
+		t.out.Add(id, config.Delete, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
+	}
+	if d.skipped != "" {
+		t.out.Tally.Note(id, d.skipped, status.Skipped)
+	}
+	t.set(id, old, d.entry)
+}
+
+// entry returns a row's entry as this transaction leaves it, or nil.
 func (t *transaction) entry(id string) *cursor.Entry {
-	entry, ok := t.entries[id]
-	if !ok {
-		entry, ok = t.view.ledger.Get(id)
+	if entry, ok := t.entries[id]; ok {
+		return entry
 	}
-	if !ok {
-		return nil
-	}
-	return new(entry)
+	return t.view.ledger.Get(id)
 }
 
-func (t *transaction) record(id string, d decision) {
-	if d.entry != nil {
-		t.entries[id] = *d.entry
+func (t *transaction) set(id string, old, entry *cursor.Entry) {
+	if old == entry || old != nil && entry != nil && *old == *entry {
+		return
 	}
+	t.entries[id] = entry
+	t.changes.Set(t.view.ledger, id, entry)
+	t.cursor.Tally(old, -1)
+	t.cursor.Tally(entry, 1)
 }
 
 func (t *transaction) change(action, version string) producer.Change {

@@ -2,109 +2,206 @@ package stream
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
-// reconcile compares every row with the ledger, to find what no timestamp and no audit row shows.
-type reconcile struct {
-	began time.Time
-	// seen holds hashes of ids, which take a quarter of the memory.
-	seen map[uint64]struct{}
-	// at is the committed progress, and next what it becomes with the batch in hand.
-	at, next reconcileProgress
+// reconciler is the part of the schedule that finds what no timestamp and no audit row shows.
+//
+// A count follows each sweep, and a full pass comes every reconcile_interval. Both only mark the rows that have
+// gone. The guard then looks at all of those together, and releases their deletes or holds them.
+type reconciler struct {
+	recheck, fullPass, access, count, release job
+	accessCheck                               accessCheck
+
+	// fullPassDue brings the next full pass forward, as run --once does.
+	fullPassDue, recheckDue, accessDue, countDue, releaseDue bool
+	// afterResync says that a resync has marked the rows, so that their deletes are its messages.
+	afterResync bool
+	// counted is set once a count has ended that began after a sweep.
+	counted bool
 }
 
-type reconcileProgress struct {
-	after                          servicenow.Position
-	listed, deletesPolled, guarded bool
-	// unseen holds the ids that the topic has and the listing had not.
-	unseen []string
+func (s *schedule) initReconcile() {
+	l := s.loop
+	c := l.State.cursor
+	s.fullPass.next = time.Now().Add(c.Reconciled.Add(l.plan.ReconcileInterval).Sub(l.view().now()))
+	// A backfill that begins now reads every row itself.
+	s.fullPassDue = l.Once && l.plan.ReconcileInterval > 0 && !l.plan.Budgeted && (c.Backfill == nil || c.Backfill.Rows > 0)
 }
 
-func (r *reconcile) Next(ctx context.Context, v view) (b *batch, err error) {
-	if v.settings.BackfillWindow.Wait(time.Now()) > 0 {
-		return nil, nil
-	}
-	if r.began.IsZero() {
-		r.began = v.now()
-	}
-	r.next, b = r.at, v.newBatch(reconcilePolicy)
+func (s *schedule) afterSweep(sawHidden bool) {
+	s.accessCheck.sweepSawHidden = sawHidden
+	s.accessDue, s.countDue = true, s.loop.plan.Counted
+	// With no count to end in a release, rows that a sweep found gone would wait for the next full pass.
+	s.releaseDue = s.releaseDue || !s.loop.plan.Counted && s.loop.State.cursor.FullPass == nil
+}
+
+// reconcileOwed reports whether the topic is known to need a pass. A closed backfill_window excuses it from run --once.
+func (s *schedule) reconcileOwed() bool {
+	l := s.loop
+	c := l.State.cursor
 	switch {
-	case !r.at.listed:
-		return r.compare(ctx, v)
-	case !r.at.deletesPolled:
-		// Deletes that were audited are beyond doubt, and must not count against the guard.
-		b.afterDeletes, r.next.deletesPolled = true, true
-	case !r.at.guarded:
-		r.next.unseen, r.next.guarded = r.unseen(v), true
-		err = guard(ctx, v, r.next.unseen)
-	case len(r.at.unseen) > 0:
-		b, r.next.unseen, err = v.readByID(ctx, reconcilePolicy, r.at.unseen)
-	default:
-		b.store, b.last = true, true
-		b.advance = func(c *cursor.Cursor) { c.Reconciled = r.began }
+	case s.fullPassDue, s.recheckDue, s.recheck.running != nil, c.Totals.Unverified > 0, s.releaseDue, s.release.running != nil:
+		return true
+	case l.Settings.BackfillWindow.Wait(time.Now()) > 0:
+		return false
+	}
+	return c.CountOwed || s.fullPass.start != nil && s.passOwed()
+}
+
+func (s *schedule) passOwed() bool {
+	c := s.loop.State.cursor
+	return c.PassOwed || c.FullPass != nil && c.FullPass.Owed
+}
+
+// finalCountPending reports whether run --once has yet to count, or to take a full pass as far as the budget allows.
+func (s *schedule) finalCountPending() bool {
+	l := s.loop
+	if !l.Once || s.sweep.start == nil || l.Settings.BackfillWindow.Wait(time.Now()) > 0 {
+		return false
+	}
+	pass := s.fullPass.running
+	return s.accessDue || l.plan.Counted && !s.counted || pass != nil && !time.Now().Before(s.allowedAt(pass))
+}
+
+// startRecheck reads the rows that came from the topic and that the backfill did not meet, and those that were hidden.
+func (s *schedule) startRecheck() *run {
+	c := s.loop.State.cursor
+	switch {
+	case c.Backfill != nil:
+		return nil
+	case c.Totals.Unverified > 0:
+		pass := &entryScan{policy: owedPolicy, wanted: func(e *cursor.Entry) bool { return e.State == cursor.Unverified }}
+		return &run{pass: recounted{pass}, done: func() { s.releaseDue = true }}
+	case s.recheckDue:
+		s.recheckDue = false
+		return &run{pass: &entryScan{policy: countPolicy, wanted: wasHidden}}
+	}
+	return nil
+}
+
+// recounted is a pass that ends by setting the totals from the ledger, so that wrong ones cannot make it due for ever.
+type recounted struct{ pass }
+
+func (r recounted) Next(ctx context.Context, v view) (*batch, error) {
+	b, err := r.pass.Next(ctx, v)
+	if err == nil && b.last {
+		b.store, b.advance = true, v.ledger.Recount
 	}
 	return b, err
 }
 
-func (r *reconcile) Committed(*batch) { r.at = r.next }
-
-func (r *reconcile) compare(ctx context.Context, v view) (*batch, error) {
-	page, err := v.rows.Page(ctx, servicenow.Scan{Select: v.plan.Rows, Where: v.scope(), Bulk: true}, r.at.after)
-	if err != nil {
-		return nil, err
-	}
-	for _, id := range page.IDs() {
-		r.seen[xxhash.Sum64String(id)] = struct{}{}
-	}
-	r.next.after, r.next.listed = page.Next, page.End
-	return v.newBatch(reconcilePolicy, page), nil
-}
-
-func notDeleted(e cursor.Entry) bool { return !e.Deleted }
-
-func (r *reconcile) unseen(v view) (ids []string) {
-	if !v.settings.Publishes(config.Delete) && v.settings.OnFilterExit != config.Delete {
+func (s *schedule) startFullPass() *run {
+	l := s.loop
+	c, interval := l.State.cursor, l.plan.ReconcileInterval
+	scheduled := interval > 0 && (s.fullPassDue || c.FullPass != nil || !time.Now().Before(s.fullPass.next))
+	if c.Backfill != nil || !s.atPresent() || !scheduled && !s.passOwed() {
 		return nil
 	}
-	for id := range v.ledger.All(notDeleted) {
-		if _, seen := r.seen[xxhash.Sum64String(id)]; !seen {
-			ids = append(ids, id)
-		}
+	// run --once must compare rows as they are now, not go on where an earlier run stopped.
+	v := l.view()
+	if s.fullPassDue && !s.passOwed() {
+		v.cursor.FullPass = nil
 	}
-	return ids
+	pass := newFullPass(v)
+	if pass.Owed {
+		l.Log.Info("reading every row, to bring the topic and the ledger up to date")
+	}
+	return &run{pass: pass, heavy: true, budgeted: l.plan.Budgeted && !pass.Owed, done: func() {
+		// One that takes longer than its interval still leaves the instance a rest.
+		took := l.view().now().Sub(pass.Began)
+		s.fullPass.next = time.Now().Add(max(interval-took, min(took, interval)))
+		s.fullPassDue, s.sweepDue, s.releaseDue = false, true, true
+		if pass.Owed {
+			l.Log.Info("every row has been compared")
+		}
+	}}
 }
 
-// guard refuses to delete much of a table at once, since lost access and a cloned instance look the same.
-func guard(ctx context.Context, v view, unseen []string) error {
-	inTopic := 0
-	for range v.ledger.All(notDeleted) {
-		inTopic++
+// restartReconcile drops the passes under way, once the cursor owes a new one: they were begun for other messages or rows.
+func (s *schedule) restartReconcile() {
+	c := s.loop.State.cursor
+	if c.PassOwed {
+		s.drop(&s.fullPass)
 	}
-	allowed, absent := v.settings.MaxUnauditedDeletes(inTopic), 0
-	if len(unseen) <= allowed {
+	s.drop(&s.count)
+}
+
+func (s *schedule) startAccessCheck() *run {
+	if !s.accessDue {
 		return nil
 	}
-	for ids := range slices.Chunk(unseen, 1000) {
-		missing, err := v.lists.Absent(ctx, v.plan.Rows, ids)
-		if err != nil {
-			return err
-		}
-		absent += len(missing)
-		if absent > allowed {
-			return problem.Stopf("reconcile found at least %d of the %d rows of %s gone with no audit row, more than the %d%% that it may delete at once",
-				absent, inTopic, v.settings.Table, v.settings.ReconcileMaxDeletePercent).
-				Remedyf("restore the user's access if that was lost; if the rows are really gone, raise reconcile_max_delete_percent; "+
-					"after a clone, run `nowstream offsets reset %s`", v.settings.Name)
-		}
+	v := s.loop.view()
+	if v.cursor.Backfill != nil || v.cursor.Seeding || !s.accessCheck.needed(v) {
+		s.accessDue = false
+		return nil
 	}
-	return nil
+	return &run{pass: &s.accessCheck, done: func() {
+		s.accessDue = false
+		if s.accessCheck.regained {
+			s.loop.Log.Info("rows that were hidden can be read; looking for what was missed")
+			s.recheckDue, s.sweepDue = true, true
+			s.restartReconcile()
+		}
+	}}
+}
+
+func (s *schedule) startCount() *run {
+	l := s.loop
+	c := l.State.cursor
+	// Until then the ledger is known to differ from the table.
+	complete := c.Backfill == nil && c.Totals.Unverified == 0 && (s.fullPass.start == nil || !s.passOwed())
+	if !complete || !s.atPresent() || s.accessDue || !s.countDue && !c.CountOwed {
+		return nil
+	}
+	afterSweep := s.countDue
+	s.countDue = false
+	return &run{pass: newCount(l.view()), heavy: true, budgeted: !c.CountOwed && !l.Once, done: func() {
+		s.counted, s.releaseDue = s.counted || afterSweep, true
+	}}
+}
+
+// startRelease is the guard. It waits for a search to end, or a mass deletion could pass it a few rows at a time.
+func (s *schedule) startRelease() *run {
+	l := s.loop
+	c := l.State.cursor
+	if _, resync := l.Task.NextResync(); !s.releaseDue || resync || s.recheck.running != nil {
+		return nil
+	}
+	p := releasePolicy
+	if s.afterResync {
+		p.origin = resyncPolicy.origin
+	}
+	s.releaseDue, s.afterResync = false, false
+	if c.Totals.Absent == 0 || l.deletesHeld() || s.count.running != nil {
+		return nil
+	}
+	return &run{pass: &release{entryScan: entryScan{policy: p, wanted: func(e *cursor.Entry) bool {
+		// A full pass under way may have more hidden rows to add, or may add too many rows of any kind.
+		return e.State == cursor.Absent && (e.Misses < hiddenMisses || c.FullPass == nil) && !l.deletesHeld()
+	}}}}
+}
+
+// deletesHeld reports whether too many rows have gone with no audit row. Lost access and a cloned instance look the same.
+func (l *loop) deletesHeld() bool {
+	t := l.State.cursor.Totals
+	return t.Absent > int64(l.Settings.MaxUnauditedDeletes(int(t.InTopic)))
+}
+
+// release publishes the deletes that the guard has let through, each once a read by id has again found nothing.
+type release struct {
+	entryScan
+	polled bool
+}
+
+func (r *release) Next(ctx context.Context, v view) (*batch, error) {
+	if r.polled {
+		return r.entryScan.Next(ctx, v)
+	}
+	// An audit row may have come since, which gives a delete its true reason.
+	b := v.newBatch(r.policy)
+	b.afterPoll, r.polled = true, true
+	return b, nil
 }

@@ -2,7 +2,8 @@ package stream
 
 import (
 	"context"
-	"time"
+	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // resync publishes rows again on request. It reads them in the stream's own loop, at the moment of
@@ -18,12 +20,12 @@ type resync struct {
 	request cursor.Request
 	// removal takes the request out of the offsets topic.
 	removal *kgo.Record
+	// unknown holds the ids that neither the table nor the topic has, and hidden those that ACLs hide.
+	// pendingUnknown is the batch in hand's share of the first.
+	unknown, hidden, pendingUnknown []string
 }
 
 func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
-	if len(r.request.IDs) == 0 && v.settings.BackfillWindow.Wait(time.Now()) > 0 {
-		return nil, nil
-	}
 	progress := &cursor.ResyncProgress{Request: r.request.ID}
 	if stored := v.cursor.Resync; stored != nil && stored.Request == r.request.ID {
 		*progress = *stored
@@ -38,14 +40,32 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.pendingUnknown = slices.DeleteFunc(slices.Concat(b.gone, b.left), func(id string) bool {
+		_, inTopic := r.request.Keys[id]
+		return inTopic || v.ledger.Get(id).InTopic()
+	})
 	if b.last {
 		progress, b.records = nil, append(b.records, r.removal)
 	}
+	b.policy.released = r.request.Force
 	b.store, b.advance = true, func(c *cursor.Cursor) { c.Resync = progress }
 	return b, nil
 }
 
-func (*resync) Committed(*batch) {}
+func (r *resync) Committed(b *batch) {
+	r.unknown, r.hidden = append(r.unknown, r.pendingUnknown...), append(r.hidden, b.hidden...)
+}
+
+func (r *resync) reportMissing(recorder *status.Recorder) {
+	if len(r.unknown) > 0 {
+		recorder.Warn(fmt.Sprintf("a resync did not find %d of its ids, such as %.64q, in the stream's rows; give each row's sys_id, not its number",
+			len(r.unknown), r.unknown[0]))
+	}
+	if len(r.hidden) > 0 {
+		recorder.Warn(fmt.Sprintf("a resync did not find %d of its rows, such as %.64q, because ACLs hide them; grant the user read access to them",
+			len(r.hidden), r.hidden[0]))
+	}
+}
 
 // isToBlame tells a bad request from a table that cannot be read at all, for which the request must wait.
 func (r *resync) isToBlame(ctx context.Context, v view, err error) bool {

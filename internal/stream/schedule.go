@@ -3,6 +3,7 @@ package stream
 import (
 	"time"
 
+	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -14,71 +15,120 @@ const sweepRestFactor = 4
 
 // job is one kind of pass, and when it runs.
 type job struct {
-	// start returns a new pass if one is due, and done follows its last commit.
-	start func() pass
-	done  func()
-	// pass is nil between runs.
-	pass pass
-	// next is when a timed job runs again.
-	next time.Time
-	// work is the time that the instance has spent on the pass.
-	work     transport.Meter
+	// start returns a new run if one is due.
+	start func() *run
+	// running is nil between runs.
+	running *run
+	// next is when a timed job is due again.
+	next     time.Time
 	failures int
 	retryAt  time.Time
 }
 
-// schedule decides which passes are due, and in which order they run.
+// run is one pass, from its first batch to its last.
+type run struct {
+	pass
+	// done follows the last commit, and stop releases what the pass holds. Either may be nil.
+	done, stop func()
+	// heavy passes keep to backfill_window, and budgeted ones to reconcile_budget too.
+	heavy, budgeted bool
+	// work is the time that the instance has spent on the pass, of which paid has been taken from the budget.
+	work transport.Meter
+	paid time.Duration
+}
+
+// schedule decides which passes are due, and in which order they run. reconcile.go has those that reconcile.
 type schedule struct {
 	loop *loop
 	jobs []*job
 
-	clone, deletes, tail, exits, backfill, resync, reconcile, sweep, expiry job
+	deletes, tail, exits, backfill, resync, sweep, cleanup job
+	reconciler
 
-	// These bring a pass forward. A sweep is due until the stream has been shown complete since it opened or did finite work.
-	cloneCheckDue, sweepDue, reconcileDue, expiryDue bool
+	// sweepDue brings the next sweep forward: the stream has not been shown complete since it opened or did finite work.
+	sweepDue, cleanupDue bool
 	// polled is set once the tail has reached the present, and active if its last poll found rows.
 	polled, active bool
 	// deletesFrom and exitsFrom are where those polls go on. Neither is stored: the next sweep finds what a restart skips.
 	deletesFrom, exitsFrom time.Time
-	// auditUnusable is set where reconcile stands in for sys_audit_delete.
-	auditUnusable bool
-	lastWake      time.Time
+	lastWake               time.Time
 }
 
-func (s *schedule) init(l *loop) {
-	s.loop = l
-	s.cloneCheckDue, s.sweepDue, s.reconcileDue, s.expiryDue = true, true, l.Once, true
-	s.clone.start, s.clone.done = s.startCloneCheck, func() { s.cloneCheckDue = false }
-	s.deletes.start, s.deletes.done = s.startDeletes, func() { s.deletesFrom = s.deletes.pass.(*auditScan).reached }
-	s.tail.start, s.tail.done = s.startTail, func() { s.polled, s.active = true, s.tail.pass.(*tail).active }
-	s.exits.start, s.exits.done = s.startExits, func() {}
-	s.backfill.start, s.backfill.done = s.startBackfill, func() { s.sweepDue = true }
-	s.resync.start, s.resync.done = s.startResync, s.resyncDone
-	s.reconcile.start, s.reconcile.done = s.startReconcile, s.reconcileDone
-	s.sweep.start, s.sweep.done = s.startSweep, s.sweepDone
-	s.expiry.start, s.expiry.done = s.startExpiry, func() { s.expiryDue = false }
-
-	s.jobs = []*job{&s.clone, &s.deletes, &s.tail, &s.exits, &s.backfill, &s.resync, &s.reconcile, &s.sweep, &s.expiry}
-	if l.Settings.Mode == config.Initial {
-		s.jobs = []*job{&s.clone, &s.backfill, &s.resync, &s.expiry}
+func newSchedule(l *loop) *schedule {
+	s := &schedule{loop: l, sweepDue: true, cleanupDue: true}
+	add := func(j *job, start func() *run) { j.start, s.jobs = start, append(s.jobs, j) }
+	follows := l.Settings.Mode != config.Initial
+	if follows {
+		add(&s.deletes, s.startDeletes)
+		add(&s.tail, s.startTail)
+		add(&s.exits, s.startExits)
 	}
+	add(&s.backfill, s.startBackfill)
+	add(&s.resync, s.startResync)
+	add(&s.recheck, s.startRecheck)
+	if follows {
+		add(&s.fullPass, s.startFullPass)
+		add(&s.sweep, s.startSweep)
+		add(&s.access, s.startAccessCheck)
+	}
+	add(&s.count, s.startCount)
+	add(&s.release, s.startRelease)
+	add(&s.cleanup, s.startCleanup)
+
+	if l.State.cursor.Backfill != nil {
+		s.delaySweep(0)
+	}
+	s.initReconcile()
+	return s
 }
 
 // ready reports whether the job has a pass to step now, and starts one that is due.
 func (s *schedule) ready(j *job) bool {
-	// Nothing may be published from an instance that could be a clone.
-	if time.Now().Before(j.retryAt) || s.cloneCheckDue && j != &s.clone {
+	if time.Now().Before(j.retryAt) {
 		return false
 	}
-	if j.pass == nil {
-		j.pass, j.work = j.start(), transport.Meter{}
+	if j.running == nil {
+		j.running = j.start()
 	}
-	return j.pass != nil
+	return j.running != nil && !time.Now().Before(s.allowedAt(j.running))
+}
+
+// allowedAt returns when the window and the budget let a pass take its next step.
+func (s *schedule) allowedAt(r *run) (at time.Time) {
+	if r.budgeted {
+		work := r.work.Total()
+		s.loop.Budget.spend(work - r.paid)
+		r.paid, at = work, s.loop.Budget.readyAt()
+	}
+	if closed := s.loop.Settings.BackfillWindow.Wait(time.Now()); r.heavy && closed > 0 {
+		at = latest(at, time.Now().Add(closed))
+	}
+	return at
 }
 
 func (s *schedule) finished(j *job) {
-	j.done()
-	j.pass = nil
+	r := j.running
+	s.drop(j)
+	if r.done != nil {
+		r.done()
+	}
+}
+
+// drop ends a job's run where it stands.
+func (s *schedule) drop(j *job) {
+	if r := j.running; r != nil {
+		s.allowedAt(r) // pays for its last step
+		if r.stop != nil {
+			r.stop()
+		}
+	}
+	j.running = nil
+}
+
+func (s *schedule) close() {
+	for _, j := range s.jobs {
+		s.drop(j)
+	}
 }
 
 // failed has the job back off, and returns for how long.
@@ -86,8 +136,6 @@ func (s *schedule) failed(j *job) time.Duration {
 	j.failures++
 	delay := problem.Retry.Delay(j.failures)
 	j.retryAt = time.Now().Add(delay)
-	// A clone takes an instance away for a while.
-	s.cloneCheckDue = true
 	return delay
 }
 
@@ -95,23 +143,18 @@ func (s *schedule) failed(j *job) time.Duration {
 func (s *schedule) nextWake() time.Time {
 	now := time.Now()
 	wake := nextTick(now, s.loop.Settings.PollInterval)
-	if s.cloneCheckDue && s.clone.failures == 0 {
-		return now
-	}
 	for _, j := range s.jobs {
+		due := j.next
+		if j.running != nil {
+			due = s.allowedAt(j.running)
+		}
 		// A time that has passed counts once: the job fell due while the others ran, and must not wait for the tick after.
-		if due := latest(j.next, j.retryAt); due.After(s.lastWake) {
+		if due := latest(due, j.retryAt); due.After(s.lastWake) {
 			wake = earliest(wake, due)
 		}
 	}
 	s.lastWake = now
 	return wake
-}
-
-func (s *schedule) close() {
-	if b, ok := s.backfill.pass.(*backfill); ok {
-		b.stop()
-	}
 }
 
 // poll reports whether a job that runs every poll_interval is due, and sets its next time if so.
@@ -123,147 +166,110 @@ func (s *schedule) poll(j *job) bool {
 	return true
 }
 
+// pollNow makes the polls due at once, and returns their jobs. One that is backing off is left to do so.
+func (s *schedule) pollNow() (polls []*job) {
+	for _, j := range []*job{&s.deletes, &s.tail} {
+		if j.start != nil && j.failures == 0 {
+			j.next, polls = time.Time{}, append(polls, j)
+		}
+	}
+	return polls
+}
+
 // atPresent is true between a finished poll of the tail and the next.
 func (s *schedule) atPresent() bool {
-	return s.loop.plan.Rows.TimeField == "" || s.polled && s.tail.pass == nil
+	return s.tail.start == nil || s.loop.plan.Rows.TimeField == "" || s.polled && s.tail.running == nil
 }
 
 // idle reports whether the stream has no finite work under way or waiting.
 func (s *schedule) idle() bool {
-	l := s.loop
-	_, resync := l.Task.NextResync()
-	reconcile := l.plan.ReconcileInterval > 0 && l.Settings.Mode != config.Initial && (s.reconcileDue || s.reconcile.pass != nil)
-	return l.State.cursor.Backfill == nil && !l.ledgerModeChanged() && !resync && !reconcile
+	_, resync := s.loop.Task.NextResync()
+	return s.loop.State.cursor.Backfill == nil && !resync && !s.reconcileOwed()
 }
 
 // caughtUp reports whether everything that was visible when the stream opened is published.
 func (s *schedule) caughtUp() bool {
-	return s.idle() && (s.loop.Settings.Mode == config.Initial || !s.sweepDue)
+	return s.idle() && (s.sweep.start == nil || !s.sweepDue) && !s.finalCountPending()
 }
 
-func (s *schedule) startCloneCheck() pass {
-	if !s.cloneCheckDue {
-		return nil
-	}
-	return &cloneCheck{}
-}
-
-func (s *schedule) auditClasses() []string {
-	if s.auditUnusable {
-		return nil
-	}
-	return s.loop.plan.Classes
-}
-
-func (s *schedule) startDeletes() pass {
-	classes := s.auditClasses()
+func (s *schedule) startDeletes() *run {
+	classes := s.loop.auditClasses()
 	if len(classes) == 0 || !s.poll(&s.deletes) {
 		return nil
 	}
-	return &auditScan{policy: deletesPolicy, queries: servicenow.AuditQueries(classes, latest(s.deletesFrom, s.loop.State.cursor.Settled))}
+	from := latest(earliest(s.deletesFrom, s.loop.view().now()), s.loop.State.cursor.Settled)
+	scan := &auditScan{policy: deletesPolicy, queries: servicenow.AuditQueries(classes, from)}
+	return &run{pass: scan, done: func() { s.deletesFrom = scan.reached }}
 }
 
-// restartDeletes begins a poll of the audit table now. One under way began too early to see every delete.
-func (s *schedule) restartDeletes() *job {
-	s.deletes.next = time.Time{}
-	s.deletes.pass = s.startDeletes()
-	return &s.deletes
-}
-
-// fallBackToReconcile lets reconcile stand in for an audit table that cannot be used. Without it, the stream must stop.
-func (l *loop) fallBackToReconcile(err error) error {
-	cause, grant := problem.Split(err)
-	if l.plan.ReconcileInterval == 0 {
-		return problem.Stopf("%s", cause).Remedyf("%s, or leave delete out of actions, or set reconcile_interval", grant)
-	}
-	l.schedule.auditUnusable = true
-	l.Status.Warn(cause + ", so deletes are found only by reconcile; " + grant)
-	return nil
-}
-
-func (s *schedule) startTail() pass {
+func (s *schedule) startTail() *run {
 	if s.loop.plan.Rows.TimeField == "" || !s.poll(&s.tail) {
 		return nil
 	}
-	return &tail{began: s.loop.view().now(), active: s.active}
+	poll := &tail{began: s.loop.view().now(), active: s.active}
+	return &run{pass: poll, done: func() { s.polled, s.active = true, poll.active }}
 }
 
 // startExits notices within a poll that a row has left the filter, which the filtered tail cannot see.
-func (s *schedule) startExits() pass {
-	l := s.loop
-	if l.Settings.OnFilterExit != config.Delete || l.plan.Filter.IsZero() || l.plan.Rows.TimeField == "" || !s.atPresent() || !s.poll(&s.exits) {
+func (s *schedule) startExits() *run {
+	p := s.loop.plan
+	if !p.Stream.DeletesOnExit() || p.Filter.IsZero() || p.Rows.TimeField == "" || !s.atPresent() || !s.poll(&s.exits) {
 		return nil
 	}
-	from, now := s.exitsFrom, l.view().now()
-	if from.IsZero() {
+	from, now := s.exitsFrom, s.loop.view().now()
+	if from.IsZero() || from.After(now) {
 		from = now
 	}
 	s.exitsFrom = now
-	return &versionScan{policy: exitsPolicy, from: from, knownOnly: true}
+	return &run{pass: &versionScan{policy: exitsPolicy, from: from, exits: true}}
 }
 
-func (s *schedule) startBackfill() pass {
+func (s *schedule) startBackfill() *run {
 	l := s.loop
-	switch {
-	case l.State.cursor.Backfill != nil:
-		return &backfill{wake: l.Wake.Send}
-	case l.ledgerModeChanged():
-		return &ledgerModeChange{full: l.needsFullLedger()}
+	if l.State.cursor.Backfill == nil {
+		return nil
 	}
-	return nil
+	pass := &backfill{}
+	return &run{pass: pass, stop: pass.stop, done: func() {
+		s.sweepDue = true
+		l.Status.Wait("")
+		if c := l.State.cursor; c.CountOwed || c.PassOwed {
+			l.Log.Info("backfill has read the table; rows that it could not see, or that differ, are looked for next", "rows", pass.rows)
+		} else {
+			l.Log.Info("backfill finished", "rows", pass.rows)
+		}
+	}}
 }
 
-func (s *schedule) startResync() pass {
-	request, ok := s.loop.Task.NextResync()
+func (s *schedule) startResync() *run {
+	l := s.loop
+	request, ok := l.Task.NextResync()
 	if !ok {
 		return nil
 	}
-	return &resync{request: request, removal: s.loop.Offsets.Done(request)}
+	pass := &resync{request: request, removal: l.Offsets.Done(request)}
+	return &run{pass: pass, heavy: len(request.IDs) == 0, done: func() {
+		l.Task.Complete(request)
+		s.sweepDue, s.releaseDue, s.afterResync = true, true, true
+		pass.reportMissing(l.Status)
+		l.Log.Info("resync finished", "request", request.ID)
+	}}
 }
 
-func (s *schedule) resyncDone() {
-	request := s.resync.pass.(*resync).request
-	s.loop.Task.Complete(request)
-	s.sweepDue = true
-	s.loop.Log.Info("resync finished", "request", request.ID)
-}
-
-func (s *schedule) startReconcile() pass {
-	v := s.loop.view()
-	if v.plan.ReconcileInterval == 0 || v.cursor.Backfill != nil || !v.cursor.FullLedger {
-		return nil
-	}
-	if s.reconcile.next.IsZero() {
-		s.reconcile.next = time.Now().Add(v.cursor.Reconciled.Add(v.plan.ReconcileInterval).Sub(v.now()))
-	}
-	if !s.atPresent() || !s.reconcileDue && time.Now().Before(s.reconcile.next) {
-		return nil
-	}
-	s.cloneCheckDue = true
-	return &reconcile{seen: map[uint64]struct{}{}}
-}
-
-func (s *schedule) reconcileDone() {
-	v := s.loop.view()
-	// One that takes longer than its interval still leaves the instance a rest.
-	took := v.now().Sub(v.cursor.Reconciled)
-	s.reconcile.next = time.Now().Add(max(v.plan.ReconcileInterval-took, took))
-	s.reconcileDue, s.sweepDue = false, true
-}
-
-func (s *schedule) startSweep() pass {
-	// Were the tail behind, settled could pass it and expire the entries that stop it from repeating rows.
+func (s *schedule) startSweep() *run {
+	// A sweep beside a tail that is behind would read the same rows a second time.
 	if !s.atPresent() || time.Now().Before(s.sweep.next) && (!s.sweepDue || !s.idle()) {
 		return nil
 	}
-	s.cloneCheckDue = true
-	return newSweep(s.loop.view(), s.idle())
-}
-
-func (s *schedule) sweepDone() {
-	s.sweepDue = s.sweepDue && !s.sweep.pass.(*sweep).conclusive
-	s.expiryDue = true
-	s.delaySweep(s.sweep.work.Total())
+	pass := newSweep(s.loop.view(), s.idle())
+	r := &run{pass: pass}
+	r.done = func() {
+		s.sweepDue, s.cleanupDue = s.sweepDue && !pass.conclusive, true
+		s.loop.recheckSurroundings = true
+		s.afterSweep(pass.changes.sawHidden)
+		s.delaySweep(r.work.Total())
+	}
+	return r
 }
 
 // delaySweep sets the next sweep on a tick that all streams share.
@@ -272,9 +278,23 @@ func (s *schedule) delaySweep(work time.Duration) {
 	s.sweep.next = nextTick(time.Now().Add(max(interval/2, sweepRestFactor*work)), interval)
 }
 
-func (s *schedule) startExpiry() pass {
-	if !s.expiryDue {
+// markersPerEntry keeps a scan of a large ledger from being made for the sake of a few markers.
+const markersPerEntry = 0.001
+
+func (s *schedule) startCleanup() *run {
+	state := s.loop.State
+	if len(state.retired) > 0 {
+		generation := state.retired[0]
+		pass := &cleanup{ledger: state.ledgerOf(generation), generation: generation, unwanted: func(*cursor.Entry) bool { return true }}
+		return &run{pass: pass, done: func() { state.retired = state.retired[1:] }}
+	}
+	// During a backfill every marker is kept, since a prefetched page may still hold its row.
+	c := state.cursor
+	if !s.cleanupDue || c.Backfill != nil || float64(c.Totals.Deleted) <= markersPerEntry*float64(c.Totals.Entries) {
 		return nil
 	}
-	return &expiry{retired: s.loop.State.retiredLedgers()}
+	s.cleanupDue = false
+	return &run{pass: &cleanup{ledger: state.ledger(), generation: c.Generation, unwanted: func(e *cursor.Entry) bool {
+		return e.State == cursor.Deleted && e.Time.Before(c.Settled)
+	}}}
 }

@@ -1,144 +1,122 @@
 package stream
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"log/slog"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/kafka"
 )
 
 // State is what a stream has committed.
 type State struct {
-	cursor cursor.Cursor
-	ledger *cursor.Ledger
-	shapes []shape
-	// retired holds the ledgers of other generations, until their entries are removed from the topic.
-	retired map[int]*cursor.Ledger
+	name    string
+	offsets *cursor.OffsetStore
+	ledgers *cursor.Ledgers
+
+	cursor      cursor.Cursor
+	differences []cursor.KnownDifference
+	// retired lists the other generations that have entries, until those are removed from the topic.
+	retired []int
+	// reset says that an operator has asked for every row to be published again.
+	reset bool
+	// format1 is nil once no entry of that format is left.
+	format1 *format1Hashes
 	// unusable says why the stored state cannot be run from. Setting or resetting the cursor cures that.
 	unusable error
 }
 
-// States holds the state of one partition's streams. It is not safe for concurrent use.
+// States holds the state of one partition's streams. Of is not safe for concurrent use.
 type States struct {
+	*cursor.Ledgers
 	offsets *cursor.OffsetStore
 	loaded  map[string]*State
-	// ledgers holds what the ledger topic replays to, by stream and generation.
-	ledgers map[string]map[int]*storedLedger
 }
 
-type storedLedger struct {
-	cursor.Ledger
-	err error
-}
-
-// Load reads a partition of both state topics to its end. The caller has fenced its last owner.
-func Load(ctx context.Context, cluster *kafka.Cluster, offsets *cursor.OffsetStore, partition int32) (*States, error) {
+// Load reads a partition of both state topics to its end, the ledger into its copy under dir.
+// The caller has fenced the partition's last owner, and closes the result.
+func Load(ctx context.Context, offsets *cursor.OffsetStore, partition int32, dir string, log *slog.Logger) (*States, error) {
 	if err := offsets.ReadToEnd(ctx, partition); err != nil {
 		return nil, err
 	}
-	s := &States{offsets: offsets, loaded: map[string]*State{}, ledgers: map[string]map[int]*storedLedger{}}
-	if err := cluster.Replay(ctx, offsets.Ledger, map[int32]int64{partition: 0}, kafka.Latest, s.restore); err != nil {
-		return nil, fmt.Errorf("read %s: %w", offsets.Ledger, err)
-	}
-	return s, nil
-}
-
-func (s *States) restore(record *kgo.Record) error {
-	stream, generation, id, err := cursor.ParseKey(record.Key)
+	ledgers, err := offsets.OpenLedgers(ctx, partition, dir, log)
 	if err != nil {
-		return nil // no stream can have written it, so none can miss it
+		return nil, err
 	}
-	if s.ledgers[stream] == nil {
-		s.ledgers[stream] = map[int]*storedLedger{}
-	}
-	ledger := s.ledgers[stream][generation]
-	if ledger == nil {
-		ledger = &storedLedger{}
-		s.ledgers[stream][generation] = ledger
-	}
-	if err := ledger.Restore(id, record.Value); err != nil {
-		ledger.err = cmp.Or(ledger.err, err)
-		ledger.Put(id, cursor.Entry{})
-	}
-	return nil
+	return &States{Ledgers: ledgers, offsets: offsets, loaded: map[string]*State{}}, nil
 }
 
 // Of returns a stream's state.
 func (s *States) Of(stream string) *State {
 	if s.loaded[stream] == nil {
 		s.loaded[stream] = s.load(stream)
-		delete(s.ledgers, stream)
 	}
 	return s.loaded[stream]
 }
 
+// storedDifferences is the value of a stream's record of known differences.
+type storedDifferences struct {
+	Generation  int                      `json:"generation"`
+	Differences []cursor.KnownDifference `json:"differences"`
+}
+
 func (s *States) load(stream string) *State {
-	state := &State{ledger: &cursor.Ledger{}, retired: map[int]*cursor.Ledger{}}
+	state := &State{name: stream, offsets: s.offsets, ledgers: s.Ledgers}
 	state.cursor, state.unusable = s.offsets.Cursor(stream)
-	begun := state.cursor.Source != cursor.Source{}
-	for generation, ledger := range s.ledgers[stream] {
-		if !begun || generation != state.cursor.Generation {
-			state.retired[generation] = &ledger.Ledger
-			continue
-		}
-		state.ledger = &ledger.Ledger
-		if ledger.err != nil {
-			state.unusable = cursor.Unusable("ledger", stream, ledger.err)
-		}
+	state.reset = s.offsets.Value(cursor.KindCursor, stream) != nil && !state.cursor.Begun() && state.cursor.Began.IsZero()
+	state.retire()
+	// Known differences only save work, so a record that cannot be read is passed over.
+	known, err := cursor.Unmarshal[storedDifferences](s.offsets.Value(cursor.KindDifferences, stream))
+	if err == nil && known.Generation == state.cursor.Generation {
+		state.differences = known.Differences
 	}
-	if _, taken := state.retired[state.cursor.Generation]; taken {
-		// Entries that have lost their cursor say nothing about what a new backfill has published.
-		state.cursor.Generation = state.NextGeneration()
-	}
-	if value := s.offsets.Value(cursor.KindColumns, stream); value != nil {
-		columns, err := cursor.Unmarshal[storedColumns](value)
-		if err != nil {
-			state.unusable = cursor.Unusable("columns", stream, err)
-		}
-		state.shapes = columns.Shapes
+	if err := state.loadFormat1(); err != nil {
+		state.unusable = err
 	}
 	return state
 }
 
+// retire lists the ledgers that are not the cursor's. Entries that have no cursor say nothing about what a new backfill has published.
+func (s *State) retire() {
+	s.retired = s.ledgers.Generations(s.name)
+	if s.cursor.Begun() {
+		s.retired = slices.DeleteFunc(s.retired, func(generation int) bool { return generation == s.cursor.Generation })
+	} else if slices.Contains(s.retired, s.cursor.Generation) {
+		s.cursor.Generation = s.NextGeneration()
+	}
+}
+
 // NextGeneration returns a generation that no ledger has.
 func (s *State) NextGeneration() int {
-	newest := s.cursor.Generation
-	for generation := range s.retired {
-		newest = max(newest, generation)
-	}
-	return newest + 1
+	return slices.Max(append([]int{s.cursor.Generation}, s.retired...)) + 1
 }
 
 // Reset retires the ledger, once the cursor of a new generation has been committed.
 func (s *State) Reset(fresh cursor.Cursor) {
-	if s.ledger.Len() > 0 {
-		s.retired[s.cursor.Generation] = s.ledger
-	}
-	*s = State{cursor: fresh, ledger: &cursor.Ledger{}, retired: s.retired}
+	*s = State{name: s.name, offsets: s.offsets, ledgers: s.ledgers, cursor: fresh, reset: fresh.Began.IsZero()}
+	s.retire()
 }
 
-func (s *State) retiredLedgers() map[int]ledgerReader {
-	ledgers := map[int]ledgerReader{}
-	for generation, ledger := range s.retired {
-		ledgers[generation] = ledger
-	}
-	return ledgers
+func (s *State) ledger() cursor.Ledger { return s.ledgerOf(s.cursor.Generation) }
+
+func (s *State) ledgerOf(generation int) cursor.Ledger { return s.ledgers.Of(s.name, generation) }
+
+// ledgerLost reports whether the ledger topic has been deleted or emptied since the cursor was stored.
+func (s *State) ledgerLost() bool {
+	c := s.cursor
+	empty := !slices.Contains(s.ledgers.Generations(s.name), c.Generation)
+	return c.Totals.Entries > 0 && empty || differ(c.LedgerID, s.ledgers.TopicID())
 }
 
-func (s *State) apply(c cursor.Cursor, entries map[string]cursor.Entry, expired expiredEntries) {
-	s.cursor = c
-	for id, entry := range entries {
-		s.ledger.Put(id, entry)
+// differ compares two ids, either of which may be unknown.
+func differ(a, b string) bool { return a != "" && b != "" && a != b }
+
+func (s *State) differencesRecord(differences []cursor.KnownDifference) *kgo.Record {
+	var value []byte
+	if len(differences) > 0 {
+		value = cursor.Marshal(storedDifferences{s.cursor.Generation, differences})
 	}
-	ledger := cmp.Or(s.retired[expired.generation], s.ledger)
-	for _, id := range expired.ids {
-		ledger.Remove(id)
-	}
-	if ledger.Len() == 0 {
-		delete(s.retired, expired.generation)
-	}
+	return s.offsets.Record(cursor.KindDifferences, s.name, value)
 }

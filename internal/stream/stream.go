@@ -1,4 +1,4 @@
-// Package stream keeps one topic in step with one table.
+// Package stream keeps one topic equal to one table.
 //
 // A pass finds rows and returns them as a batch. The loop (stream.go) steps the passes that are due (schedule.go).
 // The gate (gate.go) compares each row with the ledger, and publish.go commits messages, ledger entries and cursor
@@ -10,6 +10,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
@@ -26,10 +28,13 @@ import (
 // the worker starts the stream again from what Kafka holds.
 var ErrSessionEnded = errors.New("the partition's producer is closed")
 
+// errReopen ends a loop whose topic is no longer the one that it opened.
+var errReopen = errors.New("the topic has changed")
+
 // Task is a stream's place in its worker.
 type Task interface {
-	// Commit writes one transaction.
-	Commit(ctx context.Context, batch producer.Batch) error
+	// Commit writes one transaction, and then applies its changes to the local copy of the ledger.
+	Commit(ctx context.Context, batch producer.Batch, ledger *cursor.Changes) error
 	// NextResync returns the oldest resync request that is not complete.
 	NextResync() (cursor.Request, bool)
 	// Complete notes that a request's removal has been committed.
@@ -40,6 +45,8 @@ type Task interface {
 	CaughtUp()
 	// ShareRequests reports whether enough streams run for merging their requests to be worth a moment's wait.
 	ShareRequests() bool
+	// Neighbours returns the other streams on the same topic.
+	Neighbours() []config.Stream
 }
 
 // Options is all that a stream needs from its worker.
@@ -51,13 +58,18 @@ type Options struct {
 	Cluster    *kafka.Cluster
 	Offsets    *cursor.OffsetStore
 	Task       Task
+	// Budget and DictionaryCheck pace what all of the worker's streams do by routine.
+	Budget          *Budget
+	DictionaryCheck *rate.Sometimes
 	// State belongs to the stream until Run returns.
 	State  *State
 	Log    *slog.Logger
 	Status *status.Recorder
 	// Wake ends the wait between polls.
 	Wake problem.Wakeup
-	// Once makes every failure final, and asks for a reconcile at once.
+	// AsTable has a missing topic created as a table.
+	AsTable bool
+	// Once makes every failure final, and ends the catch-up with a count.
 	Once bool
 	// Restarted has the table's dictionary read again, since the last run may have failed over it.
 	Restarted bool
@@ -66,24 +78,27 @@ type Options struct {
 // loop is one run of a stream. Everything in it belongs to one goroutine.
 type loop struct {
 	Options
-	plan         *plan.Plan
-	fingerprints *fingerprints
-	// unlisted holds the columns that replies had and the plan has not, once they have been looked into.
-	unlisted map[string]bool
+	plan *plan.Plan
+	// revision is the catalog's when the plan was last found to hold.
+	revision uint64
+	schedule *schedule
 	// rows reads whole rows and lists reads versions; they cope with different page sizes.
 	rows, lists *servicenow.Pager
-	schedule    schedule
+	// auditFailure says why sys_audit_delete is not followed, where reconcile stands in for it.
+	auditFailure error
+	// recheckSurroundings asks for a look at what can change with no row changing: the topic, the dictionary and grants.
+	recheckSurroundings bool
 }
 
 // Run works until ctx ends or the stream cannot go on. It retries every failure that is not fatal.
 func Run(ctx context.Context, o Options) error {
-	client := o.Instance.Client
-	l := &loop{Options: o, unlisted: map[string]bool{}, rows: client.Pager(o.Settings.PageSize), lists: client.Pager(o.Settings.PageSize)}
-	l.schedule.init(l)
-	defer l.schedule.close()
-
 	ctx = transport.WithWaiter(ctx, o.Status.Wait)
-	err := l.run(ctx)
+	err := errReopen
+	for errors.Is(err, errReopen) {
+		client := o.Instance.Client
+		l := &loop{Options: o, rows: client.Pager(o.Settings.PageSize), lists: client.Pager(o.Settings.PageSize)}
+		err = l.run(ctx)
+	}
 	if errors.Is(err, ErrSessionEnded) || ctx.Err() != nil && !problem.IsFatal(err) {
 		return nil
 	}
@@ -106,9 +121,16 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		l.Status.Wait("")
 	}
+	l.schedule = newSchedule(l)
+	defer l.schedule.close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	for ctx.Err() == nil {
 		busy, err := l.round(ctx)
 		if err != nil {
+			return err
+		}
+		if err := l.report(); err != nil {
 			return err
 		}
 		if !busy {
@@ -129,7 +151,7 @@ func (l *loop) round(ctx context.Context) (busy bool, err error) {
 		}
 		stepped, err := l.step(ctx, j)
 		switch {
-		case err == nil && j.failures > 0:
+		case err == nil && stepped && j.failures > 0:
 			j.failures = 0
 			l.Status.Wait("")
 		case err == nil:
@@ -140,12 +162,20 @@ func (l *loop) round(ctx context.Context) (busy bool, err error) {
 		}
 		busy = busy || stepped
 	}
+	if l.recheckSurroundings {
+		l.recheckSurroundings = false
+		// The next sweep asks again.
+		if err := l.checkSurroundings(ctx); err != nil && !l.retriable(ctx, err) {
+			return false, err
+		}
+	}
 	return busy, nil
 }
 
 // step reads one batch of a job's pass, and commits it. It reports false if the pass had nothing yet.
 func (l *loop) step(ctx context.Context, j *job) (bool, error) {
-	b, err := j.pass.Next(transport.WithMeter(ctx, &j.work), l.view())
+	r := j.running
+	b, err := r.Next(transport.WithMeter(ctx, &r.work), l.view())
 	if errors.Is(err, servicenow.ErrAuditUnusable) {
 		err = l.fallBackToReconcile(err)
 		return err == nil, err
@@ -154,8 +184,8 @@ func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 		return false, err
 	}
 	defer b.release()
-	if b.afterDeletes {
-		if err := l.pollDeletes(ctx); err != nil {
+	if b.afterPoll {
+		if err := l.poll(ctx); err != nil {
 			return false, err
 		}
 	}
@@ -163,25 +193,25 @@ func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 	if !committed || err != nil {
 		return err == nil, err
 	}
-	j.pass.Committed(b)
-	if b.last {
+	r.Committed(b)
+	if b.last && j.running == r {
 		l.schedule.finished(j)
 	}
-	l.report()
 	return true, nil
 }
 
-// pollDeletes publishes every delete that is visible now.
-func (l *loop) pollDeletes(ctx context.Context) error {
-	j := l.schedule.restartDeletes()
-	for j.pass != nil {
-		if _, err := l.step(ctx, j); err != nil {
-			return err
+// poll publishes the changes and deletes that are visible now.
+func (l *loop) poll(ctx context.Context) error {
+	for _, j := range l.schedule.pollNow() {
+		for ready := l.schedule.ready(j); ready; ready = j.running != nil {
+			if _, err := l.step(ctx, j); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 func (l *loop) retriable(ctx context.Context, err error) bool {
-	return !l.Once && ctx.Err() == nil && !problem.IsFatal(err) && !errors.Is(err, ErrSessionEnded)
+	return !l.Once && ctx.Err() == nil && !problem.IsFatal(err) && !errors.Is(err, ErrSessionEnded) && !errors.Is(err, errReopen)
 }

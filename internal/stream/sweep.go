@@ -14,15 +14,23 @@ type sweep struct {
 	began time.Time
 	// conclusive is set if nothing else was left to do when the sweep began.
 	conclusive bool
+	changes    versionScan
 	scans      sequence
 }
 
 func newSweep(v view, conclusive bool) *sweep {
-	s := &sweep{began: v.now(), conclusive: conclusive}
+	from := v.cursor.Settled
+	s := &sweep{began: v.now(), conclusive: conclusive, changes: versionScan{policy: sweepPolicy, from: from}}
 	if v.plan.Rows.TimeField != "" {
-		s.scans.add(&versionScan{policy: sweepPolicy, from: v.cursor.Settled})
+		s.scans.add(&s.changes)
+		// Even where exits are not published, the ledger must know of them to agree with a count.
+		if !v.plan.Filter.IsZero() && (v.settings.DeletesOnExit() || v.plan.Counted) {
+			s.scans.add(&versionScan{policy: sweepPolicy, from: from, exits: true})
+		}
 	}
-	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, v.cursor.Settled), recheck: true})
+	// A count finds the rows that came back, if they are in its scope.
+	recheck := !v.plan.Counted || !v.cursor.Since.IsZero()
+	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, from), recheck: recheck})
 	return s
 }
 
@@ -46,7 +54,8 @@ func (s *sweep) Next(ctx context.Context, v view) (*batch, error) {
 		if v.plan.Rows.TimeField == "" {
 			c.Tail, caughtUp = latest(c.Tail, s.began), earliest(s.began, c.Reconciled)
 		}
-		c.Settled = latest(c.Settled, earliest(v.lookBack(s.began), c.Tail))
+		// If the instance's clock has gone back since, the sweep proves nothing about the times in between.
+		c.Settled = latest(c.Settled, earliest(v.lookBack(earliest(s.began, v.now())), c.Tail))
 		if s.conclusive {
 			c.CaughtUp = caughtUp
 		}
@@ -55,31 +64,3 @@ func (s *sweep) Next(ctx context.Context, v view) (*batch, error) {
 }
 
 func (s *sweep) Committed(b *batch) { s.scans.committed(b) }
-
-// sequence runs passes one after another, as parts of a larger one.
-type sequence struct {
-	passes []pass
-	// ending says that the batch in hand is the first pass's last.
-	ending bool
-}
-
-func (s *sequence) add(p pass)    { s.passes = append(s.passes, p) }
-func (s *sequence) running() bool { return len(s.passes) > 0 }
-
-func (s *sequence) next(ctx context.Context, v view) (*batch, error) {
-	b, err := s.passes[0].Next(ctx, v)
-	if b != nil {
-		s.ending, b.last = b.last, false
-	}
-	return b, err
-}
-
-func (s *sequence) committed(b *batch) {
-	if !s.running() {
-		return
-	}
-	s.passes[0].Committed(b)
-	if s.ending {
-		s.passes = s.passes[1:]
-	}
-}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
@@ -15,8 +14,10 @@ import (
 type versionScan struct {
 	policy policy
 	from   time.Time
-	// knownOnly looks only at rows that are in the topic, to find those that have left the filter.
-	knownOnly bool
+	// exits lists rows whatever the filter says, to find those in the ledger that an edit has taken out of it.
+	exits bool
+	// sawHidden is set if the instance counted rows that it did not show.
+	sawHidden bool
 
 	// at is the committed progress, and next what it becomes with the batch in hand.
 	at, next versionProgress
@@ -38,8 +39,6 @@ func (s *versionScan) Next(ctx context.Context, v view) (b *batch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// With no audit row, a row that has vanished since the listing may only have been hidden.
-	b.gone = nil
 	b.last = s.next.listed && len(s.next.differing) == 0
 	return b, nil
 }
@@ -47,48 +46,49 @@ func (s *versionScan) Next(ctx context.Context, v view) (b *batch, err error) {
 func (s *versionScan) Committed(*batch) { s.at = s.next }
 
 func (s *versionScan) list(ctx context.Context, v view) (*batch, error) {
-	scan := servicenow.Scan{Select: v.plan.Versions, By: v.plan.Rows.TimeField, From: query.Time(s.from), Quiet: v.batchReads && s.at.after == nil}
-	filtered := v.settings.OnFilterExit != config.Delete
-	if filtered {
-		scan.Where = v.plan.Filter
+	scan := servicenow.Scan{
+		Select: v.plan.Versions, Where: v.plan.Filter, By: v.plan.Rows.TimeField, From: query.Time(s.from), Quiet: v.batchReads && s.at.after == nil,
+	}
+	if s.exits {
+		scan.Select, scan.Where = v.plan.Rows.Versions(), query.Query{}
 	}
 	page, err := v.lists.Page(ctx, scan, s.at.after)
 	if err != nil {
 		return nil, err
 	}
 	b := v.newBatch(s.policy, page)
-	s.next.after, s.next.listed = page.Next, page.End
+	s.next.after, s.next.listed, s.sawHidden = page.Next, page.End, s.sawHidden || page.Hidden > 0
 	// Where only values tell versions apart, the listing holds whole rows, and the gate can judge them as they are.
-	if !v.plan.Hashed || !filtered {
-		s.next.differing, b.pages = s.differing(v, page), nil
-		page.Release()
+	if scan.Select == v.plan.Rows {
+		return b, nil
 	}
+	s.next.differing = differing(v, page, func(entry *cursor.Entry, listed bool) bool {
+		switch {
+		case !s.exits:
+			return !listed || entry.State != cursor.Present || v.plan.Rows.CountField != "" && entry.Count < 0
+		case entry == nil:
+			// The backfill may have the row in a prefetched page, from before it left.
+			return v.cursor.Backfill != nil
+		}
+		return !listed && entry.State != cursor.Outside && entry.State != cursor.Deleted
+	})
+	b.release()
+	b.pages = nil
 	return b, nil
 }
 
-func (s *versionScan) differing(v view, page *servicenow.Page) (ids []string) {
-	consider := func(id string, same func(cursor.Entry) bool) {
-		entry, known := v.ledger.Get(id)
-		if inTopic := known && !entry.Deleted; inTopic && !same(entry) || !inTopic && !s.knownOnly {
+// differing returns the ids in a listing that must be read. suspect learns whether the entry has the listed version.
+func differing(v view, page *servicenow.Page, suspect func(entry *cursor.Entry, listed bool) bool) (ids []string) {
+	consider := func(id string, stamp time.Time, count int) {
+		if entry := v.ledger.Get(id); suspect(entry, entry.HasVersion(stamp, count)) {
 			ids = append(ids, id)
 		}
 	}
 	for _, row := range page.Rows {
-		consider(row.ID(), func(entry cursor.Entry) bool {
-			return sameVersion(entry, row.Time(), row.ModCount()) && !valuesMayDiffer(v, entry, row)
-		})
+		consider(row.ID(), row.Time(), row.ModCount())
 	}
 	for _, row := range page.Unreadable {
-		consider(row.ID, func(entry cursor.Entry) bool { return sameVersion(entry, row.Time, row.ModCount) })
+		consider(row.ID, row.Time, row.ModCount)
 	}
 	return ids
-}
-
-// valuesMayDiffer judges a listed row whose timestamp and count are those of its entry.
-func valuesMayDiffer(v view, entry cursor.Entry, row servicenow.Row) bool {
-	if v.plan.Hashed {
-		// Whatever format the gate finds for the row, a wrong guess here costs only a read.
-		return v.fingerprints.changed(entry.Hash, v.fingerprints.of(v.plan.Format, row), v.plan.Format, row)
-	}
-	return v.plan.Rows.CountField != "" && row.ModCount() < 0
 }

@@ -2,9 +2,7 @@ package stream
 
 import (
 	"context"
-	"iter"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
@@ -16,13 +14,16 @@ import (
 	"github.com/nowstream/nowstream/internal/status"
 )
 
+// idsPerStep bounds the ids that a pass takes from the ledger at a time. It is more than one request holds.
+const idsPerStep = 512
+
 // view is what a pass may see for one step: the committed state, and the means to read the instance.
 type view struct {
-	settings     config.Stream
-	plan         *plan.Plan
-	cursor       cursor.Cursor
-	ledger       ledgerReader
-	fingerprints *fingerprints
+	settings    config.Stream
+	plan        *plan.Plan
+	cursor      cursor.Cursor
+	ledger      cursor.Ledger
+	differences []cursor.KnownDifference
 
 	client      *servicenow.Client
 	catalog     *discovery.Catalog
@@ -36,20 +37,17 @@ type view struct {
 
 	log    *slog.Logger
 	status *status.Recorder
-}
-
-type ledgerReader interface {
-	Get(id string) (cursor.Entry, bool)
-	All(keep func(cursor.Entry) bool) iter.Seq[string]
+	// wake tells the loop that a read in the background has something for it.
+	wake func()
 }
 
 func (l *loop) view() view {
 	share := l.Task.ShareRequests()
 	return view{
-		settings: l.Settings, plan: l.plan, cursor: l.State.cursor, ledger: l.State.ledger, fingerprints: l.fingerprints,
+		settings: l.plan.Stream, plan: l.plan, cursor: l.State.cursor, ledger: l.State.ledger(), differences: l.State.differences,
 		client: l.Instance.Client, catalog: l.Instance.Catalog, audit: l.Audit, rows: l.rows, lists: l.lists,
-		auditClasses: l.schedule.auditClasses(), mergeAudit: share, batchReads: share && l.ServiceNow.BatchAPI,
-		maxConnections: l.ServiceNow.MaxConnections, log: l.Log, status: l.Status,
+		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: share && l.ServiceNow.BatchAPI,
+		maxConnections: l.ServiceNow.MaxConnections, log: l.Log, status: l.Status, wake: l.Wake.Send,
 	}
 }
 
@@ -77,6 +75,21 @@ func (v view) scope() query.Query {
 	return query.And(v.plan.Filter, query.Where(v.plan.Rows.TimeField, ">=", query.Time(v.cursor.Since)))
 }
 
+// unlistedBefore returns the time before which consumers may know of rows that the ledger does not.
+// It is zero if the ledger has every row that they know of.
+func (v view) unlistedBefore() time.Time {
+	switch {
+	case v.cursor.Seeding:
+		return v.cursor.Settled
+	case v.settings.Backfills():
+		return time.Time{}
+	}
+	return v.cursor.Since
+}
+
+// needsMarkers reports whether a row with no entry could be published, or deleted, on the strength of an old read.
+func (v view) needsMarkers() bool { return v.cursor.Backfill != nil || !v.unlistedBefore().IsZero() }
+
 // readByID reads as many of the ids as fit one request, and returns the rest. Every pass that has only
 // heard of a row comes through here, so that what is published is always the row's present state.
 func (v view) readByID(ctx context.Context, p policy, ids []string) (b *batch, rest []string, err error) {
@@ -85,21 +98,21 @@ func (v view) readByID(ctx context.Context, p policy, ids []string) (b *batch, r
 		return nil, nil, err
 	}
 	b = v.newBatch(p, page)
-	b.gone = servicenow.Missing(ids[:len(ids)-len(rest)], page.IDs())
-	if v.plan.Filter.IsZero() {
+	missing := servicenow.Missing(ids[:len(ids)-len(rest)], page.IDs())
+	if v.plan.Filter.IsZero() && page.Hidden == 0 {
+		b.gone = missing
 		return b, rest, nil
 	}
-	// Only an unfiltered read can tell a deleted row from one that has left the filter.
-	missing := b.gone
-	b.gone, err = v.lists.Absent(ctx, v.plan.Rows, missing)
-	b.left = without(missing, b.gone)
-	return b, rest, err
-}
-
-func without(ids, others []string) []string {
-	drop := make(map[string]bool, len(others))
-	for _, id := range others {
-		drop[id] = true
+	found, err := v.lists.Locate(ctx, v.plan.Rows, missing, false)
+	if err != nil {
+		return nil, nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return drop[id] })
+	b.gone, b.hidden = found.Gone, found.Hidden
+	// If fewer rows are hidden now than a moment ago, access has just come back, and a visible row may well match the filter.
+	if len(found.Hidden) >= page.Hidden && !v.plan.Filter.IsZero() {
+		b.left = found.Visible
+	} else {
+		b.hidden = append(b.hidden, found.Visible...)
+	}
+	return b, rest, nil
 }
