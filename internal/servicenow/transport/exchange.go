@@ -189,6 +189,7 @@ func (c *Client) unreachable(host string, err error) error {
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		remedy = "check the host's name, and for a private CA set tls.ca_file"
 	} else if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && strings.Contains(op.Error(), "certificate") {
+		// crypto/tls exports no type for an alert received over TCP, so only its text tells which it is.
 		remedy = "set tls.cert_file and tls.key_file to a client certificate that the server trusts"
 	}
 	if remedy != "" && (c.opts.Foreign || !c.auth.hasWorked()) {

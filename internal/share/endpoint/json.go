@@ -61,7 +61,7 @@ func jsonError(err error) error {
 		return errTooLarge
 	case !ok:
 		return err
-	case strings.Contains(syntax.Err.Error(), "max depth"):
+	case strings.Count(string(syntax.JSONPointer), "/") > maxDepth:
 		return errTooDeep
 	}
 	return fmt.Errorf("not valid JSON at byte %d", syntax.ByteOffset)
