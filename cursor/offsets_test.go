@@ -38,7 +38,7 @@ func boardOf(t *testing.T, lines ...string) *OffsetStore {
 }
 
 func TestRequestsWaitInTheOrderOfWriting(t *testing.T) {
-	b := boardOf(t, `request/incident/Z {"format":1,"action":"reset"}`, records[1], records[0], "request/incident/B", `request/incident/C {"format":2,"action":"reset"}`)
+	b := boardOf(t, `request/incident/Z {"format":1,"action":"reset"}`, records[1], records[0], "request/incident/B", `request/incident/C {"format":3,"action":"reset"}`)
 	var got []string
 	for _, request := range b.Requests()["incident"] {
 		got = append(got, request.ID+" "+string(request.Action))
@@ -49,7 +49,7 @@ func TestRequestsWaitInTheOrderOfWriting(t *testing.T) {
 }
 
 func TestRecordsOfALaterReleaseRunNothing(t *testing.T) {
-	b := boardOf(t, `target/incident {"format":2}`, `cursor/incident {"format":2}`)
+	b := boardOf(t, `target/incident {"format":3}`, `cursor/incident {"format":3}`)
 	if target := b.Target("incident"); target != status.Paused {
 		t.Errorf("target %s", target)
 	}

@@ -136,12 +136,13 @@ func TestWarnings(t *testing.T) {
 		for settings, want := range map[string]string{
 			"table: incident":                       "",
 			"table: incident, fields: [work_notes]": "sys_journal_field",
-			"table: incident, fields: [work_notes], display_values: work_notes": "",
-			"table: incident, filter: caller_id.vip=true":                       "another row",
-			"table: wf_context":                         "not audited",
-			"table: wf_context, reconcile_interval: 1h": "",
-			"table: pa_scores":                          "every 15 minutes",
-			"table: syslog, reconcile_interval: 1h":     "rotation",
+			"table: incident, fields: [work_notes], display_values: work_notes":    "",
+			"table: incident, filter: caller_id.vip=true":                          "",
+			"table: incident, filter: caller_id.vip=true, reconcile_interval: off": "another row",
+			"table: wf_context, reconcile_interval: off":                           "not audited",
+			"table: wf_context": "",
+			"table: pa_scores":  "every 15 minutes",
+			"table: syslog":     "",
 		} {
 			if got := warnings(plantest.Must(w.Plan(settings))); !strings.Contains(got, want) || (got == "") != (want == "") {
 				t.Errorf("%s: %q", settings, got)

@@ -38,7 +38,7 @@ func (l *loop) showProgress() {
 		s.PassOwed = c.CountOwed || c.Totals.Unverified > 0 || l.Settings.Mode != config.Initial && (c.PassOwed || c.FullPass != nil && c.FullPass.Owed)
 		s.TopicKind = status.KindOf(c.Topic.IsTable())
 		if c.Backfill != nil {
-			s.Backfill = &status.Progress{Rows: c.Backfill.Rows, Total: c.Backfill.Total}
+			s.Backfill, s.ReconciledAt = &status.Progress{Rows: c.Backfill.Rows, Total: c.Backfill.Total}, time.Time{}
 		}
 	})
 }
@@ -70,7 +70,7 @@ func (l *loop) attention() (reasons []status.Reason) {
 		add("hidden rows", "%[1]s has rows, but the user may read none; "+grant, table)
 	}
 	if t.DeadLetters > 0 {
-		add("dead letters", "%d rows could not be published; %s says why", t.DeadLetters, l.Offsets.DeadLetters)
+		add("dead letters", "some rows (%d) could not be published; %s says why", t.DeadLetters, l.Offsets.DeadLetters)
 	}
 	if l.auditFailure != nil {
 		cause, remedy := problem.Split(l.auditFailure)

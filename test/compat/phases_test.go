@@ -18,6 +18,8 @@ type phase struct {
 	reach    func(r recorder)
 	// marks are regular expressions that the state topics' lines must match, to show that this is the phase.
 	marks []string
+	// format1Marks stand in for marks where format 1 looked otherwise.
+	format1Marks []string
 	// resume goes on from the recording, and judges the outcome.
 	resume func(w *world)
 	// messages says that the recording is of a worker that ran through all writes, and is to be matched by today's.
@@ -40,12 +42,13 @@ var phases = map[string]phase{
 		marks: []string{`"backfill":\{` + midRange},
 	},
 	"backfill-by-time": {
-		settings: itemStream(", start: 1999-12-01"), reach: recorder.crashWorker, resume: (*world).resumeItems,
+		settings: "servicenow: {max_connections: 1}\n" + itemStream(", start: 1999-12-01"), reach: recorder.crashWorker, resume: (*world).resumeItems,
 		marks: []string{`"backfill":\{.*"after".*"by_time":true`},
 	},
 	"seeding": {
 		settings: itemStream(", mode: incremental, changed_only: true"), reach: recorder.crashWorker,
-		marks: []string{`"backfill":\{.*"after".*"seed":true`, `"hash":"\d+"`},
+		marks:        []string{`"full_pass":\{.*"after".*"seeding":true`, `"fingerprint":"\d+"`},
+		format1Marks: []string{`"backfill":\{.*"after".*"seed":true`, `"hash":"\d+"`},
 		resume: func(w *world) {
 			w.expectOnce(w.added(itemTopic, w.catchUp), nil)
 			w.touchEveryItem()
@@ -64,11 +67,13 @@ var phases = map[string]phase{
 	},
 	"tail-settled": {
 		settings: itemStream(""), reach: recorder.followEdits, resume: (*world).resumeItems,
-		marks: []string{`"caught_up":`, `"count":1,"kept":`, `"deleted":true`},
+		marks:        []string{`"caught_up":`, `"count":1,"fingerprint":`},
+		format1Marks: []string{`"caught_up":`, `"count":1,"kept":`, `"deleted":true`},
 	},
 	"full-ledger": {
 		settings: itemStream(", key_field: code, changed_only: true"), reach: recorder.followEdits,
-		marks: []string{`"full_ledger":true`, `"hash":"\d+","key":"C-`, `"key":"columns/u_item"`},
+		marks:        []string{`"fingerprint":"\d+","key":"C-`},
+		format1Marks: []string{`"full_ledger":true`, `"hash":"\d+","key":"C-`, `"key":"columns/u_item"`},
 		resume: func(w *world) {
 			// Only the stored fingerprints can tell that these are no news, and only the stored key can address the delete.
 			w.Instance.Delete(items, id(2))
@@ -94,6 +99,38 @@ var phases = map[string]phase{
 					w.T.Errorf("%s was published as %v, and not as one insert", id(n), actions)
 				}
 			}
+		},
+	},
+	"full-pass-half-done": {
+		settings: itemStream(", reconcile_interval: 10s"), marks: []string{`"full_pass":\{.*"after".*"compared"`},
+		reach: func(r recorder) {
+			r.catchUp()
+			time.Sleep(time.Minute)
+			r.crashWorker()
+		},
+		resume: func(w *world) {
+			last := slices.Max(w.Instance.IDs(items))
+			w.Instance.Update(items, last, row{"name": "silent"}, simulator.WithoutSystemFields())
+			w.expectOnce(w.added(itemTopic, func() {
+				w.Start(w.settings)
+				time.Sleep(5 * time.Second)
+			}), []string{last})
+		},
+	},
+	"deletes-held": {
+		settings: itemStream(""), marks: []string{`"absent":7`, `"state":"absent"`, `"key":"differences/u_item".*"hidden":true`},
+		reach: func(r recorder) {
+			r.Instance.HideRows(items, func(record simulator.Record) bool { return record.ID() == id(11) })
+			r.catchUp()
+			for n := range 7 {
+				r.Instance.Delete(items, id(n), simulator.WithoutAudit())
+			}
+			r.crashWorker()
+		},
+		resume: func(w *world) {
+			// The recorded writes come back with audit rows, and with no row hidden.
+			w.catchUp()
+			w.InStep(items)
 		},
 	},
 	"resync-pending": {
@@ -151,7 +188,7 @@ var phases = map[string]phase{
 		resume: (*world).resumeItems,
 	},
 	"status-records": {
-		settings: itemStream(""), marks: []string{`"key":"status/\d+".*"state":"RUNNING","phase":"tail".*"inserts":12`}, reach: recorder.crashWorker,
+		settings: itemStream(""), marks: []string{`"key":"status/\d+".*"state":"RUNNING",[^{]*"phase":"tail".*"inserts":12`}, reach: recorder.crashWorker,
 		resume: func(w *world) {
 			all := w.OffsetStore().Statuses(nil, "")
 			if len(all) != 1 || all[0].Name != items || all[0].State != status.Running || all[0].Worker != "first" || all[0].Counts.Inserts != 12 {
@@ -212,7 +249,7 @@ var phases = map[string]phase{
 func messagesOf(settings string) phase {
 	return phase{
 		settings: "kafka: {partitions: 3, topic_config: {max.message.bytes: 4096}}\nstreams:\n  - {table: " + kinds + ", " + settings + "}",
-		reach:    recorder.followKinds, marks: []string{`"deleted":true`}, messages: true,
+		reach:    recorder.followKinds, marks: []string{`"rejected":true`}, format1Marks: []string{`"deleted":true`}, messages: true,
 		resume: func(w *world) {
 			w.expectOnce(w.added("nowstream.dead-letters", func() { w.expectEdits(kinds, "servicenow."+kinds) }), nil)
 		},

@@ -3,6 +3,7 @@ package compat
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"os"
@@ -35,6 +36,7 @@ type servers struct {
 
 type topic struct {
 	Name       string             `json:"name"`
+	ID         string             `json:"id,omitempty"`
 	Partitions int32              `json:"partitions"`
 	Configs    map[string]*string `json:"configs,omitempty"`
 }
@@ -122,7 +124,7 @@ func (w *world) capture() recording {
 	details, err := kadm.NewClient(client).ListTopics(ctx)
 	must(w.T, err)
 	for _, name := range details.Names() {
-		r.Topics = append(r.Topics, topic{name, int32(len(details[name].Partitions)), w.Broker.TopicInfo(name).Configs})
+		r.Topics = append(r.Topics, topic{name, w.topicID(name), int32(len(details[name].Partitions)), w.Broker.TopicInfo(name).Configs})
 		if records := w.read(name); len(records) > 0 {
 			r.records[name] = records
 		}
@@ -161,6 +163,26 @@ func (w *world) replay(writes []write) {
 	}
 }
 
+func (w *world) topicID(name string) string {
+	id := w.Broker.TopicInfo(name).TopicID
+	return base64.RawURLEncoding.EncodeToString(id[:])
+}
+
+// createTopics returns what replaces the recorded ids with the new topics', so that they pass for the same topics.
+func (w *world) createTopics(topics []topic) *strings.Replacer {
+	client := w.kafka()
+	defer client.Close()
+	var ids []string
+	for _, t := range topics {
+		_, err := kadm.NewClient(client).CreateTopic(w.T.Context(), t.Partitions, 1, t.Configs, t.Name)
+		must(w.T, err)
+		if t.ID != "" {
+			ids = append(ids, t.ID, w.topicID(t.Name))
+		}
+	}
+	return strings.NewReplacer(ids...)
+}
+
 // restore makes a fresh world into the recorded one.
 func (w *world) restore(r recording) {
 	w.settings = r.settings
@@ -168,10 +190,12 @@ func (w *world) restore(r recording) {
 	time.Sleep(time.Until(r.At))
 	ctx, client := w.T.Context(), w.kafka(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer client.Close()
+	newIDs := w.createTopics(r.Topics)
 	for _, t := range r.Topics {
-		_, err := kadm.NewClient(client).CreateTopic(ctx, t.Partitions, 1, t.Configs, t.Name)
-		must(w.T, err)
 		for _, record := range r.records[t.Name] {
+			if record.Value != nil {
+				record.Value = json.RawMessage(newIDs.Replace(string(record.Value)))
+			}
 			must(w.T, client.ProduceSync(ctx, record.inTopic(w.T, t.Name)).FirstErr())
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/test/rig"
 )
 
 var (
@@ -48,6 +48,9 @@ func eachRecording(t *testing.T, wanted func(phase) bool, test func(*world, phas
 		} else if wanted(p) {
 			t.Run(strings.TrimPrefix(filepath.ToSlash(dir), "testdata/"), func(t *testing.T) {
 				t.Parallel()
+				if p.format1Marks != nil && filepath.Base(filepath.Dir(dir)) == "format-1" {
+					p.marks = p.format1Marks
+				}
 				within(t, func(w *world) { test(w, p, load(w.T, dir)) })
 			})
 		}
@@ -61,6 +64,9 @@ func TestWhatAReleaseStoredResumes(t *testing.T) {
 		}
 		w.restore(r)
 		p.resume(w)
+		if log := w.Logs(); strings.Contains(log, "is rebuilt") || strings.Contains(log, "is not the one") || strings.Contains(log, "hold has changed") {
+			w.T.Error("the stream did not take the state as it was")
+		}
 		if now := w.capture().Schemas; len(now) != len(r.Schemas) {
 			w.T.Errorf("the same columns were registered anew:\n%s", lines(w.T, now...))
 		}
@@ -73,10 +79,13 @@ func TestResumingRestsOnEachStateTopic(t *testing.T) {
 		within(t, func(w *world) {
 			r := load(w.T, filepath.Join(presentFormat, "tail-settled"))
 			delete(r.records, lost)
+			// With its topic's records, a stream would rebuild what it has lost, and repeat nothing.
+			published := len(r.records[itemTopic])
+			delete(r.records, itemTopic)
 			w.restore(r)
 			w.catchUp()
-			if len((rig.Judgement{}).Findings(w.Messages(itemTopic), w.Instance.History(items), w.Instance.Rows(items))) == 0 {
-				w.T.Errorf("the topic passes for whole and free of repeats although %s was lost", lost)
+			if published == 0 || len(w.Messages(itemTopic)) != w.Instance.Count(items) {
+				w.T.Errorf("the table was not published again although %s was lost", lost)
 			}
 		})
 	}
@@ -87,6 +96,8 @@ func TestTodaysMessagesAreTheSame(t *testing.T) {
 		live := slices.IndexFunc(was.writes, func(next write) bool { return next.At.After(workerStart) })
 		w.replay(was.writes[:live])
 		time.Sleep(time.Until(workerStart))
+		// Whether a topic is a table or a feed decides what a delete looks like.
+		w.createTopics(slices.DeleteFunc(slices.Clone(was.Topics), func(t topic) bool { return isState(t.Name) }))
 		worker := w.Start(was.settings)
 		w.replay(was.writes[live:])
 		time.Sleep(time.Until(was.At))
@@ -109,8 +120,11 @@ func TestTodaysMessagesAreTheSame(t *testing.T) {
 	})
 }
 
-// promised leaves out what may differ: the order between keys, the digits of the time of collection,
-// and headers of our own that the old records did not have.
+var messageSize = regexp.MustCompile(`has \d+ bytes`)
+
+// promised leaves out what may differ: the order between keys, the digits of the time of collection, headers of our own
+// that the old records did not have, and the size that those add. A version is opaque, so it is given as a number
+// that shows which of a row's versions are equal.
 func promised(records, old []record) []record {
 	known := map[string]bool{}
 	for _, r := range old {
@@ -120,12 +134,20 @@ func promised(records, old []record) []record {
 		}
 	}
 	records = slices.Clone(records)
+	versions := map[string][]string{}
 	for i, r := range records {
 		records[i].Headers = nil
+		if r.Value != nil {
+			records[i].Value = messageSize.ReplaceAll(r.Value, []byte("has N bytes"))
+		}
 		for _, header := range r.Headers {
 			name, value, _ := strings.Cut(header, "=")
 			if name == "collection_timestamp_ms" && strings.Trim(value, "0123456789") == "" {
 				header = name + "=" + strings.Repeat("N", len(value))
+			}
+			if name == "nowstream.version" {
+				versions[r.Key] = append(versions[r.Key], value)
+				header = fmt.Sprint(name, "=", slices.Index(versions[r.Key], value))
 			}
 			if known[name] || !strings.HasPrefix(name, "nowstream.") {
 				records[i].Headers = append(records[i].Headers, header)

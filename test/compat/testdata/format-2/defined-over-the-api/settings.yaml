@@ -1,0 +1,2 @@
+kafka: {partitions: 3}
+streams: [u_kind]
