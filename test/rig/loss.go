@@ -5,27 +5,44 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// StateDirs gives each of a test's workers a state_dir of its own.
+type StateDirs struct {
+	t    testing.TB
+	root string
+}
+
+// NewStateDirs puts them in the test's temporary folder.
+func NewStateDirs(t testing.TB) StateDirs { return StateDirs{t, t.TempDir()} }
+
+func (d StateDirs) must(err error) {
+	d.t.Helper()
+	if err != nil {
+		d.t.Fatal(err)
+	}
+}
+
 // StateDir returns a worker's state_dir, which outlasts its restarts.
-func (r *Rig) StateDir(workerID string) string { return filepath.Join(r.stateDirs, workerID) }
+func (d StateDirs) StateDir(workerID string) string { return filepath.Join(d.root, workerID) }
 
 // LoseState deletes a worker's state_dir, whether or not the worker runs.
-func (r *Rig) LoseState(workerID string) {
-	r.T.Helper()
+func (d StateDirs) LoseState(workerID string) {
+	d.t.Helper()
 	// A running worker may be adding a file, so the folder is first moved out of its reach.
-	if err := os.Rename(r.StateDir(workerID), filepath.Join(r.T.TempDir(), "lost")); !os.IsNotExist(err) {
-		r.must(err)
+	if err := os.Rename(d.StateDir(workerID), filepath.Join(d.t.TempDir(), "lost")); !os.IsNotExist(err) {
+		d.must(err)
 	}
 }
 
 // DamageState replaces each file in a stopped worker's state_dir with what damage makes of it, and counts them.
-func (r *Rig) DamageState(workerID string, damage func(content []byte) []byte) (files int) {
-	r.T.Helper()
-	err := filepath.WalkDir(r.StateDir(workerID), func(path string, entry fs.DirEntry, err error) error {
+func (d StateDirs) DamageState(workerID string, damage func(content []byte) []byte) (files int) {
+	d.t.Helper()
+	err := filepath.WalkDir(d.StateDir(workerID), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -41,7 +58,7 @@ func (r *Rig) DamageState(workerID string, damage func(content []byte) []byte) (
 		return os.WriteFile(path, damage(content), 0o600)
 	})
 	if !os.IsNotExist(err) {
-		r.must(err)
+		d.must(err)
 	}
 	return files
 }

@@ -23,12 +23,12 @@ import (
 // Rig is an instance, a broker and a registry inside a synctest bubble.
 type Rig struct {
 	*sandbox.Sandbox
+	StateDirs
 	T *testing.T
 
-	logs      logBuffer
-	readers   map[string]*reader
-	store     *cursor.OffsetStore
-	stateDirs string
+	logs    logBuffer
+	readers map[string]*reader
+	store   *cursor.OffsetStore
 }
 
 // Run calls test with a rig whose instance keeps its history. If the test fails, the connector's log is shown.
@@ -40,7 +40,7 @@ func Run(t *testing.T, options sandbox.Options, test func(*Rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := &Rig{Sandbox: box, T: t, readers: map[string]*reader{}, stateDirs: t.TempDir()}
+		r := &Rig{Sandbox: box, T: t, readers: map[string]*reader{}, StateDirs: NewStateDirs(t)}
 		t.Cleanup(func() {
 			box.Close()
 			// Timers that outlive a connection must run out before the bubble may end.
