@@ -30,7 +30,12 @@ func (l *loop) checkSurroundings(ctx context.Context) error {
 // checkDictionary lets a quiet stream see a column turn secret. One check of the dictionary serves all streams.
 func (l *loop) checkDictionary(ctx context.Context) (err error) {
 	catalog := l.Instance.Catalog
-	l.DictionaryCheck.Do(func() { err = catalog.Refresh(ctx) })
+	// Do holds a lock, on which every other stream would wait for as long as the instance takes.
+	due := false
+	l.DictionaryCheck.Do(func() { due = true })
+	if due {
+		err = catalog.Refresh(ctx)
+	}
 	revision := catalog.Revision()
 	if err != nil || revision == l.revision {
 		return err
