@@ -3,11 +3,11 @@ package producer
 import (
 	"sync"
 
-	"github.com/hamba/avro/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/schema"
 )
 
 // Buffer stores the records of one transaction, so that encoding allocates nothing once it has grown.
@@ -20,7 +20,7 @@ type Buffer struct {
 	// The message being built.
 	pending []kgo.RecordHeader
 	text    []byte
-	avro    avro.Writer
+	message schema.Message
 	scratch transform.Scratch
 	draft   Draft
 

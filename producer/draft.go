@@ -51,6 +51,9 @@ func (f *Format) Draft(buf *Buffer, row servicenow.Row) *Draft {
 	return d
 }
 
+// Version returns the row's header nowstream.version.
+func (d *Draft) Version() string { return Version(d.Row.Time(), d.Row.ModCount(), d.Fingerprint) }
+
 // ownKey is worked out for a skipped row too, whose delete may still have to be addressed.
 func (d *Draft) ownKey() string {
 	f := d.format

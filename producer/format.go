@@ -1,14 +1,14 @@
-// Package producer turns rows into Kafka records, and writes them in transactions.
+// Package producer is the one way out: it transforms rows, encodes them as Kafka records, and commits those in transactions.
+//
+// It is not supported for use in other programs, and may change in any release.
 package producer
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
@@ -39,6 +39,7 @@ type Spec struct {
 
 // Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
 type Format struct {
+	*schema.Serde
 	envelope
 	fields     []field // sys_id first
 	key        source
@@ -47,16 +48,8 @@ type Format struct {
 	transforms *transform.Rows // nil without any
 	names      []string        // the selection's fields
 
-	raw, avro    bool
+	raw          bool
 	deleteFormat string
-	subject      string
-	*registration
-}
-
-// registration is shared by the formats that have one schema.
-type registration struct {
-	schemaID   atomic.Int64
-	registered atomic.Bool
 }
 
 // NewFormat works out the stream's key, headers and value. It reports every mistake in the settings together.
@@ -69,25 +62,23 @@ func NewFormat(spec Spec) (*Format, error) {
 	}
 	f := &Format{
 		envelope:     env,
-		registration: new(registration),
 		fields:       l.fields(),
 		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
 		headers:      l.headers(),
 		transforms:   l.transforms,
 		names:        spec.Selection.Fields,
 		raw:          s.Values == config.Raw,
-		avro:         s.Format == config.Avro,
 		deleteFormat: s.DeleteFormat,
-		subject:      spec.Topic + "-value",
 	}
 	f.displayed = l.displayed(f)
+	if err := errors.Join(append(l.errs, envelopeErr)...); err != nil {
+		return nil, err
+	}
+	subject := spec.Topic + "-value"
 	if s.Subject == config.SubjectTable {
-		f.subject = "sn_" + s.Table
+		subject = "sn_" + s.Table
 	}
-	err = errors.Join(append(l.errs, envelopeErr)...)
-	if err == nil && f.avro {
-		_, err = schema.Avro(s.Table, f.Fields())
-	}
+	f.Serde, err = schema.NewSerde(s.Format, subject, s.Table, f.Fields())
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +108,7 @@ func (f *Format) Hashing(spec Spec, names []string) (*Format, error) {
 		return nil, problem.Usagef("a privacy rule hashes %s in some rows, which would change a field's type", strings.Join(names, ", ")).
 			Remedyf("exclude those columns, and compute nothing from them")
 	}
-	hashing.registration = f.registration
+	hashing.Serde = f.Serde
 	return hashing, nil
 }
 
@@ -145,7 +136,7 @@ func NeedsDisplay(s config.Stream, columns []discovery.Column, known map[string]
 		}
 	}
 	for _, column := range columns {
-		if s.Format == config.Avro && publishedKind(s, maskOf(s, column), schema.KindOf(column.Type)) == schema.Reference {
+		if schema.HoldsDisplayValues(s.Format) && publishedKind(s, maskOf(s, column), schema.KindOf(column.Type)) == schema.Reference {
 			return true
 		}
 	}
@@ -162,32 +153,4 @@ func (f *Format) Fields() []schema.Field {
 		fields[i] = f.fields[i].Field
 	}
 	return fields
-}
-
-// Schema returns the Avro schema, whatever the stream's format. It is empty for a JSON stream with names
-// that would collide in Avro.
-func (f *Format) Schema() string {
-	text, _ := schema.Avro(string(f.table), f.Fields())
-	return text
-}
-
-// Subject returns the name under which the schema is registered.
-func (f *Format) Subject() string { return f.subject }
-
-// Register gets the id of an Avro stream's schema. It does nothing for JSON, or once it has succeeded.
-// Until then an Avro value carries the id 0: it can be shown, but must not be published.
-func (f *Format) Register(ctx context.Context, registry *schema.Registry) error {
-	if !f.avro || f.registered.Load() {
-		return nil
-	}
-	if registry == nil {
-		return problem.Usagef("format avro needs a schema registry").Remedyf("set schema_registry.url")
-	}
-	id, err := registry.Register(ctx, f.subject, f.Schema())
-	if err != nil {
-		return err
-	}
-	f.schemaID.Store(int64(id))
-	f.registered.Store(true)
-	return nil
 }

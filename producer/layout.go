@@ -51,10 +51,9 @@ type field struct {
 	schema.Field
 	source
 	term
-	labelled       bool   // a reference or a choice
-	plainColumn    bool   // a column with no mask
-	withDisplay    bool   // a reference that the value holds together with its display value
-	jsonPrefix     string // ,"name":
+	labelled       bool // a reference or a choice
+	plainColumn    bool // a column with no mask
+	withDisplay    bool // a reference that the value holds together with its display value
 	unparsedHeader string
 }
 
@@ -201,11 +200,9 @@ func (l *layout) name(fields []field) {
 				Remedyf("rename a field differently, or leave one of them out"))
 		}
 		taken[f.Name] = true
-		prefix, _ := schema.Text.AppendJSON([]byte{','}, []byte(f.Name))
-		f.jsonPrefix = string(prefix) + ":"
 		f.unparsedHeader = HeaderUnparsed + f.Name
 		f.plainColumn = f.from == fromColumn && f.mask == transform.Clear
-		f.withDisplay = f.Kind == schema.Reference && l.Stream.Format == config.Avro
+		f.withDisplay = f.Kind == schema.Reference && schema.HoldsDisplayValues(l.Stream.Format)
 		f.term = l.term(f.label(), f.source)
 	}
 }

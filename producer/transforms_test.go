@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/schema"
 )
 
 func keyedHash(text string) string {
@@ -33,7 +34,11 @@ func TestTransformsShapeValueAndSchema(t *testing.T) {
 	if records[1] != nil {
 		t.Error("skip_if let a row through")
 	}
-	matchGolden(t, "transforms.txt", transcript(records[0])+mustFormat(t, spec).Schema()+"\n")
+	asAvro, err := schema.Avro("incident", mustFormat(t, spec).Fields())
+	if err != nil {
+		t.Fatal(err)
+	}
+	matchGolden(t, "transforms.txt", transcript(records[0])+asAvro+"\n")
 }
 
 func TestMaskedValuesAppearNowhere(t *testing.T) {

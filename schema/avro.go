@@ -1,9 +1,11 @@
 package schema
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/hamba/avro/v2"
@@ -13,17 +15,42 @@ import (
 
 const namespace = "servicenow"
 
-// Every field but the id is a union of null and its kind. These are the two branches.
+// Every field but the id is a union of null and its kind. These are the two branches, as they are encoded.
 const (
-	nullBranch = iota
-	valueBranch
+	nullBranch  = 0
+	valueBranch = 2
 )
 
-// Field is one field of a message's value.
-type Field struct {
-	Name     string // as in JSON
-	Kind     Kind
-	Required bool // never null; only text can be required
+// avroCodec writes a record of the fields, in binary.
+type avroCodec struct {
+	fields []Field
+	schema string
+}
+
+func newAvro(table string, fields []Field) (Codec, error) {
+	schema, err := Avro(table, fields)
+	return &avroCodec{fields, schema}, err
+}
+
+func (c *avroCodec) Schema() string { return c.schema }
+
+func (c *avroCodec) Append(dst []byte, m *Message) []byte {
+	for i := range c.fields {
+		field := &c.fields[i]
+		switch {
+		case i >= len(m.Values) || m.Values[i].Null:
+			dst = append(dst, nullBranch)
+		case field.Required:
+			dst = appendAvroBytes(dst, m.Values[i].Text)
+		default:
+			var fits bool
+			dst, fits = field.Kind.appendAvro(dst, &m.Values[i])
+			if !fits {
+				m.Unfit = append(m.Unfit, i)
+			}
+		}
+	}
+	return dst
 }
 
 // AvroName spells a name as Avro demands: a dot becomes "__" and any other forbidden character "_".
@@ -102,53 +129,44 @@ var avroTypes = [...]string{
 	Time:     `{"type":"int","logicalType":"time-millis"}`,
 }
 
-// WriteAvro writes the Table API's text as an optional field of this kind; only a Reference uses the display value.
-// Nil text is null. If the text does not fit the kind, it writes null and reports false.
-func (k Kind) WriteAvro(w *avro.Writer, text, display []byte) bool {
-	if text == nil {
-		w.WriteLong(nullBranch)
-		return true
-	}
+// appendAvro appends a value as an optional field of this kind. If it does not fit the kind, it appends null and reports false.
+func (k Kind) appendAvro(dst []byte, value *Value) ([]byte, bool) {
+	text := value.Text
 	switch k {
-	case Text, Reference:
-		w.WriteLong(valueBranch)
-		w.WriteBytes(text)
-		if k == Reference {
-			if len(display) == 0 {
-				display = nil
-			}
-			Text.WriteAvro(w, display, nil)
+	case Text:
+		return appendAvroBytes(append(dst, valueBranch), text), true
+	case Reference:
+		dst = appendAvroBytes(append(dst, valueBranch), text)
+		if len(value.Display) == 0 {
+			return append(dst, nullBranch), true
 		}
-		return true
+		return appendAvroBytes(append(dst, valueBranch), value.Display), true
 	case Boolean:
-		if b, ok := parseBoolean(text); ok {
-			w.WriteLong(valueBranch)
-			w.WriteBool(b)
-			return true
+		if b, ok := parseBoolean(text); b && ok {
+			return append(dst, valueBranch, 1), true
+		} else if ok {
+			return append(dst, valueBranch, 0), true
 		}
 	case Float:
 		if f, ok := parseFloat(text); ok {
-			w.WriteLong(valueBranch)
-			w.WriteDouble(f)
-			return true
+			return binary.LittleEndian.AppendUint64(append(dst, valueBranch), math.Float64bits(f)), true
 		}
 	case Decimal:
 		if n, ok := splitNumber(text); ok {
 			if unscaled, exact := n.unscaled(); exact {
-				w.WriteLong(valueBranch)
-				w.WriteBytes(shortest(unscaled[:]))
-				return true
+				return appendAvroBytes(append(dst, valueBranch), shortest(unscaled[:])), true
 			}
 		}
 	case Integer, Date, DateTime, Time:
 		if n, ok := k.avroLong(text); ok {
-			w.WriteLong(valueBranch)
-			w.WriteLong(n) // an int has the same encoding
-			return true
+			return binary.AppendVarint(append(dst, valueBranch), n), true // an int has the same encoding
 		}
 	}
-	w.WriteLong(nullBranch)
-	return false
+	return append(dst, nullBranch), false
+}
+
+func appendAvroBytes(dst, text []byte) []byte {
+	return append(binary.AppendVarint(dst, int64(len(text))), text...)
 }
 
 // avroLong gives an integer as it is, a date in days, and a moment or time of day in milliseconds.

@@ -1,14 +1,83 @@
 package schema
 
 import (
+	"bytes"
+	"encoding/json"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// AppendJSON appends the Table API's text, which is not empty, as a JSON value of this kind.
+// jsonCodec writes a flat object, with no schema.
+type jsonCodec struct{ fields []jsonField }
+
+type jsonField struct {
+	prefix string // {"name": for the first field, and ,"name": for the others
+	kind   Kind
+}
+
+func newJSON(_ string, fields []Field) (Codec, error) {
+	c, separator := &jsonCodec{}, byte('{')
+	for _, f := range fields {
+		prefix, _ := Text.appendJSON([]byte{separator}, []byte(f.Name))
+		c.fields, separator = append(c.fields, jsonField{string(prefix) + ":", f.Kind}), ','
+	}
+	return c, nil
+}
+
+func (*jsonCodec) Schema() string { return "" }
+
+func (*jsonCodec) CanRead(string) error { return nil }
+
+func (c *jsonCodec) Append(dst []byte, m *Message) []byte {
+	for i := range m.Values {
+		field, value := &c.fields[i], &m.Values[i]
+		dst = append(dst, field.prefix...)
+		switch {
+		case value.Null:
+			dst = append(dst, "null"...)
+		case value.Plain && (field.kind == Text || field.kind == Reference):
+			dst = append(append(append(dst, '"'), value.Text...), '"')
+		default:
+			var fits bool
+			dst, fits = field.kind.appendJSON(dst, value.Text)
+			if !fits {
+				m.Unfit = append(m.Unfit, i)
+			}
+		}
+	}
+	return append(dst, '}')
+}
+
+func (c *jsonCodec) Decoder(string) (Decoder, error) { return c.decode, nil }
+
+// decode keeps the order of the members, which point into the value.
+func (c *jsonCodec) decode(value []byte) ([]Member, bool) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true))
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return nil, false
+	}
+	members := make([]Member, 0, len(c.fields))
+	for decoder.PeekKind() == '"' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil, false
+		}
+		name := token.String()
+		text, err := decoder.ReadValue()
+		if err != nil {
+			return nil, false
+		}
+		end := int(decoder.InputOffset())
+		members = append(members, Member{Name: name, Field: name, JSON: json.RawMessage(value[end-len(text) : end])})
+	}
+	token, err := decoder.ReadToken()
+	return members, err == nil && token.Kind() == '}' && len(bytes.TrimSpace(value[decoder.InputOffset():])) == 0
+}
+
+// appendJSON appends the Table API's text as a JSON value of this kind.
 // If the text does not fit the kind, it appends null and reports false.
-func (k Kind) AppendJSON(dst, text []byte) ([]byte, bool) {
+func (k Kind) appendJSON(dst, text []byte) ([]byte, bool) {
 	switch k {
 	case Text, Reference:
 		dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 is replaced, which is all that the error says

@@ -1,4 +1,3 @@
-// Package schema turns the Table API's strings into typed JSON and Avro, and talks to the schema registry.
 package schema
 
 import "time"

@@ -24,7 +24,7 @@ func TestJSONValues(t *testing.T) {
 		Time:     {"1970-01-02 04:05:07": `"04:05:07Z"`, "04:05:07": `"04:05:07Z"`, "4:05": "null"},
 	} {
 		for text, want := range cases {
-			if got, fits := kind.AppendJSON(nil, []byte(text)); string(got) != want || fits == (want == "null") {
+			if got, fits := kind.appendJSON(nil, []byte(text)); string(got) != want || fits == (want == "null") {
 				t.Errorf("kind %d, %q: got %s, %v; want %s", kind, text, got, fits, want)
 			}
 		}
@@ -62,10 +62,9 @@ func TestDecimalsAreExactOrRefused(t *testing.T) {
 		want, _ := new(big.Rat).SetString(text)
 		wantFits := new(big.Rat).Mul(want, big.NewRat(1e9, 1)).IsInt() && new(big.Rat).Abs(want).Cmp(limit) < 0
 
-		var w avro.Writer
 		var got *big.Rat
-		fits := Decimal.WriteAvro(&w, []byte(text), nil)
-		if union, ok := avro.NewReader(nil, 0).Reset(w.Buffer()).ReadNext(field).(map[string]any); ok {
+		encoded, fits := Decimal.appendAvro(nil, &Value{Text: []byte(text)})
+		if union, ok := avro.NewReader(nil, 0).Reset(encoded).ReadNext(field).(map[string]any); ok {
 			got = union["bytes.decimal"].(*big.Rat)
 		} else {
 			refused++
@@ -73,7 +72,7 @@ func TestDecimalsAreExactOrRefused(t *testing.T) {
 		if fits != wantFits || fits != (got != nil) || fits && got.Cmp(want) != 0 {
 			t.Fatalf("%s: got %v, fits %v", text, got, fits)
 		}
-		inJSON, _ := Decimal.AppendJSON(nil, []byte(text))
+		inJSON, _ := Decimal.appendJSON(nil, []byte(text))
 		if got, _ := new(big.Rat).SetString(string(inJSON)); !json.Valid(inJSON) || got.Cmp(want) != 0 {
 			t.Fatalf("%s became %s", text, inJSON)
 		}

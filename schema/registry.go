@@ -114,14 +114,14 @@ func (r *Registry) Ping(ctx context.Context) error {
 	return r.explain(err)
 }
 
-// Register returns the id of an Avro schema under the subject. It adds the schema as a new version if need be,
+// Register returns the id of a schema under the subject. It adds the schema as a new version if need be,
 // unless auto_register is false.
-func (r *Registry) Register(ctx context.Context, subject, schema string) (int, error) {
+func (r *Registry) Register(ctx context.Context, subject string, schemaType sr.SchemaType, schema string) (int, error) {
 	if !r.autoRegister {
-		return r.lookUp(ctx, subject, schema)
+		return r.lookUp(ctx, subject, schemaType, schema)
 	}
 	const anyID, anyVersion = -1, -1
-	id, err := r.client.RegisterSchema(ctx, subject, sr.Schema{Schema: schema}, anyID, anyVersion)
+	id, err := r.client.RegisterSchema(ctx, subject, sr.Schema{Schema: schema, Type: schemaType}, anyID, anyVersion)
 	switch status(err) {
 	case http.StatusConflict:
 		return 0, problem.Stopf("the schema registry rejects the new schema of %s as incompatible: %s", subject, r.sinceLatest(ctx, subject, schema)).
@@ -133,8 +133,8 @@ func (r *Registry) Register(ctx context.Context, subject, schema string) (int, e
 	return id, r.explain(err)
 }
 
-func (r *Registry) lookUp(ctx context.Context, subject, schema string) (int, error) {
-	found, err := r.client.LookupSchema(ctx, subject, sr.Schema{Schema: schema})
+func (r *Registry) lookUp(ctx context.Context, subject string, schemaType sr.SchemaType, schema string) (int, error) {
+	found, err := r.client.LookupSchema(ctx, subject, sr.Schema{Schema: schema, Type: schemaType})
 	if status(err) == http.StatusNotFound {
 		return 0, problem.Stopf("the schema of %s is not registered, and auto_register is false: %s", subject, r.sinceLatest(ctx, subject, schema)).
 			Remedyf("register the output of `nowstream schema` under that subject")

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/nowstream/nowstream/internal/config"
@@ -52,13 +53,13 @@ func TestEvolution(t *testing.T) {
 	second, _ := Avro("t", []Field{{Name: "a", Kind: Date}, {Name: "c", Kind: Reference}, {Name: "d", Kind: Integer}})
 	differences := []string{"a changed from string to date", "d added as long", "b removed"}
 
-	_, err := reader.Register(t.Context(), "s", first)
+	_, err := reader.Register(t.Context(), "s", sr.TypeAvro, first)
 	wantStop(t, err, "the subject has no version")
 	if versions, err := reader.Versions(t.Context(), "s"); err != nil || len(versions) != 0 {
 		t.Fatalf("an unknown subject: %v, %v", versions, err)
 	}
-	id, err := writer.Register(t.Context(), "s", first)
-	if found, lookUpErr := reader.Register(t.Context(), "s", first); err != nil || lookUpErr != nil || found != id {
+	id, err := writer.Register(t.Context(), "s", sr.TypeAvro, first)
+	if found, lookUpErr := reader.Register(t.Context(), "s", sr.TypeAvro, first); err != nil || lookUpErr != nil || found != id {
 		t.Fatalf("registered %d, %v; found %d, %v", id, err, found, lookUpErr)
 	}
 	if text, err := reader.Schema(t.Context(), id); err != nil || !strings.Contains(text, `"default":null`) {
@@ -66,7 +67,7 @@ func TestEvolution(t *testing.T) {
 	}
 	_, err = reader.Schema(t.Context(), id+100)
 	wantStop(t, err, "has no schema")
-	_, err = reader.Register(t.Context(), "s", second)
+	_, err = reader.Register(t.Context(), "s", sr.TypeAvro, second)
 	wantStop(t, err, strings.Join(differences, ", "))
 
 	for _, code := range []int{http.StatusConflict, http.StatusUnprocessableEntity} {
@@ -76,12 +77,12 @@ func TestEvolution(t *testing.T) {
 			}
 			return r.Method == http.MethodPost
 		})
-		_, err = writer.Register(t.Context(), "s", second)
+		_, err = writer.Register(t.Context(), "s", sr.TypeAvro, second)
 		wantStop(t, err, "since version 1, a changed from string to date")
 		fake.ClearInterceptors()
 	}
 
-	if _, err := writer.Register(t.Context(), "s", second); err != nil {
+	if _, err := writer.Register(t.Context(), "s", sr.TypeAvro, second); err != nil {
 		t.Fatal(err)
 	}
 	if versions, err := reader.Versions(t.Context(), "s"); err != nil || len(versions) != 2 || !slices.Equal(versions[1].Changes, differences) {
@@ -101,7 +102,7 @@ func TestOutageIsWaitedOut(t *testing.T) {
 		registries = append(registries, mustRegistry(t, config.SchemaRegistry{URL: url}))
 	}
 	for _, registry := range registries {
-		_, err := registry.Register(t.Context(), "s", `"string"`)
+		_, err := registry.Register(t.Context(), "s", sr.TypeAvro, `"string"`)
 		if err == nil || problem.IsFatal(err) || len(err.Error()) > 400 || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want a short passing error, got %v", err)
 		}
@@ -156,6 +157,6 @@ func TestALoginThatMayNotListSubjects(t *testing.T) {
 	if err := registry.Ping(t.Context()); err != nil {
 		t.Error(err)
 	}
-	_, err := registry.Register(t.Context(), "incident-value", `"string"`)
+	_, err := registry.Register(t.Context(), "incident-value", sr.TypeAvro, `"string"`)
 	wantStop(t, err, "denies access")
 }

@@ -2,10 +2,7 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"slices"
-
-	"github.com/hamba/avro/v2"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/schema"
@@ -18,9 +15,9 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 	if registry == nil {
 		return
 	}
-	streams = having(streams, func(s *stream) bool { return s.Format == config.Avro })
+	streams = having(streams, func(s *stream) bool { return s.NeedsRegistry() })
 	level := Problem
-	if len(streams) == 0 && !slices.ContainsFunc(c.activeShares(), func(s config.Share) bool { return s.Format == config.Avro }) {
+	if len(streams) == 0 && !slices.ContainsFunc(c.activeShares(), func(s config.Share) bool { return s.NeedsRegistry() }) {
 		level = Warning // nothing needs it
 	}
 	if c.report(level, "registry", registry.Ping(ctx)) {
@@ -36,32 +33,9 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 		if c.fail(s.subject(), err) || len(versions) == 0 {
 			return
 		}
-		if err := canRead(s.plan.Format.Schema(), versions[len(versions)-1].Schema); err != nil {
+		if err := s.plan.Format.CanRead(versions[len(versions)-1].Schema); err != nil {
 			c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+subject+", which a registry refuses by default: "+err.Error(),
 				"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
 		}
 	})
-}
-
-// canRead fails unless a reader with one schema can read what was written with the other.
-func canRead(readerText, writerText string) error {
-	reader, err := avro.ParseWithCache(readerText, "", &avro.SchemaCache{})
-	if err != nil {
-		return err
-	}
-	writer, err := avro.ParseWithCache(writerText, "", &avro.SchemaCache{})
-	if err != nil {
-		return err
-	}
-	now, isRecord := reader.(*avro.RecordSchema)
-	before, wasRecord := writer.(*avro.RecordSchema)
-	if isRecord && wasRecord { // the library's verdict does not name the column
-		for _, field := range now.Fields() {
-			i := slices.IndexFunc(before.Fields(), func(old *avro.Field) bool { return old.Name() == field.Name() })
-			if i >= 0 && avro.NewSchemaCompatibility().Compatible(field.Type(), before.Fields()[i].Type()) != nil {
-				return fmt.Errorf("the type of %s has changed", field.Name())
-			}
-		}
-	}
-	return avro.NewSchemaCompatibility().Compatible(reader, writer)
 }

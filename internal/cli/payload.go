@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -27,22 +29,21 @@ func (a *app) payloadCommand() *cobra.Command {
 		Long: `Show the key, headers, value and size of a row's message, as a backfill would publish it.
 Without SYS_ID it takes the stream's first row. Kafka and the registry are not touched.
 
-An Avro value is shown as JSON. Where a stream compares rows by their values, the published
-nowstream.version also ends in a fingerprint.`,
+An Avro value is shown as JSON.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return a.withPlan(ctx, args[0], func(instance *plan.Instance, p *plan.Plan) (err error) {
 				var record *kgo.Record
 				if pager := instance.Client.Pager(samplePageSize); len(args) > 1 {
-					record, err = messageByID(ctx, pager, p, args[1])
+					p, record, err = messageByID(ctx, pager, p, args[1])
 				} else {
-					record, err = firstMessage(ctx, pager, p)
+					p, record, err = firstMessage(ctx, pager, p)
 				}
 				if err != nil {
 					return err
 				}
-				shown, err := newPayload(p, record)
+				shown, err := newPayload(ctx, p, record)
 				if err != nil {
 					return err
 				}
@@ -52,61 +53,66 @@ nowstream.version also ends in a fingerprint.`,
 	})
 }
 
-func messageByID(ctx context.Context, pager *servicenow.Pager, p *plan.Plan, id string) (*kgo.Record, error) {
-	page, _, err := pager.ByID(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, []string{id})
-	switch {
-	case err != nil:
-		return nil, err
-	case len(page.Unreadable) > 0:
-		return nil, fmt.Errorf("row %s would be a dead letter: %s", id, page.Unreadable[0].Reason)
-	case len(page.Rows) == 0:
-		return nil, problem.Stopf("stream %s has no row %q", p.Stream.Name, id).
-			Remedyf("check that it is a sys_id of %s, that the filter matches the row and that this user may read it", p.Table.Name)
+func messageByID(ctx context.Context, pager *servicenow.Pager, p *plan.Plan, id string) (*plan.Plan, *kgo.Record, error) {
+	for {
+		page, _, err := pager.ByID(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, []string{id})
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case len(page.Unreadable) > 0:
+			return nil, nil, fmt.Errorf("row %s would be a dead letter: %s", id, page.Unreadable[0].Reason)
+		case len(page.Rows) == 0:
+			return nil, nil, problem.Stopf("stream %s has no row %q", p.Stream.Name, id).
+				Remedyf("check that it is a sys_id of %s, that the filter matches the row and that this user may read it", p.Table.Name)
+		}
+		current, record, err := firstOfPage(ctx, p, page)
+		if record != nil || err != nil {
+			return p, record, err
+		}
+		if current == p {
+			return nil, nil, fmt.Errorf("row %s would not be published: skip_if holds for it, or it records the value of a secret column", id)
+		}
+		p = current
 	}
-	if err := p.CheckCurrent(ctx); err != nil {
-		return nil, err
-	}
-	record, err := messageOf(ctx, p, page.Rows[0])
-	if record == nil && err == nil {
-		err = fmt.Errorf("row %s would not be published: skip_if holds for it, or it records the value of a secret column", id)
-	}
-	return record, err
 }
 
-func firstMessage(ctx context.Context, pager *servicenow.Pager, p *plan.Plan) (*kgo.Record, error) {
-	page := &servicenow.Page{}
-	for pages := 0; pages < samplePages && !page.End; pages++ {
-		var err error
-		page, err = pager.Page(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, page.Next)
+func firstMessage(ctx context.Context, pager *servicenow.Pager, p *plan.Plan) (*plan.Plan, *kgo.Record, error) {
+	var after servicenow.Position
+	for range samplePages {
+		page, err := pager.Page(ctx, servicenow.Scan{Select: p.Rows, Where: p.Filter}, after)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if err := p.CheckCurrent(ctx); err != nil {
-			return nil, err
+		current, record, err := firstOfPage(ctx, p, page)
+		if record != nil || err != nil {
+			return p, record, err
 		}
-		for _, row := range page.Rows {
-			if record, err := messageOf(ctx, p, row); record != nil || err != nil {
-				return record, err
-			}
+		if current != p {
+			p = current
+			continue
 		}
+		if page.End {
+			break
+		}
+		after = page.Next
 	}
-	return nil, problem.Stopf("found no row that stream %s would publish", p.Stream.Name).
+	return nil, nil, problem.Stopf("found no row that stream %s would publish", p.Stream.Name).
 		Remedyf("name one by its sys_id, or look at filter, skip_if and what `nowstream check` says about access")
 }
 
-// messageOf returns nil for a row that is withheld or skipped.
-func messageOf(ctx context.Context, p *plan.Plan, row servicenow.Row) (*kgo.Record, error) {
-	format, err := p.FormatFor(ctx, row)
-	if format == nil {
-		return nil, err
-	}
-	buf := new(producer.Buffer)
-	version := producer.Version(row.Time(), row.ModCount(), p.Fingerprint(buf, format, row))
-	record, err := format.Message(buf, row, producer.Change{Action: config.Insert, Origin: producer.Backfill, Version: version, At: time.Now()})
-	if err != nil {
-		return nil, fmt.Errorf("row %s would be a dead letter: %w", row.ID(), err)
-	}
-	return record, nil
+// firstOfPage returns the message of the first row that has one. If the plan has changed, there is none.
+func firstOfPage(ctx context.Context, p *plan.Plan, page *servicenow.Page) (current *plan.Plan, record *kgo.Record, err error) {
+	var failure error
+	current, err = p.Drafts(ctx, new(producer.Buffer), []*servicenow.Page{page}, func(draft *producer.Draft) {
+		if record != nil || failure != nil {
+			return
+		}
+		record, failure = draft.Encode(producer.Change{Action: config.Insert, Origin: producer.Backfill, Version: draft.Version(), At: time.Now()})
+		if failure != nil {
+			failure = fmt.Errorf("row %s would be a dead letter: %w", draft.Row.ID(), failure)
+		}
+	})
+	return current, record, cmp.Or(err, failure)
 }
 
 type payload struct {
@@ -122,19 +128,29 @@ type payload struct {
 	headerOrder []kgo.RecordHeader
 }
 
-func newPayload(p *plan.Plan, r *kgo.Record) (shown payload, err error) {
-	shown = payload{
+func newPayload(ctx context.Context, p *plan.Plan, r *kgo.Record) (payload, error) {
+	shown := payload{
 		Topic: r.Topic, Key: string(r.Key), Headers: map[string]string{}, headerOrder: r.Headers,
-		Format: p.Stream.Format, Value: r.Value, Size: len(r.Key) + len(r.Value), ValueSize: len(r.Value),
+		Format: p.Stream.Format, Size: len(r.Key) + len(r.Value), ValueSize: len(r.Value),
 	}
 	for _, header := range r.Headers {
 		shown.Headers[header.Key] = string(header.Value)
 		shown.Size += len(header.Key) + len(header.Value)
 	}
-	if shown.Format == config.Avro {
-		shown.Value, err = avroAsJSON(p.Format.Schema(), r.Value)
+	members, err := p.Format.Decode(ctx, nil, r.Value)
+	if err != nil {
+		return shown, fmt.Errorf("the message %w", err)
 	}
-	return shown, err
+	shown.Value = append(shown.Value, '{')
+	for i, member := range members {
+		if i > 0 {
+			shown.Value = append(shown.Value, ',')
+		}
+		shown.Value, _ = jsontext.AppendQuote(shown.Value, member.Name) // it is valid UTF-8
+		shown.Value = append(append(shown.Value, ':'), member.JSON...)
+	}
+	shown.Value = append(shown.Value, '}')
+	return shown, nil
 }
 
 func (p payload) write(w io.Writer) error {

@@ -25,18 +25,25 @@ func (a *app) schemaCommand() *cobra.Command {
 				if versions {
 					return a.showVersions(cmd.Context(), instance.Registry, p.Format.Subject())
 				}
-				// A JSON stream may have names that collide in Avro, and only then has no schema.
-				if p.Format.Schema() == "" {
-					_, err := schema.Avro(p.Table.Name, p.Format.Fields())
+				shown, err := schemaOf(p)
+				if err != nil {
 					return err
 				}
-				text := json.RawMessage(p.Format.Schema())
+				text := json.RawMessage(shown)
 				return a.report(text, func(w io.Writer) error { return writeJSON(w, text) })
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&versions, "versions", false, "show how the registered schema has changed instead")
 	return a.reporting(cmd)
+}
+
+// schemaOf gives a stream whose format has no schema the one that it would have in Avro.
+func schemaOf(p *plan.Plan) (string, error) {
+	if text := p.Format.Schema(); text != "" {
+		return text, nil
+	}
+	return schema.Avro(p.Stream.Table, p.Format.Fields())
 }
 
 func (a *app) showVersions(ctx context.Context, registry *schema.Registry, subject string) error {

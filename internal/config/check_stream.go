@@ -183,8 +183,8 @@ func (s *Stream) checkFields(r report) {
 // checkCombinations refuses settings that cannot go together.
 func (c *Config) checkCombinations(s *Stream, r report, noun string) {
 	who := noun + " " + problem.Quote(cmp.Or(s.Name, s.Table))
-	if s.Format == Avro && c.SchemaRegistry.URL == "" {
-		r.failf("format", "format avro needs a schema registry").Remedyf("set schema_registry.url (SCHEMA_REGISTRY_URL), or use format: json")
+	if s.NeedsRegistry() && c.SchemaRegistry.URL == "" {
+		r.failf("format", "format %s needs a schema registry", s.Format).Remedyf("set schema_registry.url (SCHEMA_REGISTRY_URL), or use format: json")
 	}
 	if s.KeyPrefix == PrefixInstance && c.ServiceNow.guessedName {
 		r.failf("key_prefix", "key_prefix instance needs the instance's name, which a host outside service-now.com does not tell").

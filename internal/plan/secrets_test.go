@@ -18,7 +18,7 @@ const canary = "hunter2"
 // published returns all that the plan would send to Kafka, as text.
 func published(t *testing.T, w *world, p *plan.Plan) (string, error) {
 	var text strings.Builder
-	text.WriteString(p.Format.Schema())
+	fmt.Fprint(&text, p.Format.Fields())
 	err := w.Client.Pager(1000).Each(t.Context(), servicenow.Scan{Select: p.Rows, Where: p.Filter}, func(page *servicenow.Page) error {
 		for _, row := range page.Rows {
 			if withheld, err := p.Withholds(t.Context(), row); err != nil {
@@ -90,7 +90,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 			}
 			text := plantest.Must(published(t, w, p))
 			// A header prints as text, so the canary would show there too.
-			if strings.Contains(text, canary) || strings.Contains(p.Format.Schema(), "user_password") || !strings.Contains(text, "harmless") {
+			if strings.Contains(text, canary) || strings.Contains(fmt.Sprint(p.Format.Fields()), "user_password") || !strings.Contains(text, "harmless") {
 				t.Errorf("%s publishes:\n%.2000s", settings, text)
 			}
 			plantest.WantText(t, warnings(p), warning)
