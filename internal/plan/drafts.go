@@ -25,25 +25,52 @@ func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servic
 			return current, err
 		}
 	}
-	if buf.InOutbox() {
-		if err := p.Register(ctx); err != nil {
-			return nil, err
-		}
+	if err := p.registerFor(ctx, buf); err != nil {
+		return nil, err
 	}
 	for _, page := range pages {
 		for _, row := range page.Rows {
-			format, err := p.FormatFor(ctx, row)
-			switch {
-			case err != nil:
+			draft, err := p.draft(ctx, buf, row)
+			if err != nil {
 				return nil, err
-			case format == nil:
-				visit(producer.Withheld(buf, row))
-			default:
-				visit(format.Draft(buf, row))
 			}
+			visit(draft)
 		}
 	}
 	return p, nil
+}
+
+// Drafter makes the draft of a row that was read under a plan. With the buffer of an outbox it also registers the schema.
+type Drafter func(buf *producer.Buffer, p *Plan, row servicenow.Row) (*producer.Draft, error)
+
+// Drafts is Plan.Drafts for rows of several plans, which one check of the dictionary then serves. It calls use only if
+// the catalog still has the revision under which the plans were made, and reports whether it did.
+func (p *Planner) Drafts(ctx context.Context, revision uint64, use func(Drafter) error) (bool, error) {
+	if err := p.catalog.Refresh(ctx); err != nil || p.catalog.Revision() != revision {
+		return false, err
+	}
+	return true, use(func(buf *producer.Buffer, plan *Plan, row servicenow.Row) (*producer.Draft, error) {
+		if err := plan.registerFor(ctx, buf); err != nil {
+			return nil, err
+		}
+		return plan.draft(ctx, buf, row)
+	})
+}
+
+func (p *Plan) registerFor(ctx context.Context, buf *producer.Buffer) error {
+	if !buf.InOutbox() {
+		return nil
+	}
+	return p.Register(ctx)
+}
+
+// draft withholds a row, or the values in it that must not leave, before any transform sees them.
+func (p *Plan) draft(ctx context.Context, buf *producer.Buffer, row servicenow.Row) (*producer.Draft, error) {
+	format, err := p.FormatFor(ctx, row)
+	if format == nil {
+		return producer.Withheld(buf, row), err
+	}
+	return format.Draft(buf, row), nil
 }
 
 // Current checks the dictionary, and returns the plan that holds now: p itself if nothing that it rests on has changed.

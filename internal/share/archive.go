@@ -2,11 +2,16 @@ package share
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
 // archivePlans returns a live class's plans, with a dv_ field for each of the value's references that the archive holds as text.
@@ -48,4 +53,64 @@ func textReferences(archive *discovery.Table, fields []string) (indexes []int) {
 		}
 	}
 	return indexes
+}
+
+// checkArchive checks a live table's plan against an archive's own dictionary, which need not have followed it.
+func (rs *readers) checkArchive(ctx context.Context, archive *discovery.Table, p *plan.Plan) error {
+	catalog, name := rs.run.Instance.Catalog, archive.Name
+	for _, field := range p.Rows.Fields {
+		if _, err := catalog.Resolve(ctx, archive, field); errors.Is(err, discovery.ErrSecret) {
+			return problem.Usagef("%s is secret in %s, though not in %s", field, name, p.Table.Name).Remedyf("add it to exclude_fields")
+		} else if err != nil && !problem.IsUsage(err) {
+			return err
+		}
+	}
+	for _, field := range append(slices.Clone(p.Filter.Fields()), p.Rows.TimeField) {
+		column, err := catalog.Resolve(ctx, archive, field)
+		if column.TextReference {
+			err = plan.RefuseTextReference(name, field)
+		}
+		if field != "" && err != nil {
+			return fmt.Errorf("select the rows of %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// findArchives lists the archives of the table and its descendants.
+func (rs *readers) findArchives(ctx context.Context) ([]string, error) {
+	r, table := rs.run, rs.base().Table
+	var found []string
+	scan := servicenow.Scan{Select: servicenow.Select(servicenow.Source{Table: "sys_db_object"}, "name"), Where: query.Where("name", "STARTSWITH", archivePrefix)}
+	err := r.Instance.Client.Pager(r.settings.PageSize).EachRow(ctx, scan, func(row servicenow.Row) {
+		if class, ok := strings.CutPrefix(row.Get("name"), archivePrefix); ok && (class == table.Name || slices.Contains(table.Descendants, class)) {
+			found = append(found, row.Get("name"))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		r.Status.Warn(fmt.Sprintf("%s has no archive table, so only its live rows are shared", table.Name))
+	}
+	var archives []string
+	for _, name := range slices.Sorted(slices.Values(found)) {
+		archive, err := r.Instance.Catalog.Table(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		// An archive that extends another is read with it.
+		if slices.ContainsFunc(archive.Ancestors, func(parent string) bool { return slices.Contains(found, parent) }) {
+			continue
+		}
+		rd, err := rs.reader(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if err := r.client.Probe(ctx, rd.rows.Source); err != nil {
+			return nil, err
+		}
+		archives = append(archives, name)
+	}
+	return archives, nil
 }

@@ -75,7 +75,7 @@ func newFile(row servicenow.Row, parent ref) file {
 
 // transfer is the download of Files[0].
 type transfer struct {
-	*tables
+	run    *run
 	file   *file
 	stream config.Stream
 	format *producer.ObjectFormat
@@ -83,22 +83,22 @@ type transfer struct {
 }
 
 // download publishes the rest of the first file. One that is gone, refused or not as listed becomes a dead letter.
-func (t *tables) download(ctx context.Context) error {
-	f := &t.Files[0]
-	x := transfer{tables: t, file: f, stream: t.relatedStream(withAttachments, builtIn[withAttachments].table)}
-	x.stream.KeyField = ""
-	var err error
-	if x.format, err = producer.NewObjectFormat(x.stream, t.cfg.ServiceNow, x.stream.Topic); err != nil {
+func download(ctx context.Context, r *run) error {
+	at := r.at.Tables
+	f := &at.Files[0]
+	stream, format, err := r.objectFormat(withAttachments, builtIn[withAttachments].table)
+	if err != nil {
 		return err
 	}
-	const mostPerEscape = 6
-	x.room = min(chunkBytes, (t.Cluster.MaxRecordBytes(x.stream.Topic)-chunkOverhead-mostPerEscape*len(f.Name+f.ContentType))/4*3)
+	x := transfer{run: r, file: f, stream: stream, format: format}
+	const maxEscapeBytes = 6
+	x.room = min(chunkBytes, (r.Cluster.MaxRecordBytes(x.stream.Topic)-chunkOverhead-maxEscapeBytes*len(f.Name+f.ContentType))/4*3)
 	if x.room < 1 {
 		return problem.Stopf("the messages of %s are too small for any part of a file", x.stream.Topic).Remedyf("raise the topic's max.message.bytes")
 	}
 
 	request := transport.Request{Path: "/attachment/" + url.PathEscape(f.ID) + "/file", Header: http.Header{"Accept": {"*/*"}}, Bulk: true, Streaming: true}
-	err = t.client.Do(ctx, request, func(reply *transport.Reply) error { return x.read(ctx, reply.Body) })
+	err = r.client.Do(ctx, request, func(reply *transport.Reply) error { return x.read(ctx, reply.Body) })
 	refusal, refused := errors.AsType[*transport.StatusError](err)
 	switch {
 	case errors.Is(err, errFileChanged):
@@ -109,8 +109,8 @@ func (t *tables) download(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("download attachment %.64q: %w", f.ID, err)
 	}
-	t.Files = t.Files[1:]
-	return t.commitIfDue(ctx)
+	at.Files = at.Files[1:]
+	return r.commitIfDue(ctx)
 }
 
 // read may be called again after a broken reply. The API cannot start in the middle of a file,
@@ -138,7 +138,7 @@ func (x transfer) read(ctx context.Context, body io.Reader) error {
 		if ended, err := x.add(data.Bytes(), hexOf(sum), last); ended || err != nil {
 			return err
 		}
-		if err := x.commitIfDue(ctx); err != nil {
+		if err := x.run.commitIfDue(ctx); err != nil {
 			return err
 		}
 	}
@@ -169,17 +169,17 @@ func (x transfer) add(data []byte, sum string, last bool) (ended bool, err error
 		c.Size, c.SHA256 = end, sum
 	}
 	object, err := json.Marshal(c)
-	if err != nil || !x.addObject(x.format, x.stream, f.ID, object) {
+	if err != nil || !x.run.addObject(x.format, x.stream, f.ID, object) {
 		return true, err
 	}
-	x.tie(f.Parent)
+	x.run.nameParent(f.Parent)
 	f.Offset, f.Chunks, f.Sum = end, f.Chunks+1, sum
 	if last {
-		x.at.Run.countRelated(withAttachments)
+		x.run.at.Run.countRelated(withAttachments)
 	}
 	return last, nil
 }
 
 func (x transfer) abandon(reason string) {
-	x.out.DeadLetter(x.stream, x.file.ID, config.Insert, reason)
+	x.run.out.DeadLetter(x.stream, x.file.ID, config.Insert, reason)
 }

@@ -2,7 +2,6 @@ package share
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -34,21 +32,20 @@ type confirmation struct {
 
 // readBack is what the run's messages hold.
 type readBack struct {
-	// versions has the mark of each row's newest message, by the hash of its id.
-	versions map[uint64]uint64
-	dead     map[string]bool
+	// newest has the version of each row's newest message, by idHash.
+	newest      map[uint64]versionHash
+	deadLetters map[string]bool
 }
 
-func (b *readBack) holds(id, version string) bool {
-	return b.versions[xxhash.Sum64String(id)] == mark(id, version)
-}
+func idHash(id string) uint64 { return xxhash.Sum64String(id) }
 
-func (t *tables) checking() bool { return t.at.Run.Checks > 0 && t.Confirmation != nil }
+// confirming reports whether the present pass is one of confirm's checks.
+func (r *run) confirming() bool { return r.at.Run.Checks > 0 && r.at.Tables.Confirmation != nil }
 
-func (t *tables) beginConfirmation(ctx context.Context) (*confirmation, error) {
-	c := &confirmation{Start: map[string]map[int32]int64{}, Began: t.at.Run.Began}
+func beginConfirmation(ctx context.Context, r *run) (*confirmation, error) {
+	c := &confirmation{Start: map[string]map[int32]int64{}, Began: r.at.Run.Began}
 	err := kafka.Retry(ctx, func(ctx context.Context) error {
-		ends, err := t.Cluster.Admin().ListEndOffsets(ctx, append(slices.Clone(t.topics), t.OffsetStore.DeadLetters)...)
+		ends, err := r.Cluster.Admin().ListEndOffsets(ctx, append(slices.Clone(r.topics), r.OffsetStore.DeadLetters)...)
 		if err != nil {
 			return err
 		}
@@ -64,39 +61,32 @@ func (t *tables) beginConfirmation(ctx context.Context) (*confirmation, error) {
 }
 
 // nextCheck ends a pass, and begins another unless this one found nothing to share or was the last.
-func (t *tables) nextCheck() {
-	t.stopWalking()
-	c, run := t.Confirmation, &t.at.Run
-	t.readBack, t.Pending = nil, nil
+func nextCheck(r *run) {
+	at, run := r.at.Tables, &r.at.Run
+	c := at.Confirmation
+	at.Pending = nil
 	if run.Checks > 0 && c.Reshared == 0 || run.Checks == maxChecks {
-		run.Unconfirmed, t.Confirmation = c.Missed, nil
+		run.Unconfirmed, at.Confirmation = c.Missed, nil
 		return
 	}
 	run.Checks++
-	t.pass, t.Confirmation = pass{}, &confirmation{Start: c.Start, Began: t.now(), Before: c.Began}
+	at.pass, at.Confirmation = pass{}, &confirmation{Start: c.Start, Began: r.now(), Before: c.Began}
 }
 
-func (t *tables) readTopicsBack(ctx context.Context) (*readBack, error) {
-	if err := t.commit(ctx); err != nil {
+func readTopicsBack(ctx context.Context, r *run, base *plan.Plan) (*readBack, error) {
+	if err := r.commit(ctx); err != nil {
 		return nil, err
 	}
-	b := &readBack{versions: map[uint64]uint64{}, dead: map[string]bool{}}
-	for topic, start := range t.Confirmation.Start {
-		count, err := t.Cluster.Partitions(ctx, topic)
-		if err != nil {
-			return nil, kafka.Explain(err, "describe topic "+topic)
-		}
-		next := maps.Clone(start)
-		for partition := range count {
-			next[partition] = start[partition] // a new one is read from its beginning
-		}
-		err = t.Cluster.Replay(ctx, topic, next, kafka.Latest, func(record *kgo.Record) error {
-			switch id := header(record, producer.HeaderID); {
-			case header(record, producer.HeaderStream) != t.settings.Name:
-			case topic == t.OffsetStore.DeadLetters:
-				b.dead[id] = true
+	found := &readBack{newest: map[uint64]versionHash{}, deadLetters: map[string]bool{}}
+	for topic, start := range r.at.Tables.Confirmation.Start {
+		err := r.Cluster.ReadTopicFrom(ctx, topic, start, func(record *kgo.Record) error {
+			switch h := producer.ReadHeaders(record); {
+			case h.Stream != r.settings.Name:
+			case topic == r.OffsetStore.DeadLetters:
+				found.deadLetters[h.ID] = true
 			default:
-				b.versions[xxhash.Sum64String(id)] = mark(id, header(record, producer.HeaderVersion))
+				stamp, count, fingerprint := producer.ParseVersion(h.Version)
+				found.newest[idHash(h.ID)] = hashVersion(base, h.ID, stamp, count, fingerprint)
 			}
 			return nil
 		})
@@ -104,45 +94,5 @@ func (t *tables) readTopicsBack(ctx context.Context) (*readBack, error) {
 			return nil, err
 		}
 	}
-	return b, nil
-}
-
-func header(record *kgo.Record, name string) string {
-	for _, h := range record.Headers {
-		if h.Key == name {
-			return string(h.Value)
-		}
-	}
-	return ""
-}
-
-// publishAgain adds the message of a row that the topic lacks, or holds in another version.
-func (t *tables) publishAgain(ctx context.Context, p *plan.Plan, row servicenow.Row, version string) error {
-	id, b := row.ID(), t.readBack
-	key := xxhash.Sum64String(id)
-	_, known := b.versions[key]
-	switch {
-	case b.holds(id, version), b.holds(id, formerVersion(p, row)):
-		t.Taken++
-		return nil
-	case b.dead[id], !known && t.settings.Limit > 0 && len(b.versions) >= t.settings.Limit:
-		return nil
-	}
-	sent, err := p.AddRow(ctx, t.out, row, t.change(version))
-	if !sent {
-		return err
-	}
-	b.versions[key] = mark(id, version)
-	t.Taken++
-	t.at.Run.Reshared++
-	t.Confirmation.Reshared++
-	// Without a timestamp, only a row that is wholly absent is known to be no recent edit.
-	if edited := !row.Time().Before(t.Confirmation.Before) || known && p.Hashed; !edited {
-		t.Confirmation.Missed++
-	}
-	t.noteBorder(row, version)
-	if !known {
-		t.owe(p, id)
-	}
-	return nil
+	return found, nil
 }

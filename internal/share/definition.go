@@ -10,10 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
-	"github.com/nowstream/nowstream/producer"
 )
 
 // definition is the value of a message in the schema topic.
@@ -67,59 +67,63 @@ type acl struct {
 	Description    string `json:"description,omitempty"`
 }
 
-// define publishes the definition of the first class that lacks one.
-func (t *tables) define(ctx context.Context) error {
-	class := t.Undefined[0]
-	table, err := t.Instance.Catalog.Table(ctx, class)
+// definer reads the definition of one class.
+type definer struct {
+	run   *run
+	table *discovery.Table
+	definition
+}
+
+// readDefinition reads the definition of the first class that lacks one.
+func readDefinition(ctx context.Context, r *run) (*batch, error) {
+	at := r.at.Tables
+	table, err := r.Instance.Catalog.Table(ctx, at.Undefined[0])
 	if err != nil {
-		return err
+		return nil, err
 	}
-	d := definition{Name: table.Name, Label: table.Label}
+	d := &definer{r, table, definition{Name: table.Name, Label: table.Label}}
 	if len(table.Ancestors) > 0 {
 		d.Parent = table.Ancestors[0]
 	}
 	for _, member := range table.Members {
 		d.Members = append(d.Members, member.Table)
 	}
-	for _, fill := range []func(context.Context, *discovery.Table, *definition) error{t.defineColumns, t.defineChoices, t.defineNumbering, t.defineACLs} {
-		if err := fill(ctx, table, &d); err != nil {
-			return err
+	for _, read := range []func(context.Context) error{d.readColumns, d.readChoices, d.readNumbering, d.readACLs} {
+		if err := read(ctx); err != nil {
+			return nil, err
 		}
 	}
-	if valid, err := t.stillValid(ctx); !valid {
-		return err
-	}
-	object, err := json.Marshal(d)
-	if err != nil {
-		return err
-	}
-	stream := t.relatedStream(withSchema, class)
-	stream.KeyField = ""
-	format, err := producer.NewObjectFormat(stream, t.cfg.ServiceNow, stream.Topic)
-	if err != nil {
-		return err
-	}
-	if t.addObject(format, stream, class, object) {
-		t.at.Run.countRelated(withSchema)
-	}
-	t.Undefined = t.Undefined[1:]
-	return t.commit(ctx)
+	return &batch{write: func(plan.Drafter) error {
+		object, err := json.Marshal(d.definition)
+		if err != nil {
+			return err
+		}
+		stream, format, err := r.objectFormat(withSchema, table.Name)
+		if err != nil {
+			return err
+		}
+		if r.addObject(format, stream, table.Name, object) {
+			r.at.Run.countRelated(withSchema)
+		}
+		at.Undefined = at.Undefined[1:]
+		return nil
+	}}, nil
 }
 
 // lineage lists a table and its ancestors, the nearest first.
 func lineage(name string, ancestors []string) []string { return append([]string{name}, ancestors...) }
 
-func (t *tables) eachRow(ctx context.Context, client *servicenow.Client, table, fields string, where query.Query, visit func(servicenow.Row)) error {
+func eachRow(ctx context.Context, r *run, client *servicenow.Client, table, fields string, where query.Query, visit func(servicenow.Row)) error {
 	scan := servicenow.Scan{Select: servicenow.Select(servicenow.Source{Table: table}, strings.Fields(fields)...), Where: where, Bulk: true}
-	return client.Pager(t.settings.PageSize).EachRow(ctx, scan, visit)
+	return client.Pager(r.settings.PageSize).EachRow(ctx, scan, visit)
 }
 
 // eachReadable is eachRow for a part that the definition can do without.
-func (t *tables) eachReadable(ctx context.Context, d *definition, table, fields string, where query.Query, visit func(servicenow.Row)) error {
-	err := t.eachRow(ctx, t.client, table, fields, where, visit)
+func (d *definer) eachReadable(ctx context.Context, table, fields string, where query.Query, visit func(servicenow.Row)) error {
+	err := eachRow(ctx, d.run, d.run.client, table, fields, where, visit)
 	if problem.IsFatal(err) {
 		d.Unreadable = append(d.Unreadable, table)
-		t.Status.Warn("the schema lacks a part: " + err.Error())
+		d.run.Status.Warn("the schema lacks a part: " + err.Error())
 		return nil
 	}
 	return err
@@ -131,7 +135,7 @@ func number(row servicenow.Row, field string) int {
 }
 
 // columnDetails reads the dictionary of a table, or of a view's members, by the names that its columns have.
-func (t *tables) columnDetails(ctx context.Context, table *discovery.Table) (map[string]columnDetail, error) {
+func columnDetails(ctx context.Context, r *run, table *discovery.Table) (map[string]columnDetail, error) {
 	lineages := map[string][]string{}
 	for _, member := range table.Members {
 		lineages[member.Prefix+"_"] = lineage(member.Table, member.Ancestors)
@@ -142,7 +146,7 @@ func (t *tables) columnDetails(ctx context.Context, table *discovery.Table) (map
 	details := map[string]columnDetail{}
 	for prefix, classes := range lineages {
 		for _, class := range slices.Backward(classes) {
-			err := t.eachRow(ctx, t.Instance.Client, "sys_dictionary", "element max_length mandatory read_only default_value", query.Equal("name", class), func(row servicenow.Row) {
+			err := eachRow(ctx, r, r.Instance.Client, "sys_dictionary", "element max_length mandatory read_only default_value", query.Equal("name", class), func(row servicenow.Row) {
 				details[prefix+row.Get("element")] = columnDetail{
 					number(row, "max_length"), row.Get("mandatory") == "true", row.Get("read_only") == "true", row.Get("default_value"),
 				}
@@ -155,12 +159,12 @@ func (t *tables) columnDetails(ctx context.Context, table *discovery.Table) (map
 	return details, nil
 }
 
-// defineColumns describes no secret column, and gives no default of one whose values the share hides.
-func (t *tables) defineColumns(ctx context.Context, table *discovery.Table, d *definition) error {
-	details, err := t.columnDetails(ctx, table)
-	for _, column := range table.Columns {
+// readColumns describes no secret column, and gives no default of one whose values the share hides.
+func (d *definer) readColumns(ctx context.Context) error {
+	details, err := columnDetails(ctx, d.run, d.table)
+	for _, column := range d.table.Columns {
 		detail := details[column.Name]
-		if t.hides(column.Name, false) || column.Rule.Action != discovery.Publish {
+		if hides(d.run.settings, column.Name, false) || column.Rule.Action != discovery.Publish {
 			detail.Default = ""
 		}
 		d.Columns = append(d.Columns, columnDefinition{Name: column.Name, Label: column.Label, Type: column.Type, Reference: column.Reference, columnDetail: detail})
@@ -168,10 +172,10 @@ func (t *tables) defineColumns(ctx context.Context, table *discovery.Table, d *d
 	return err
 }
 
-// defineChoices gives each column the list of the nearest class that has one.
-func (t *tables) defineChoices(ctx context.Context, table *discovery.Table, d *definition) error {
-	classes, lists := lineage(table.Name, table.Ancestors), map[string][]choice{}
-	err := t.eachReadable(ctx, d, "sys_choice", "name element value label language sequence inactive", query.In("name", classes...), func(row servicenow.Row) {
+// readChoices gives each column the list of the nearest class that has one.
+func (d *definer) readChoices(ctx context.Context) error {
+	classes, lists := lineage(d.table.Name, d.table.Ancestors), map[string][]choice{}
+	err := d.eachReadable(ctx, "sys_choice", "name element value label language sequence inactive", query.In("name", classes...), func(row servicenow.Row) {
 		if key := row.Get("name") + "." + row.Get("element"); row.Get("inactive") != "true" {
 			lists[key] = append(lists[key], choice{row.Get("value"), row.Get("label"), row.Get("language"), number(row, "sequence")})
 		}
@@ -190,25 +194,25 @@ func (t *tables) defineChoices(ctx context.Context, table *discovery.Table, d *d
 	return err
 }
 
-func (t *tables) defineNumbering(ctx context.Context, table *discovery.Table, d *definition) error {
-	classes := lineage(table.Name, table.Ancestors)
+func (d *definer) readNumbering(ctx context.Context) error {
+	classes := lineage(d.table.Name, d.table.Ancestors)
 	nearest := len(classes)
-	return t.eachReadable(ctx, d, "sys_number", "category prefix number maximum_digits", query.In("category", classes...), func(row servicenow.Row) {
+	return d.eachReadable(ctx, "sys_number", "category prefix number maximum_digits", query.In("category", classes...), func(row servicenow.Row) {
 		if at := slices.Index(classes, row.Get("category")); at >= 0 && at < nearest {
 			nearest, d.Numbering = at, &numbering{row.Get("prefix"), number(row, "number"), number(row, "maximum_digits")}
 		}
 	})
 }
 
-// defineACLs lists the rules on the table, its ancestors and their columns. Scripts and conditions, which may quote anything, stay behind.
-func (t *tables) defineACLs(ctx context.Context, table *discovery.Table, d *definition) error {
-	classes := lineage(table.Name, table.Ancestors)
+// readACLs lists the rules on the table, its ancestors and their columns. Scripts and conditions, which may quote anything, stay behind.
+func (d *definer) readACLs(ctx context.Context) error {
+	classes := lineage(d.table.Name, d.table.Ancestors)
 	where := query.In("name", classes...)
 	for _, class := range classes {
 		where = query.Or(where, query.Where("name", "STARTSWITH", class+"."))
 	}
-	err := t.eachReadable(ctx, d, "sys_security_acl", "name operation active admin_overrides description", where, func(row servicenow.Row) {
-		if class, column, _ := strings.Cut(row.Get("name"), "."); slices.Contains(classes, class) && !slices.Contains(table.Secrets, column) {
+	err := d.eachReadable(ctx, "sys_security_acl", "name operation active admin_overrides description", where, func(row servicenow.Row) {
+		if class, column, _ := strings.Cut(row.Get("name"), "."); slices.Contains(classes, class) && !slices.Contains(d.table.Secrets, column) {
 			d.ACLs = append(d.ACLs, acl{row.Get("name"), row.Get("operation"), row.Get("active") == "true", row.Get("admin_overrides") == "true", row.Get("description")})
 		}
 	})

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
@@ -14,22 +15,18 @@ import (
 const (
 	// idsPerJob is about as many ids as a URL holds.
 	idsPerJob = 200
-	// mostFetchedBytes of messages is generous, since the rows past it are read again.
-	mostFetchedBytes = 4 * transactionBytes
+	// maxBatchBytes is generous, since what was read past it is read again.
+	maxBatchBytes = 4 * transactionBytes
 )
 
-// refSet finds rows by id, in any letter case, as the instance does.
-type refSet map[string]ref
-
-func byID(refs []ref) refSet {
-	set := make(refSet, len(refs))
-	for _, r := range refs {
-		set[strings.ToLower(r.ID)] = r
-	}
-	return set
+// fetcher keeps the cursor's queue of rows to read by id, and reads them.
+type fetcher struct {
+	run     *run
+	readers *readers
+	rows    *rowWriter
+	// pager remembers how many rows the instance copes with in one request.
+	pager *servicenow.Pager
 }
-
-func (s refSet) has(id string) bool { return s[strings.ToLower(id)] != ref{} }
 
 func idsOf(refs []ref) []string {
 	ids := make([]string, len(refs))
@@ -39,133 +36,165 @@ func idsOf(refs []ref) []string {
 	return ids
 }
 
-func (t *tables) idsAtOnce() int { return min(t.jobs, t.cfg.ServiceNow.MaxConnections) * idsPerJob }
+func (f *fetcher) idsAtOnce() int {
+	return min(f.run.jobs(), f.run.cfg.ServiceNow.MaxConnections) * idsPerJob
+}
 
-// takeIDs moves the next ids of the list to Pending, each with the table that has it.
-func (t *tables) takeIDs(ctx context.Context) error {
-	ids := t.settings.IDs[t.IDs:]
-	ids = ids[:min(len(ids), t.idsAtOnce())]
-	t.IDs += len(ids)
-	if !t.settings.Children && len(t.Archives) == 0 {
+// queue queues the rows that a scan has listed.
+func (f *fetcher) queue(ctx context.Context, table string, rows []servicenow.Row) error {
+	at, live := f.run.at.Tables, f.run.settings.Table
+	var refs []ref
+	for _, row := range rows {
+		if f.rows.confirmedByListing(row) {
+			at.Taken++
+		} else {
+			refs = append(refs, f.refTo(table, row))
+		}
+	}
+	if table == live {
+		at.Pending = append(at.Pending, refs...)
+		return nil
+	}
+	// A restored row stays in its archive too. The live one counts, whether or not the filter matches it.
+	_, archivedOnly, err := f.locate(ctx, live, idsOf(refs))
+	for _, id := range archivedOnly {
+		at.Pending = append(at.Pending, ref{id, table})
+	}
+	return err
+}
+
+// queueListedIDs queues the next ids of the setting ids, each with the table that has it.
+func (f *fetcher) queueListedIDs(ctx context.Context) error {
+	s, at := f.run.settings, f.run.at.Tables
+	ids := s.IDs[at.IDs:]
+	ids = ids[:min(len(ids), f.idsAtOnce())]
+	at.IDs += len(ids)
+	if !s.Children && len(at.Archives) == 0 {
 		for _, id := range ids {
-			t.Pending = append(t.Pending, ref{id, t.settings.Table})
+			at.Pending = append(at.Pending, ref{id, s.Table})
 		}
 		return nil
 	}
-	for _, table := range t.sources() {
-		found, absent, err := t.locate(ctx, table, ids)
+	for _, table := range f.run.sourceTables() {
+		found, missing, err := f.locate(ctx, table, ids)
 		if err != nil {
 			return err
 		}
-		t.Pending, ids = append(t.Pending, found...), absent
+		at.Pending, ids = append(at.Pending, found...), missing
 	}
-	t.noteAbsent(ids...)
+	f.noteMissing(ids...)
 	return nil
 }
 
-// noteAbsent lists ids that were asked for in vain. Under since_last they may only be unchanged.
-func (t *tables) noteAbsent(ids ...string) {
-	if len(t.settings.IDs) > 0 && !t.checking() && t.at.Run.Since.IsZero() {
-		t.note.NotFound = append(t.note.NotFound, ids...)
+// refTo says which table a listed row is fetched from.
+func (f *fetcher) refTo(table string, row servicenow.Row) ref {
+	if table == f.run.settings.Table {
+		table = f.readers.classOf(row.Get(classField))
+	}
+	return ref{row.ID(), table}
+}
+
+// noteMissing lists ids that were asked for in vain. Under since_last they may only be unchanged.
+func (f *fetcher) noteMissing(ids ...string) {
+	if r := f.run; len(r.settings.IDs) > 0 && !r.confirming() && r.at.Run.Since.IsZero() {
+		r.note.NotFound = append(r.note.NotFound, ids...)
 	}
 }
 
 // locate finds out which of the ids a table has.
-func (t *tables) locate(ctx context.Context, table string, ids []string) (found []ref, absent []string, err error) {
-	rd, err := t.reader(ctx, table)
+func (f *fetcher) locate(ctx context.Context, table string, ids []string) (found []ref, missing []string, err error) {
+	rd, err := f.readers.reader(ctx, table)
 	if err != nil {
 		return nil, nil, err
 	}
-	scan := servicenow.Scan{Select: rd.listing, Bulk: true}
-	err = t.client.Pager(mostQueued).EachByID(ctx, scan, ids, func(page *servicenow.Page) error {
-		t.notePage("locate", page)
+	err = f.run.client.Pager(maxQueued).EachByID(ctx, servicenow.Scan{Select: rd.listing, Bulk: true}, ids, func(page *servicenow.Page) error {
+		f.run.notePage("locate", page)
 		for _, row := range page.Rows {
-			found = append(found, t.refTo(table, row))
+			found = append(found, f.refTo(table, row))
 		}
 		for _, row := range page.Unreadable {
 			found = append(found, ref{row.ID, table})
 		}
 		return nil
 	})
-	present := byID(found)
-	return found, slices.DeleteFunc(slices.Clone(ids), present.has), err
+	if err != nil {
+		return nil, nil, err
+	}
+	return found, servicenow.Missing(ids, idsOf(found)), nil
 }
 
-// fetch is one job's share of Pending: some rows of one table.
-type fetch struct {
+// fetchJob reads some of the pending rows of one table.
+type fetchJob struct {
 	reader *reader
-	// rest are the ids that have not been asked for.
-	rest  []string
-	pages []*servicenow.Page
+	// unasked are the ids that have not been asked for.
+	unasked []string
+	pages   []*servicenow.Page
 }
 
 // read stops early once the rows fill a transaction.
-func (f *fetch) read(ctx context.Context, pager *servicenow.Pager, where query.Query) error {
-	scan := servicenow.Scan{Select: f.reader.rows, Where: where, Bulk: true}
-	for size := 0; len(f.rest) > 0 && size < transactionBytes; {
-		page, rest, err := pager.ByID(ctx, scan, f.rest)
+func (j *fetchJob) read(ctx context.Context, pager *servicenow.Pager, where query.Query) error {
+	scan := servicenow.Scan{Select: j.reader.rows, Where: where, Bulk: true}
+	for size := 0; len(j.unasked) > 0 && size < transactionBytes; {
+		page, rest, err := pager.ByID(ctx, scan, j.unasked)
 		if err != nil {
 			return err
 		}
-		f.pages, f.rest, size = append(f.pages, page), rest, size+page.Bytes()
+		j.pages, j.unasked, size = append(j.pages, page), rest, size+page.Bytes()
 	}
 	return nil
 }
 
-// fetchPending reads the first of the pending rows by id, and publishes them in their order.
-func (t *tables) fetchPending(ctx context.Context) error {
-	count := min(len(t.Pending), t.idsAtOnce())
-	if t.settings.Limit > 0 && t.settings.SkipIf == "" && !t.checking() {
-		count = min(count, t.settings.Limit-t.Taken)
+// read reads the first of the pending rows, side by side.
+func (f *fetcher) read(ctx context.Context) (*batch, error) {
+	r, s, at := f.run, f.run.settings, f.run.at.Tables
+	count := min(len(at.Pending), f.idsAtOnce())
+	if s.Limit > 0 && s.SkipIf == "" && !r.confirming() {
+		count = min(count, s.Limit-at.Taken)
 	}
-	fetches, err := t.divide(ctx, t.Pending[:count])
+	jobs, err := f.divide(ctx, at.Pending[:count])
 	if err != nil {
-		return err
+		return nil, err
 	}
-	where := t.where()
-	jobs, jobCtx := errgroup.WithContext(ctx)
-	jobs.SetLimit(t.jobs)
-	for _, f := range fetches {
-		defer func() { release(f.pages) }()
-		jobs.Go(func() error { return f.read(jobCtx, t.byID, where) })
+	where := f.readers.where()
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(r.jobs())
+	for _, job := range jobs {
+		group.Go(func() error { return job.read(groupCtx, f.pager, where) })
 	}
-	if err := jobs.Wait(); err != nil {
-		return err
+	err = group.Wait()
+	b := &batch{write: func(drafter plan.Drafter) error { return f.write(drafter, jobs, count) }}
+	for _, job := range jobs {
+		b.pages = append(b.pages, job.pages...)
 	}
-	if valid, err := t.stillValid(ctx); !valid {
-		return err
-	}
-	if err := t.publishFetched(ctx, fetches, count); err != nil {
-		return err
-	}
-	return t.commitRows(ctx)
+	return b, err
 }
 
-func (t *tables) divide(ctx context.Context, refs []ref) ([]*fetch, error) {
-	var fetches []*fetch
-	filling := map[string]*fetch{}
+func (f *fetcher) divide(ctx context.Context, refs []ref) ([]*fetchJob, error) {
+	var jobs []*fetchJob
+	filling := map[string]*fetchJob{}
 	for _, r := range refs {
-		f := filling[r.Table]
-		if f == nil || len(f.rest) == idsPerJob {
-			rd, err := t.reader(ctx, r.Table)
+		job := filling[r.Table]
+		if job == nil || len(job.unasked) == idsPerJob {
+			rd, err := f.readers.reader(ctx, r.Table)
 			if err != nil {
 				return nil, err
 			}
-			f = &fetch{reader: rd}
-			fetches, filling[r.Table] = append(fetches, f), f
+			job = &fetchJob{reader: rd}
+			jobs, filling[r.Table] = append(jobs, job), job
 		}
-		f.rest = append(f.rest, r.ID)
+		job.unasked = append(job.unasked, r.ID)
 	}
-	return fetches, nil
+	return jobs, nil
 }
 
-// publishFetched goes through up to count pending rows, as far as the first that was not asked for.
-// It also leaves pending what would make the transaction too large.
-func (t *tables) publishFetched(ctx context.Context, fetches []*fetch, count int) error {
+// write publishes up to count pending rows in their order. It stops at the first that was not asked for,
+// or that would make the transaction too large.
+func (f *fetcher) write(drafter plan.Drafter, jobs []*fetchJob, count int) error {
+	r, at := f.run, f.run.at.Tables
 	rows, unreadable, unasked := map[string]servicenow.Row{}, map[string]servicenow.Unreadable{}, map[string]bool{}
-	for _, f := range fetches {
-		for _, page := range f.pages {
-			t.notePage("fetch", page)
+	for _, job := range jobs {
+		for _, page := range job.pages {
+			r.notePage("fetch", page)
 			for _, row := range page.Rows {
 				rows[strings.ToLower(row.ID())] = row
 			}
@@ -173,25 +202,25 @@ func (t *tables) publishFetched(ctx context.Context, fetches []*fetch, count int
 				unreadable[row.ID] = row
 			}
 		}
-		for _, id := range f.rest {
+		for _, id := range job.unasked {
 			unasked[id] = true
 		}
 	}
-	for ; count > 0 && !unasked[t.Pending[0].ID] && !t.full() && t.out.Tally.Bytes < mostFetchedBytes; count-- {
-		next := t.Pending[0]
-		t.Pending = t.Pending[1:]
-		rd := t.byTable[next.Table]
+	for ; count > 0 && !unasked[at.Pending[0].ID] && !r.limitReached() && r.out.Tally.Bytes < maxBatchBytes; count-- {
+		next := at.Pending[0]
+		at.Pending = at.Pending[1:]
+		rd := f.readers.byTable[next.Table]
 		if row, ok := rows[strings.ToLower(next.ID)]; ok {
-			if err := t.publish(ctx, rd, row); err != nil {
+			if err := f.rows.add(drafter, rd, row); err != nil {
 				return err
 			}
 		} else if row, ok := unreadable[next.ID]; ok {
-			t.giveUp(rd, row)
-		} else if slices.Contains(t.base().Table.Descendants, next.Table) {
+			f.rows.addUnreadable(rd, row)
+		} else if slices.Contains(f.readers.base().Table.Descendants, next.Table) {
 			// It may have changed its class since it was listed.
-			t.Pending = append(t.Pending, ref{next.ID, t.settings.Table})
+			at.Pending = append(at.Pending, ref{next.ID, r.settings.Table})
 		} else {
-			t.noteAbsent(next.ID)
+			f.noteMissing(next.ID)
 		}
 	}
 	return nil

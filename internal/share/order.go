@@ -37,18 +37,18 @@ func orderOf(s config.Share) (column string, descending bool) {
 
 // orderedParts returns the scans that give the live table's rows in order. No range condition matches
 // an empty value, so those rows come last, in a scan of their own.
-func (t *tables) orderedParts(ctx context.Context) ([]part, error) {
-	table := t.base().Table
-	name, descending := orderOf(t.settings)
+func orderedParts(ctx context.Context, r *run, base *plan.Plan) ([]part, error) {
+	table := base.Table
+	name, descending := orderOf(r.settings)
 	if name == "" || name == sysID && !table.IsView() {
 		return []part{{table: table.Name, descending: descending}}, nil
 	}
-	column, err := t.Instance.Catalog.Resolve(ctx, table, name)
+	column, err := r.Instance.Catalog.Resolve(ctx, table, name)
 	if err == nil {
 		err = plan.RefuseRuled(column)
 	}
 	if err == nil {
-		err = t.checkOrderable(ctx, column)
+		err = checkOrderable(ctx, r, base, column)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("order_by: %w", err)
@@ -60,24 +60,24 @@ func (t *tables) orderedParts(ctx context.Context) ([]part, error) {
 		if descending {
 			slices.Reverse(parts)
 		}
-	} else if err := t.probeOrder(ctx, name, filled); err != nil {
+	} else if err := probeOrder(ctx, r, base, name, filled); err != nil {
 		return nil, err
 	}
 	return append(parts, part{table: table.Name, where: query.Equal(name, "")}), nil
 }
 
-func (t *tables) checkOrderable(ctx context.Context, column discovery.Column) error {
+func checkOrderable(ctx context.Context, r *run, base *plan.Plan, column discovery.Column) error {
 	const remedy = "order by one of the table's own date, number, boolean or short string columns"
 	kind := schema.KindOf(column.Type)
 	switch {
 	case strings.Contains(column.Name, "."), column.Name == sysID:
-		return problem.Usagef("%s is not a stored column of %s", column.Name, t.settings.Table).Remedyf(remedy)
+		return problem.Usagef("%s is not a stored column of %s", column.Name, r.settings.Table).Remedyf(remedy)
 	case kind != schema.Text && kind != schema.Reference:
 		return nil
 	case !slices.Contains(orderedTexts, column.Type):
 		return problem.Usagef("%s has the type %s, which the instance does not sort by its value", column.Name, column.Type).Remedyf(remedy)
 	}
-	details, err := t.columnDetails(ctx, t.base().Table)
+	details, err := columnDetails(ctx, r, base.Table)
 	if length := details[column.Name].MaxLength; length > longestOrderedText {
 		return problem.Usagef("%s holds up to %d characters, and the instance sorts only strings of up to %d reliably", column.Name, length, longestOrderedText).Remedyf(remedy)
 	}
@@ -85,10 +85,10 @@ func (t *tables) checkOrderable(ctx context.Context, column discovery.Column) er
 }
 
 // probeOrder catches an instance that answers range conditions on the column with nothing, which would pass for the end.
-func (t *tables) probeOrder(ctx context.Context, column string, filled query.Query) error {
+func probeOrder(ctx context.Context, r *run, base *plan.Plan, column string, filled query.Query) error {
 	const sampleSize = 20
-	listing := t.base().Rows.Versions(column)
-	sample, err := t.client.Sample(ctx, listing, filled, sampleSize)
+	listing := base.Rows.Versions(column)
+	sample, err := r.client.Sample(ctx, listing, filled, sampleSize)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (t *tables) probeOrder(ctx context.Context, column string, filled query.Que
 		return nil
 	}
 	value := sample.Rows[at].Get(column)
-	all, err := t.client.Sample(ctx, listing, query.Or(query.Where(column, ">=", value), query.Where(column, "<", value)), 1)
+	all, err := r.client.Sample(ctx, listing, query.Or(query.Where(column, ">=", value), query.Where(column, "<", value)), 1)
 	if err != nil {
 		return err
 	}

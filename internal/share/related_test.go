@@ -94,7 +94,7 @@ func TestRelatedRecordsBelongToTheSelectedRows(t *testing.T) {
 		w.share("table: u_gadget, fields: [name], with: [journal]")
 		w.expectOnce(topic+".journal", want)
 		headers := w.message(topic+".journal", want[1]).Headers
-		equal(t, "parent", headers[share.HeaderParentTable]+" "+headers[share.HeaderParentID], gadgets+" "+gadget)
+		equal(t, "parent", headers["nowstream.parent_table"]+" "+headers["nowstream.parent_sys_id"], gadgets+" "+gadget)
 
 		w.refuses("related: [u_item.amount]", "does not hold the id")
 		w.refuses("related: [u_item.pin]", "secret")

@@ -1,7 +1,9 @@
 package share
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/status"
@@ -17,12 +20,13 @@ import (
 )
 
 const (
-	// transactionBytes of messages are committed at once where they arrive one by one, and longestHold is how long they may wait.
-	transactionBytes = 3 << 20
-	longestHold      = time.Second
+	// Messages that arrive one by one are committed once they reach any of these.
+	transactionBytes    = 3 << 20
+	transactionMessages = 20000
+	maxCommitDelay      = time.Second
 )
 
-// run is one process's part in a run of a share.
+// run is the work of one process on a run of a share. It holds the cursor, and commits.
 type run struct {
 	*Share
 	Env
@@ -31,7 +35,7 @@ type run struct {
 	topics []string
 	writer *producer.Writer
 
-	// The next transaction: the cursor, and what takes the stored one there.
+	// The next transaction: its cursor, its messages, and its other records of state.
 	at      position
 	out     *producer.Outbox
 	note    note
@@ -62,7 +66,8 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 			return err
 		}
 	}
-	if r.writer, err = producer.Open(ctx, r.Cluster, TransactionalID(r.cfg, name)); err != nil {
+	r.writer, err = producer.Open(ctx, r.Cluster, TransactionalID(r.cfg, name))
+	if err != nil {
 		return err
 	}
 	if err := r.OffsetStore.ReadToEnd(ctx, r.OffsetStore.Partition(name)); err != nil {
@@ -81,7 +86,8 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 		return err
 	}
 	r.at.KeyCheck = settings.keyCheck // a run of format 1 has none until it is resumed
-	if r.at.Run.Worker = r.options.Worker; r.options.Due != nil {
+	r.at.Run.Worker = r.options.Worker
+	if r.options.Due != nil {
 		r.at.Run.Slot = r.at.Slot
 	}
 	return r.commit(ctx)
@@ -91,7 +97,8 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 func (r *run) load(settings runSettings) error {
 	name := r.settings.Name
 	var err error
-	if r.at, err = load[position](r.OffsetStore, kindCursor, name); err == nil {
+	r.at, err = load[position](r.OffsetStore, kindCursor, name)
+	if err == nil {
 		r.past, err = load[history](r.OffsetStore, kindHistory, name)
 	}
 	due := true
@@ -134,7 +141,7 @@ func (r *run) begin(ctx context.Context, from source, settings runSettings) erro
 
 // finish ends a run that has published everything.
 func (r *run) finish(ctx context.Context) error {
-	if len(r.out.Messages)+len(r.note.NotFound)+len(r.note.Border) > 0 {
+	if len(r.out.Messages)+len(r.note.NotFound)+len(r.note.Overlap) > 0 {
 		if err := r.commit(ctx); err != nil {
 			return err
 		}
@@ -173,7 +180,7 @@ func (r *run) forgetNotes(run, count int) {
 // commit writes the gathered messages and the cursor that follows them in one transaction.
 func (r *run) commit(ctx context.Context) error {
 	var state []*kgo.Record
-	if len(r.note.NotFound)+len(r.note.Border) > 0 {
+	if len(r.note.NotFound)+len(r.note.Overlap) > 0 {
 		state = append(state, r.OffsetStore.Record(kindNote, noteName(r.settings.Name, r.at.Run.Number, r.at.Notes), cursor.Marshal(r.note)))
 		r.at.Notes++
 	}
@@ -199,15 +206,7 @@ func (r *run) commit(ctx context.Context) error {
 
 // commitIfDue is for messages that arrive one by one.
 func (r *run) commitIfDue(ctx context.Context) error {
-	if time.Since(r.at.Written) >= longestHold {
-		return r.commit(ctx)
-	}
-	return r.commitIfFull(ctx)
-}
-
-func (r *run) commitIfFull(ctx context.Context) error {
-	const mostMessages = 20000
-	if r.out.Tally.Bytes < transactionBytes && len(r.out.Messages) < mostMessages {
+	if time.Since(r.at.Written) < maxCommitDelay && r.out.Tally.Bytes < transactionBytes && len(r.out.Messages) < transactionMessages {
 		return nil
 	}
 	return r.commit(ctx)
@@ -229,19 +228,54 @@ func (r *run) change(version string) producer.Change {
 	return producer.Change{Action: config.Insert, Origin: producer.Share, Version: version, At: r.client.Now()}
 }
 
+// addDraft adds a row's message, and reports whether there is one.
+func (r *run) addDraft(p *plan.Plan, draft *producer.Draft) bool {
+	message, err := r.out.Encode(draft, r.change(draft.Version()))
+	return r.add(p.Stream, draft.Row.ID(), message, err)
+}
+
 // addObject adds the message of a free-form object, and reports whether there is one.
 func (r *run) addObject(format *producer.ObjectFormat, stream config.Stream, id string, object []byte) bool {
 	message, err := r.out.EncodeObject(format, id, object, r.change(""))
-	switch {
-	case err != nil:
-		r.out.DeadLetter(stream, id, config.Insert, err.Error())
-	case message == nil:
+	if message == nil && err == nil {
 		r.at.Run.Skipped++
+	}
+	return r.add(stream, id, message, err)
+}
+
+// add adds a message, or the dead letter for its failure. With neither, the row is skipped.
+func (r *run) add(stream config.Stream, id string, message *kgo.Record, failure error) bool {
+	switch {
+	case failure != nil:
+		r.out.DeadLetter(stream, id, config.Insert, failure.Error())
+	case message == nil:
 		r.out.Tally.Note(id, config.Insert, status.Skipped)
 	default:
 		r.out.Add(id, config.Insert, message)
 	}
 	return message != nil
+}
+
+// jobs is how many requests may be under way at once.
+func (r *run) jobs() int { return cmp.Or(r.settings.Jobs, r.cfg.ServiceNow.MaxConnections) }
+
+func (r *run) limitReached() bool {
+	return r.settings.Limit > 0 && r.at.Tables.Taken >= r.settings.Limit
+}
+
+// sourceTables lists the live table and its archives.
+func (r *run) sourceTables() []string {
+	return append([]string{r.settings.Table}, r.at.Tables.Archives...)
+}
+
+func (r *run) notePage(pass string, page *servicenow.Page) {
+	r.Status.Page(pass, page.Query, len(page.Rows), page.Took)
+}
+
+func (r *run) warnOfHidden(table string, page *servicenow.Page) {
+	if page.Hidden > 0 {
+		r.Status.Warn(fmt.Sprintf("ACLs hide rows of %s from this login, so the share lacks them", table))
+	}
 }
 
 // awaitWindow waits until backfill_window allows heavy reads.
@@ -254,10 +288,5 @@ func (r *run) awaitWindow(ctx context.Context) error {
 	r.Logger.Info(reason)
 	r.Status.Wait(reason)
 	defer r.Status.Wait("")
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(closed):
-		return nil
-	}
+	return problem.Sleep(ctx, closed)
 }

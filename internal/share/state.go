@@ -41,9 +41,9 @@ type position struct {
 type tablePosition struct {
 	// Files are attachments to download; the first may be partly done.
 	Files []file `json:"files,omitempty"`
-	// Leads are reads of the related records of Parents, which are published.
-	Leads   []lead `json:"leads,omitempty"`
-	Parents []ref  `json:"parents,omitempty"`
+	// Queries read the related records of Parents, which are rows that have been published.
+	Queries []relatedQuery `json:"leads,omitempty"`
+	Parents []ref          `json:"parents,omitempty"`
 	// Pending are rows to fetch by id.
 	Pending []ref `json:"pending,omitempty"`
 	pass
@@ -75,8 +75,8 @@ type ref struct {
 // note holds what one transaction adds to the lists that may outgrow a cursor.
 type note struct {
 	NotFound []string `json:"not_found,omitempty"`
-	// Border holds the marks, eight bytes each, of the versions that the next since_last run will meet again.
-	Border []byte `json:"border,omitempty"`
+	// Overlap holds the hashes, eight bytes each, of the versions that the next since_last run will meet again.
+	Overlap []byte `json:"border,omitempty"`
 }
 
 func noteName(share string, run, number int) string {
@@ -89,7 +89,7 @@ func readNotes(store *cursor.OffsetStore, share string, run, count int) (all not
 		if err != nil {
 			return note{}, unusable(share, err)
 		}
-		all.NotFound, all.Border = append(all.NotFound, n.NotFound...), append(all.Border, n.Border...)
+		all.NotFound, all.Overlap = append(all.NotFound, n.NotFound...), append(all.Overlap, n.Overlap...)
 	}
 	return all, nil
 }
