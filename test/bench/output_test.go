@@ -76,14 +76,3 @@ func header(record *kgo.Record, name string) []byte {
 	}
 	return nil
 }
-
-// ledgerKeys counts the keys that compaction would leave in the ledger topic.
-func ledgerKeys(s *e2e.Site) int {
-	keys := map[string]bool{}
-	replay(s, s.Name+".ledger", func(record *kgo.Record) {
-		if keys[string(record.Key)] = true; record.Value == nil {
-			delete(keys, string(record.Key))
-		}
-	})
-	return len(keys)
-}

@@ -11,6 +11,9 @@ import (
 	"github.com/nowstream/nowstream/internal/simulator"
 )
 
+// StatePartitions is the workers' kafka.state_partitions: enough for two to share the streams.
+const StatePartitions = 2
+
 const maskKey = "a-key-for-the-soak-and-for-nothing-else"
 
 // settings are those that events change. The zero value is the defaults.
@@ -72,8 +75,8 @@ func (s *scenario) configure() {
 	if s.chance(30) {
 		login = fmt.Sprintf(", username: %s, client_id: %s, client_secret: %s", simulator.DefaultUsername, simulator.DefaultClientID, simulator.DefaultClientSecret)
 	}
-	s.connections = fmt.Sprintf("kafka: {state_partitions: 2, topic_config: %s}\nservicenow: {timeout: 15s, max_connections: %d%s}\n",
-		cmp.Or(s.TopicConfig, "{}"), 1+s.random.IntN(4), login)
+	s.connections = fmt.Sprintf("kafka: {state_partitions: %d, topic_config: %s}\nservicenow: {timeout: 15s, max_connections: %d%s}\n",
+		StatePartitions, cmp.Or(s.TopicConfig, "{}"), 1+s.random.IntN(4), login)
 	s.steady = []string{
 		fmt.Sprint("lookback: ", s.seconds(lookback)), fmt.Sprint("sweep_interval: ", s.seconds(sweepInterval)),
 		fmt.Sprint("poll_interval: ", s.seconds(2+s.random.IntN(4))), fmt.Sprint("page_size: ", 3+s.random.IntN(30)), "mask_key: " + maskKey,
