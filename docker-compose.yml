@@ -55,8 +55,11 @@ services:
       NOWSTREAM_TABLES: ${NOWSTREAM_TABLES:-incident,problem,change_request,sys_user}
       NOWSTREAM_FORMAT: ${NOWSTREAM_FORMAT:-json}
       NOWSTREAM_WORKER_ID: nowstream:8083
+      NOWSTREAM_STATE_DIR: /var/lib/nowstream
       NOWSTREAM_LISTEN: 0.0.0.0:8083
       NOWSTREAM_ADMIN_TOKEN: ${NOWSTREAM_ADMIN_TOKEN:-compose-admin-token}
+    volumes:
+      - nowstream-state:/var/lib/nowstream
     ports:
       - 127.0.0.1:8083:8083
     healthcheck:
@@ -91,3 +94,6 @@ services:
     depends_on:
       redpanda: {condition: service_healthy}
       nowstream: {condition: service_healthy}
+
+volumes:
+  nowstream-state:

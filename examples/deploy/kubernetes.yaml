@@ -13,6 +13,7 @@ metadata:
 data:
   nowstream.yaml: |
     listen: 0.0.0.0:8083
+    state_dir: /var/lib/nowstream/state
     servicenow:
       url: https://acme.service-now.com
       username: kafka
@@ -45,7 +46,7 @@ spec:
   ports:
     - {name: http, port: 8083, targetPort: http}
 ---
-# A StatefulSet for its stable names alone: a worker that returns under its id resumes at once. Nothing is kept on disk.
+# A StatefulSet for its stable names: a worker that returns under its id resumes at once.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -112,7 +113,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/nowstream, readOnly: true}
             - {name: secrets, mountPath: /etc/nowstream-secrets, readOnly: true}
+            - {name: state, mountPath: /var/lib/nowstream}
       volumes:
+        # The copy of the ledger, which a new pod rebuilds from Kafka. A volumeClaimTemplate of this name spares it that.
+        - name: state
+          emptyDir: {}
         - name: config
           configMap: {name: nowstream}
         - name: secrets

@@ -37,6 +37,7 @@ func TestKubernetesManifestConfiguresAWorker(t *testing.T) {
 	}
 	cfg := must(config.Parse([]byte(files["nowstream.yaml"]), env))
 	check(t, cfg.Require(config.NeedInstance, config.NeedKafka))
+	equal(t, strings.Contains(manifest, "{name: state, mountPath: "+path.Dir(cfg.StateDir)+"}"), true)
 	equal(t, cfg.WorkerID, "nowstream-0")
 	equal(t, must(cfg.ServiceNow.Password.Reveal()), "the file servicenow-password")
 	equal(t, must(cfg.AdminToken.Reveal()), "the file admin-token")
