@@ -28,6 +28,8 @@ type partition struct {
 	wake    problem.Wakeup
 	// retryFailed has the failed streams tried again.
 	retryFailed atomic.Bool
+	// ledgerLost ends the session, so that the next finds the ledger topic that was created again.
+	ledgerLost atomic.Bool
 	// revision is that of the assignment which the tasks follow.
 	revision int
 
@@ -60,8 +62,11 @@ func (p *partition) run(ctx context.Context) {
 			_ = problem.SleepUntilWoken(ctx, time.Hour, p.wake)
 			continue
 		}
+		p.ledgerLost.Store(false)
 		s, err := openSession(ctx, p.worker, p.id)
 		if err == nil {
+			// The session has read the partition to its end, which may hold newer settings.
+			p.worker.assignment.update(p.worker)
 			err = p.serve(ctx, s)
 			if s.commits.Load() > 0 {
 				failures = 0
@@ -105,7 +110,7 @@ func (p *partition) serve(ctx context.Context, s *session) error {
 			t.stop()
 		}
 	}()
-	for {
+	for !p.ledgerLost.Load() {
 		p.assign()
 		requests := p.worker.store.RequestsIn(p.id)
 		retryFailed := p.retryFailed.Swap(false)
@@ -113,7 +118,9 @@ func (p *partition) serve(ctx context.Context, s *session) error {
 			if retryFailed {
 				t.clearFailure()
 			}
-			if err := t.apply(ctx, s, requests[t.settings.Name]); err != nil && !errors.Is(err, stream.ErrSessionEnded) {
+			if t.hold != "" {
+				p.keepWaiting(t)
+			} else if err := t.apply(ctx, s, requests[t.settings.Name]); err != nil && !errors.Is(err, stream.ErrSessionEnded) {
 				return err
 			}
 		}
@@ -127,6 +134,20 @@ func (p *partition) serve(ctx context.Context, s *session) error {
 		case <-p.wake:
 		}
 	}
+	return errLedgerLost
+}
+
+// keepWaiting stands in for apply while a stream is held. Its requests wait too.
+func (p *partition) keepWaiting(t *task) {
+	t.target = t.wanted()
+	switch {
+	case t.target != status.Running:
+		t.status.Enter(t.target)
+	case !p.worker.once:
+		t.status.Update(func(s *status.Stream) { s.State, s.Waiting = status.Running, t.hold+"; "+holdRemedy })
+	case !t.failed():
+		t.fail(problem.Stopf("%s", t.hold).Remedyf("run with the workers' settings"))
+	}
 }
 
 // assign makes the tasks match the assignment. A stream whose settings have changed gets a new task; the others run on.
@@ -135,11 +156,11 @@ func (p *partition) assign() {
 	if revision == p.revision {
 		return
 	}
-	tasks := map[string]*task{}
+	tasks, reported := map[string]*task{}, p.worker.store.LastReported(p.id)
 	for _, l := range assigned {
 		t := p.tasks[l.settings.Name]
 		if t == nil || !t.sameAs(l) {
-			t = newTask(p.worker, l)
+			t = p.newTask(l, reported[l.settings.Name])
 		}
 		tasks[l.settings.Name] = t
 	}
@@ -151,6 +172,18 @@ func (p *partition) assign() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tasks, p.revision = tasks, revision
+}
+
+func (p *partition) newTask(l assignedStream, last status.Stream) *task {
+	w := p.worker
+	t := newTask(w, l)
+	if last.Topic == l.settings.TopicName(w.config().ServiceNow.InstanceName) {
+		t.status.Resume(last, w.instance.Client.Now())
+	}
+	if l.hold != "" && t.target == status.Running {
+		t.log.Warn("stream waits, since its settings here are older", "cause", l.hold, "remedy", holdRemedy)
+	}
+	return t
 }
 
 func (p *partition) all() []*task {
@@ -168,8 +201,12 @@ func (p *partition) task(name string) *task {
 func (p *partition) report() cursor.Report {
 	report := cursor.Report{Partition: p.id, Worker: p.worker.id, At: time.Now()}
 	now, outage, store := p.worker.instance.Client.Now(), p.worker.cluster.Outage(), p.worker.store
+	_, lackedBy := p.worker.peers.differences()
 	for _, t := range p.all() {
 		reported := t.status.Status(now)
+		if other := lackedBy[reported.Name]; other != "" {
+			reported.Warnings = append(reported.Warnings, "the configuration of worker "+other+" lacks this stream, which would stand still if it moved there")
+		}
 		if own := outage.Affecting(reported.Topic, store.Offsets, store.Ledger); own != nil && reported.State == status.Running {
 			reported.Waiting = own.Error()
 		}

@@ -80,6 +80,7 @@ func (w *worker) Worker() status.Worker {
 	worker := status.Worker{
 		ID: w.id, Committed: w.committed.Load(), Aborted: w.aborted.Load(), CommitTime: time.Duration(w.commitTime.Load()),
 	}
+	worker.Warnings, _ = w.peers.differences()
 	partitions := w.owned()
 	w.mu.Lock()
 	joined, dropped := w.ready, w.dropped
@@ -136,7 +137,8 @@ func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 	_, err := w.instance.Planner.Plan(ctx, s)
 	// Of two streams, the later one gets the blame.
 	others := slices.DeleteFunc(slices.Clone(w.assignment.all()), func(other config.Stream) bool { return other.Name == s.Name })
-	return errors.Join(err, w.instance.Place(append(others, s), w.config().ServiceNow.InstanceName)[s.Name].Refusal)
+	placements, failure := w.place(ctx, append(others, s))
+	return errors.Join(err, failure, placements[s.Name].Refusal)
 }
 
 func (w *worker) Refresh(ctx context.Context) error {

@@ -108,7 +108,7 @@ func TestACursorForSomethingElseIsRefusedUntilReset(t *testing.T) {
 		}
 		name := r.Env["SERVICENOW_INSTANCE_NAME"]
 		r.Env["SERVICENOW_INSTANCE_NAME"] = "elsewhere"
-		expectError(r, r.Once(stream()), "stored for the instance")
+		expectError(r, r.Once(stream()), "in use for the instance")
 		r.Env["SERVICENOW_INSTANCE_NAME"] = name
 		expectMessages(r, 3)
 		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})

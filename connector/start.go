@@ -46,12 +46,32 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err := w.cluster.EnsureTopic(ctx, w.store.DeadLetters); err != nil {
 		return err
 	}
-	w.assignment.setConfigured(streams)
-	w.assignment.update(cfg, w.instance, w.store)
+	if err := plan.AdmitInstance(w.store, cfg, streams); err != nil {
+		return err
+	}
+	if err := w.checkPlacement(ctx, cfg, streams); err != nil {
+		return kafka.Final(err)
+	}
 	if err := w.listen(cfg); err != nil {
 		return err
 	}
 	w.id = cmp.Or(cfg.WorkerID, defaultWorkerID(w.listener))
+	return kafka.Final(w.enrol(ctx, cfg, streams))
+}
+
+// enrol is the first that a worker writes about itself, once nothing else can keep it from starting.
+func (w *worker) enrol(ctx context.Context, cfg *config.Config, streams []config.Stream) error {
+	if own := cfg.ServiceNow.InstanceID(); w.store.Instance() != own {
+		if err := w.store.SetInstance(ctx, own); err != nil {
+			return err
+		}
+	}
+	w.rollout.load(cfg, streams)
+	if _, err := w.rollout.advance(ctx, w.store, w.id); err != nil {
+		return err
+	}
+	w.assignment.setConfigured(streams)
+	w.assignment.update(w)
 	return nil
 }
 
@@ -80,11 +100,6 @@ func (w *worker) validate(ctx context.Context, instance *plan.Instance, cfg *con
 			mistakes = append(mistakes, err)
 		} else if err != nil && !problem.IsFatal(err) {
 			return nil, err
-		}
-	}
-	for _, placed := range instance.Place(streams, cfg.ServiceNow.InstanceName) {
-		if placed.Refusal != nil {
-			mistakes = append(mistakes, placed.Refusal)
 		}
 	}
 	if len(mistakes) > 0 {

@@ -45,6 +45,9 @@ func TestADefinitionWhoseTopicCollidesIsRefused(t *testing.T) {
 		if code, body := define(`"table":"u_a$b"`); code != http.StatusBadRequest || !strings.Contains(body, "both become servicenow.u_a_b") {
 			r.T.Errorf("a collision: %d %s", code, body)
 		}
+		if code, body := define(`"table":"u_item","topic":"servicenow.u_a_b"`); code != http.StatusBadRequest || !strings.Contains(body, "delete the other's rows") {
+			r.T.Errorf("the same rows on a table: %d %s", code, body)
+		}
 		if code, body := define(`"table":"u_a$b","topic":"servicenow.u_a_b"`); code != http.StatusCreated {
 			r.T.Errorf("a topic that is shared on purpose: %d %s", code, body)
 		}

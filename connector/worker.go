@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -49,6 +50,10 @@ type worker struct {
 	store           *cursor.OffsetStore
 	assignment      assignment
 	schedules       schedules
+	rollout         rollout
+	peers           peers
+	// tables says, by topic, whether it was a table when the brokers were last asked.
+	tables sync.Map
 	// group is set just after joining, and joined is closed then.
 	group  *kafka.Group
 	joined chan struct{}
@@ -82,6 +87,7 @@ func (w *worker) config() *config.Config { return w.settings.Load() }
 
 func (w *worker) run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
+	defer w.announceStop()
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel()
@@ -100,6 +106,12 @@ func (w *worker) run(ctx context.Context) (err error) {
 		background.Go(func() { served <- w.serve(ctx) })
 	}
 	background.Go(func() { w.syncOffsets(ctx) })
+	stateLost := make(chan error, 1)
+	background.Go(func() {
+		if err := w.watchStateTopics(ctx); err != nil {
+			stateLost <- err
+		}
+	})
 	background.Go(func() { w.rediscover(ctx) })
 	background.Go(func() { w.keepSchedules(ctx) })
 
@@ -110,6 +122,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 		case <-ctx.Done():
 			return fmt.Errorf("stopped before every stream had caught up: %w", ctx.Err())
 		case err := <-w.group.Failed():
+			return err
+		case err := <-stateLost:
 			return err
 		case err := <-served:
 			return fmt.Errorf("serve the API: %w", err)
@@ -135,12 +149,12 @@ func (w *worker) serve(ctx context.Context) error {
 	})
 }
 
-// syncOffsets reads what others wrote to the offsets topic, and writes this worker's status records.
+// syncOffsets reads what others wrote to the offsets topic, and writes this worker's own records.
 func (w *worker) syncOffsets(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; _ = problem.Sleep(ctx, syncInterval) {
 		err := w.Refresh(ctx)
 		if err == nil {
-			err = w.publishReports(ctx)
+			err = errors.Join(w.announce(ctx), w.publishReports(ctx))
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			w.log.Warn("Kafka does not answer; trying again", "cause", kafka.Final(err))
@@ -157,6 +171,9 @@ func (w *worker) rediscover(ctx context.Context) {
 			continue
 		}
 		streams, err := w.instance.Expand(ctx, cfg)
+		if err == nil {
+			_, err = w.place(ctx, streams) // so that the assignment refuses a new table that clashes
+		}
 		if err != nil && ctx.Err() == nil {
 			w.log.Warn("new tables cannot be looked for; the known ones go on", "cause", err)
 		} else if err == nil && cfg == w.config() {
@@ -180,6 +197,13 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 	if err != nil {
 		return err
 	}
+	if err := w.checkPlacement(ctx, &cfg, streams); err != nil {
+		return err
+	}
+	// The streams that must wait stop before any rule of privacy is lifted.
+	w.rollout.load(&cfg, streams)
+	w.assignment.invalidate()
+	w.notifyPartitions()
 	w.instance.Catalog.SetPrivacy(trial.Catalog.Privacy())
 	w.settings.Store(&cfg)
 	w.assignment.setConfigured(streams)
@@ -193,7 +217,7 @@ func (w *worker) reload(ctx context.Context, loaded *config.Config) error {
 
 // notifyPartitions has each partition compare its streams with the assignment and the offset store.
 func (w *worker) notifyPartitions() {
-	w.assignment.update(w.config(), w.instance, w.store)
+	w.assignment.update(w)
 	for _, p := range w.owned() {
 		p.wake.Send()
 	}

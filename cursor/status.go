@@ -65,10 +65,8 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 		for _, stream := range report.Streams {
 			stream.Worker, stream.ReportedAt = report.Worker, report.At
 			if !live {
+				stream = report.aged(stream)
 				stream.Worker, stream.Waiting = "", ""
-				if stream.Phase != status.PhaseDone {
-					stream.LagSeconds += time.Since(report.At).Seconds()
-				}
 				if stream.State != status.Failed {
 					stream.State = s.withoutOwner(stream.Name)
 				}
@@ -76,6 +74,7 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 			streams[stream.Name] = stream.Assessed()
 		}
 	}
+	known = append(slices.Clip(known), s.onlyOthersKnow(known, streams)...)
 	for _, settings := range known {
 		if _, reported := streams[settings.Name]; reported {
 			continue
@@ -90,6 +89,45 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 		streams[stream.Name] = stream.Assessed()
 	}
 	return slices.SortedFunc(maps.Values(streams), func(x, y status.Stream) int { return cmp.Compare(x.Name, y.Name) })
+}
+
+// onlyOthersKnow returns, by name alone, the streams that a live worker has loaded and that are neither known nor reported.
+func (s *OffsetStore) onlyOthersKnow(known []config.Stream, reported map[string]status.Stream) []config.Stream {
+	names := map[string]bool{}
+	for _, worker := range s.Heartbeats("") {
+		if worker.Live() {
+			for _, name := range s.Loaded(worker.Worker).Streams {
+				names[name] = true
+			}
+		}
+	}
+	for _, settings := range known {
+		delete(names, settings.Name)
+	}
+	var streams []config.Stream
+	for name := range names {
+		if _, ok := reported[name]; !ok {
+			streams = append(streams, config.Stream{Name: name})
+		}
+	}
+	return streams
+}
+
+// LastReported returns what a partition's last owner said of each stream, with the lag that has been added since.
+func (s *OffsetStore) LastReported(partition int32) map[string]status.Stream {
+	report, _ := s.report(partition)
+	streams := map[string]status.Stream{}
+	for _, stream := range report.Streams {
+		streams[stream.Name] = report.aged(stream)
+	}
+	return streams
+}
+
+func (r Report) aged(stream status.Stream) status.Stream {
+	if stream.Phase != status.PhaseDone {
+		stream.LagSeconds += time.Since(r.At).Seconds()
+	}
+	return stream
 }
 
 func (s *OffsetStore) withoutOwner(stream string) status.State {

@@ -1,18 +1,17 @@
 package discovery
 
-// BaseTable returns the table at the top of a table's hierarchy, among whose classes a row can move and keep its sys_id.
-// It asks the instance nothing: a view, or a table that has not been heard of, is its own base.
-func (c *Catalog) BaseTable(table string) string {
-	meta := c.metadata.Load()
-	if meta == nil {
-		return table
-	}
-	for range len(meta.objects) { // a cycle must not hang
-		parent := meta.objects[table].parent
-		if parent == "" {
+import "slices"
+
+// Lineage returns a table and those that it extends, the base table last. A row keeps its sys_id among the classes of a base table.
+// It asks the instance nothing: a view, or a table that has not been heard of, extends none.
+func (c *Catalog) Lineage(table string) []string {
+	lineage, meta := []string{table}, c.metadata.Load()
+	for meta != nil {
+		table = meta.objects[table].parent
+		if table == "" || slices.Contains(lineage, table) {
 			break
 		}
-		table = parent
+		lineage = append(lineage, table)
 	}
-	return table
+	return lineage
 }

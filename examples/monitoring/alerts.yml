@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} has failed. The status page gives the cause and the remedy."
 
+      - alert: NowstreamStreamNeedsAttention
+        expr: max by (job, stream) (nowstream_stream_health{health="attention"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The topic of {{ $labels.stream }} is known to differ from its table. The status page says why."
+
       - alert: NowstreamStreamLagging
         # A paused or stopped stream falls behind on purpose, and a worker outside its group keeps old series.
         expr: |

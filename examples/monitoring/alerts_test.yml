@@ -1,6 +1,21 @@
 # promtool test rules alerts_test.yml
 rule_files: [alerts.yml]
 tests:
+  - name: a stream that needs attention, beside one that is behind
+    interval: 1m
+    input_series:
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="incident",health="attention"}
+        values: 1x20
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="problem",health="behind"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 10m, alertname: NowstreamStreamNeedsAttention, exp_alerts: []}
+      - eval_time: 16m
+        alertname: NowstreamStreamNeedsAttention
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: warning, stream: incident}
+            exp_annotations: {summary: "The topic of incident is known to differ from its table. The status page says why."}
+
   - name: a failed stream, which has an owner
     interval: 1m
     input_series:

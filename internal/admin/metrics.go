@@ -59,6 +59,8 @@ var (
 	transactionTime = counter("transaction_seconds_total", "Time spent in Kafka transactions.")
 
 	streamState   = gauge("stream_state", "1 for the state that the stream is in, and 0 for the others.", "stream", "state")
+	streamHealth  = gauge("stream_health", "1 for the health that the stream has, and 0 for the others.", "stream", "health")
+	reconciledAt  = gauge("stream_reconciled_timestamp_seconds", "When the last finished read of every row began.", "stream")
 	streamWaiting = gauge("stream_waiting", "1 while the stream waits, as for a retry or a rate limit.", "stream")
 	lag           = gauge("stream_lag_seconds", "How far the stream is behind its schedule of polls.", "stream")
 	cursorTime    = gauge("stream_cursor_timestamp_seconds", "The instance's time up to which the stream has read.", "stream")
@@ -108,9 +110,12 @@ func (out samples) addStream(st status.Stream) {
 	for _, state := range states {
 		out.add(streamState, oneIf(st.State == state), st.Name, string(state))
 	}
+	for _, health := range status.Healths {
+		out.add(streamHealth, oneIf(st.Health == health), st.Name, string(health))
+	}
 	out.add(streamWaiting, oneIf(st.Waiting != ""), st.Name)
 	out.add(lag, st.LagSeconds, st.Name)
-	for m, at := range map[metric]time.Time{cursorTime: st.CursorTime, lastActivity: st.LastActivity} {
+	for m, at := range map[metric]time.Time{cursorTime: st.CursorTime, lastActivity: st.LastActivity, reconciledAt: st.ReconciledAt} {
 		if !at.IsZero() {
 			out.add(m, float64(at.Unix()), st.Name)
 		}

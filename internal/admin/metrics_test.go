@@ -24,6 +24,7 @@ const monitoring = "../../examples/monitoring/"
 
 var busy = status.Stream{
 	Name: "incident", Phase: status.PhaseBackfill, Waiting: "rate limited", LagSeconds: 2.5, CursorTime: noon, LastActivity: noon.Add(1e9),
+	Health: status.HealthAttention, ReconciledAt: noon,
 	Backfill: &status.Progress{Rows: 250, Total: 1000},
 	Counts:   status.Counts{Pages: 11, RowsRead: 12, Inserts: 13, Updates: 14, Deletes: 15, Bytes: 16, DeadLetters: 17, FoundLate: 18, Errors: 19},
 }
@@ -44,6 +45,9 @@ transaction_seconds_total 1.5
 stream_state{state="RUNNING",stream="incident"} 1
 stream_state{state="RUNNING",stream="sys_user"} 0
 stream_state{state="PAUSED",stream="sys_user"} 1
+stream_health{health="attention",stream="incident"} 1
+stream_health{health="ok",stream="incident"} 0
+stream_reconciled_timestamp_seconds{stream="incident"} 1.7415216e+09
 stream_waiting{stream="incident"} 1
 stream_waiting{stream="sys_user"} 0
 stream_lag_seconds{stream="incident"} 2.5

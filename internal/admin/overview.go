@@ -21,6 +21,7 @@ type overview struct {
 	Worker   string    `json:"worker_id"`
 	Ready    bool      `json:"ready"`
 	Waiting  string    `json:"waiting,omitempty"` // what a worker that has been ready waits for
+	Warnings []string  `json:"warnings,omitempty"`
 	Workers  int       `json:"workers"`
 	At       time.Time `json:"at"`
 	// Error says why the other workers' streams may be out of date.
@@ -41,7 +42,8 @@ func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 	release, _ := version.Info()
 	answer := overview{
 		Name: cfg.Name, Instance: cfg.ServiceNow.InstanceName, Version: release,
-		Worker: worker.ID, Ready: worker.Ready, Waiting: worker.Waiting, Workers: worker.Members, At: time.Now().UTC(), Streams: []streamOverview{},
+		Worker: worker.ID, Ready: worker.Ready, Waiting: worker.Waiting, Warnings: worker.Warnings,
+		Workers: worker.Members, At: time.Now().UTC(), Streams: []streamOverview{},
 	}
 	if syncErr != nil {
 		answer.Error = syncErr.Error()

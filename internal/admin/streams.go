@@ -42,7 +42,7 @@ func (s *server) streams(worker status.Worker) []stream {
 		}
 		// A record outlives the removal of a stream, so an unknown stream is listed only if another live worker reports it.
 		if reported.Worker != "" || settings[reported.Name] != nil {
-			all[reported.Name] = stream{reported, settings[reported.Name]}
+			all[reported.Name] = stream{reported.Assessed(), settings[reported.Name]}
 		}
 	}
 	for _, own := range worker.Streams {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +33,9 @@ type Options struct {
 type checker struct {
 	cfg *config.Config
 	Options
+	// planned is nil if the dictionary cannot be used, and settings then lacks the patterns' streams.
+	planned  *plan.Instance
+	settings []config.Stream
 
 	mu       sync.Mutex
 	findings []Finding
@@ -44,6 +48,19 @@ type stream struct {
 	// absent says that its table does not exist, and readable that it passed the probes.
 	absent, readable bool
 	ledgerRows       int64
+	// auditErr is what the stream's own probe of sys_audit_delete found.
+	auditErr error
+	// asTable would have its topic created as a table, and topicKind is empty if Kafka could not be asked.
+	asTable   bool
+	topicKind string
+}
+
+// fullPassInterval is zero if reconcile is off.
+func (s *stream) fullPassInterval() time.Duration {
+	if s.plan == nil {
+		return s.ReconcileInterval
+	}
+	return s.plan.ReconcileInterval
 }
 
 func (s *stream) subject() string { return "stream " + s.Name }
@@ -58,7 +75,7 @@ func (s *stream) followsAudit() bool {
 // Run checks everything, going on past failures, and changes nothing. What the configuration lacks
 // is reported like any other problem. It fails only if ctx ends.
 func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, error) {
-	c := &checker{cfg: cfg, Options: options}
+	c := &checker{cfg: cfg, Options: options, settings: cfg.Streams}
 	if len(cfg.Streams) > 0 || len(cfg.Shares) == 0 {
 		c.fail("configuration", cfg.Require(config.NeedStreams))
 	}
@@ -74,7 +91,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 
 	report := &Report{Estimate: c.estimate(streams, batched), Streams: []Stream{}}
 	for _, s := range streams {
-		described := Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(cfg.ServiceNow.InstanceName), LedgerRows: s.ledgerRows}
+		described := Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(cfg.ServiceNow.InstanceName), TopicKind: s.topicKind, LedgerRows: s.ledgerRows}
 		report.Streams = append(report.Streams, described)
 	}
 	report.Findings = append([]Finding{}, c.findings...)

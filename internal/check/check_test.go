@@ -39,11 +39,11 @@ func TestAHealthySetUpPassesAndStaysUntouched(t *testing.T) {
 		if !report.OK || len(troubles(report)) > 0 {
 			t.Fatal(text)
 		}
-		// Two tails and the deletes 720 times, two sweeps of three queries 60 times, and one page of the view.
-		if want := (check.Estimate{RequestsPerHour: 2*720 + 180 + 1, QueriesPerHour: 3*720 + 360 + 1, LedgerBytes: 100 * (10 + 30)}); report.Estimate != want {
+		// Two tails and the deletes 720 times, two sweeps of two queries and a count 60 times, and one page of the view.
+		if want := (check.Estimate{RequestsPerHour: 2*720 + 180 + 1, QueriesPerHour: 3*720 + 360 + 1, LedgerBytes: 100 * (30 + 10 + 30)}); report.Estimate != want {
 			t.Errorf("estimate %+v, want %+v", report.Estimate, want)
 		}
-		plantest.WantText(t, text, "because of changed_only: 10 rows", "will create", "1,621 requests per hour", "Ready to run: 0 problems, 0 warnings.")
+		plantest.WantText(t, text, "Tables:         servicenow.incident, ", "for 70 rows", "will create", "1,621 requests per hour", "Ready to run: 0 problems, 0 warnings.")
 		for _, request := range w.Instance.Requests() {
 			if request.Method != "GET" && request.API != simulator.BatchAPI {
 				t.Errorf("%s %s", request.Method, request.URL)
@@ -122,30 +122,33 @@ func TestFindings(t *testing.T) {
 		yaml  string
 		setUp func(*world)
 	}{
-		"no stream is configured":            {check.Problem, "", nil},
-		"did you mean incident?":             {check.Problem, "streams: [{table: incidnet}]", nil},
-		"ACLs hide all 30 rows":              {check.Problem, incident, func(w *world) { w.Instance.HideAllRows("incident") }},
-		"ignores range conditions":           {check.Problem, incident, inject(simulator.Fault{Kind: simulator.RangeIgnored, Table: "incident"})},
-		"query_range and query_match":        {check.Problem, incident, inject(simulator.Fault{Kind: simulator.RangeRefused, Table: "incident"})},
-		"filter: query incident":             {check.Problem, "streams: [{table: incident, fields: number, filter: cause=x}]", func(w *world) { w.Instance.HideColumns("incident", "cause") }},
-		"or leave delete out of actions":     {check.Problem, incident, deny("sys_audit_delete")},
-		"read sys_audit_delete":              {check.Warning, "streams: [{table: incident, reconcile_interval: 1h}]", deny("sys_audit_delete")},
-		"deletes from wf_context":            {check.Warning, "streams: [{table: wf_context}]", nil},
-		"matches none of the 30":             {check.Warning, "streams: [{table: incident, filter: number=x}]", nil},
-		"matches all 30":                     {check.Warning, "streams: [{table: incident, filter: numberISNOTEMPTY}]", nil},
-		"rows of incident are read twice":    {check.Warning, "streams: [{table: task}, {table: inc%}]", nil},
-		"matches no table":                   {check.Warning, "streams: [{table: ecc_%}]", nil},
-		"hides at least 1 rows":              {check.Warning, incident, inDomain(true)},
-		"the instance is domain-separated":   {check.Warning, incident, inDomain(false)},
-		"query_no_domain adds no row":        {check.Warning, incident + "\nservicenow: {query_no_domain: true}", inDomain(false)},
-		"max_requests_per_hour is 1000":      {check.Warning, incident + "\nservicenow: {max_requests_per_hour: 1000}", nil},
-		"index on sys_audit_delete":          {check.Warning, incident, inject(simulator.Fault{Kind: simulator.MissingIndex, Table: "sys_audit_delete", Delay: 3 * time.Second})},
-		"allow the user GET /api/now/stats":  {check.Warning, "streams: [{table: incident, changed_only: true}]", inject(simulator.Fault{Kind: simulator.ServerError, Status: 403, API: simulator.AggregateAPI})},
-		"only the last is kept":              {check.Warning, "streams: [{table: incident, key_field: caller_id}]\nkafka: {topic_config: {cleanup.policy: compact}}", nil},
-		"--create --topic servicenow.incide": {check.Problem, incident + "\nkafka: {create_topics: false}", nil},
-		"kafka.replication_factor":           {check.Problem, incident + "\nkafka: {replication_factor: 3}", nil},
-		"is not registered":                  {check.Problem, "streams: [{table: incident, format: avro}]\nschema_registry: {auto_register: false}", nil},
-		"schema registry at":                 {check.Problem, "streams: [{table: incident, format: avro}]", func(w *world) { w.Registry.SetDown(true) }},
+		"no stream is configured":             {check.Problem, "", nil},
+		"did you mean incident?":              {check.Problem, "streams: [{table: incidnet}]", nil},
+		"ACLs hide all 30 rows":               {check.Problem, incident, func(w *world) { w.Instance.HideAllRows("incident") }},
+		"ignores range conditions":            {check.Problem, incident, inject(simulator.Fault{Kind: simulator.RangeIgnored, Table: "incident"})},
+		"query_range and query_match":         {check.Problem, incident, inject(simulator.Fault{Kind: simulator.RangeRefused, Table: "incident"})},
+		"filter: query incident":              {check.Problem, "streams: [{table: incident, fields: number, filter: cause=x}]", func(w *world) { w.Instance.HideColumns("incident", "cause") }},
+		"or leave delete out of actions":      {check.Problem, "streams: [{table: incident, reconcile_interval: off}]", deny("sys_audit_delete")},
+		"found only by reconcile":             {check.Warning, incident, deny("sys_audit_delete")},
+		"deletes from wf_context":             {check.Warning, "streams: [{table: wf_context, reconcile_interval: off}]", nil},
+		"delete the other's rows":             {check.Problem, "streams: [{table: task, topic: t}, {table: incident, topic: t}]\nkafka: {topic_config: {cleanup.policy: compact}}", nil},
+		"Feeds:          servicenow.incident": {check.Note, "streams: [{table: incident, mode: incremental}]", nil},
+		"min.compaction.lag.ms=604800000":     {check.Problem, incident + "\nkafka: {create_topics: false}", nil},
+		"matches none of the 30":              {check.Warning, "streams: [{table: incident, filter: number=x}]", nil},
+		"matches all 30":                      {check.Warning, "streams: [{table: incident, filter: numberISNOTEMPTY}]", nil},
+		"rows of incident are read twice":     {check.Warning, "streams: [{table: task}, {table: inc%}]", nil},
+		"matches no table":                    {check.Warning, "streams: [{table: ecc_%}]", nil},
+		"hides at least 1 rows":               {check.Warning, incident, inDomain(true)},
+		"the instance is domain-separated":    {check.Warning, incident, inDomain(false)},
+		"query_no_domain adds no row":         {check.Warning, incident + "\nservicenow: {query_no_domain: true}", inDomain(false)},
+		"max_requests_per_hour is 1000":       {check.Warning, incident + "\nservicenow: {max_requests_per_hour: 1000}", nil},
+		"index on sys_audit_delete":           {check.Warning, incident, inject(simulator.Fault{Kind: simulator.MissingIndex, Table: "sys_audit_delete", Delay: 3 * time.Second})},
+		"allow the user GET /api/now/stats":   {check.Warning, incident, inject(simulator.Fault{Kind: simulator.ServerError, Status: 403, API: simulator.AggregateAPI})},
+		"only the last is kept":               {check.Warning, "streams: [{table: incident, key_field: caller_id}]\nkafka: {topic_config: {cleanup.policy: compact}}", nil},
+		"--create --topic servicenow.incide":  {check.Problem, incident + "\nkafka: {create_topics: false}", nil},
+		"kafka.replication_factor":            {check.Problem, incident + "\nkafka: {replication_factor: 3}", nil},
+		"is not registered":                   {check.Problem, "streams: [{table: incident, format: avro}]\nschema_registry: {auto_register: false}", nil},
+		"schema registry at":                  {check.Problem, "streams: [{table: incident, format: avro}]", func(w *world) { w.Registry.SetDown(true) }},
 	} {
 		t.Run(want, func(t *testing.T) {
 			plantest.Run(t, func(t *testing.T, w *world) {
@@ -203,7 +206,8 @@ func TestHundredsOfTables(t *testing.T) {
 		if requests := w.Instance.Counters().Requests; requests > 350 {
 			t.Errorf("%d requests", requests)
 		}
-		if want := int64(3*720 + 2*180); report.Estimate.RequestsPerHour != want {
+		// The last are 300 full passes a day, of one page each.
+		if want := int64(3*720 + 2*180 + 13); report.Estimate.RequestsPerHour != want {
 			t.Errorf("%d requests per hour, want %d", report.Estimate.RequestsPerHour, want)
 		}
 	})

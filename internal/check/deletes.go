@@ -21,15 +21,13 @@ func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
 		in.reportDeletes(err, following)
 		return
 	}
-	audit := in.client.DeleteAudit(ctx)
-	defer audit.Wait()
 	var (
 		mu     sync.Mutex
 		first  error
 		failed []*stream
 	)
 	each(following, batchSize, func(s *stream) {
-		err := in.pollDeletes(ctx, audit, s)
+		err := in.pollDeletes(ctx, s)
 		mu.Lock()
 		defer mu.Unlock()
 		if err != nil {
@@ -42,16 +40,18 @@ func (in *instance) checkDeletes(ctx context.Context, streams []*stream) {
 	in.reportDeletes(first, failed)
 }
 
-// pollDeletes makes the queries with which a stream starts, and its first poll.
-func (in *instance) pollDeletes(ctx context.Context, audit *servicenow.DeleteAudit, s *stream) error {
-	classes := []string{s.Table}
+// pollDeletes makes a stream's first poll, if its probe has passed.
+func (in *instance) pollDeletes(ctx context.Context, s *stream) error {
+	classes, err := []string{s.Table}, s.auditErr
 	if s.plan != nil {
 		classes = s.plan.Classes
 	}
-	if err := audit.Check(ctx, classes); err != nil {
-		return err
+	if err == nil && !s.readable { // it may not have got as far as that probe
+		err = in.audit.Check(ctx, classes)
 	}
-	_, err := audit.Read(ctx, servicenow.AuditQueries(classes, in.client.Now().Add(-s.Lookback)), true)
+	if err == nil {
+		_, err = in.audit.Read(ctx, servicenow.AuditQueries(classes, in.client.Now().Add(-s.Lookback)), true)
+	}
 	return err
 }
 
@@ -70,11 +70,9 @@ func (in *instance) reportDeletes(err error, streams []*stream) {
 	switch {
 	case !reconcileExcuses(err):
 		in.add(Problem, "deletes", cause, remedy+"; or leave delete out of actions")
-	case slices.ContainsFunc(streams, func(s *stream) bool {
-		return s.ReconcileInterval == 0 && (s.plan == nil || s.plan.ReconcileInterval == 0)
-	}):
-		in.add(Problem, "deletes", cause, remedy+"; or leave delete out of actions; or set reconcile_interval")
-	default: // a reconcile finds the deletes, though later
-		in.add(Warning, "deletes", cause, remedy)
+	case slices.ContainsFunc(streams, func(s *stream) bool { return s.fullPassInterval() == 0 }):
+		in.add(Problem, "deletes", cause, remedy+"; or leave delete out of actions; or turn reconcile_interval on")
+	default:
+		in.add(Warning, "deletes", cause+", so deletes are found only by reconcile, and later", remedy)
 	}
 }

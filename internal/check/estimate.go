@@ -11,12 +11,12 @@ import (
 const (
 	// batchSize is how many queries one request to the Batch API carries.
 	batchSize = 200
-	// queriesPerSweep are a listing, a range probe and a check for a cloned instance.
-	queriesPerSweep = 3
+	// queriesPerSweep are a listing and a range probe.
+	queriesPerSweep = 2
 	ledgerRowBytes  = 100
 )
 
-// Estimate is what the streams cost while nothing changes. Backfills and changed rows come on top.
+// Estimate is what the streams cost while nothing changes, if reconcile_budget allows every count and full pass. Backfills and changed rows come on top.
 type Estimate struct {
 	RequestsPerHour int64 `json:"requests_per_hour"`
 	// QueriesPerHour counts each query inside a batch, as the instance's database does.
@@ -32,7 +32,7 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 		requests += rounds * math.Ceil(float64(count)/float64(perRequest))
 	}
 	var estimate Estimate
-	polls, sweeps := map[time.Duration]int{}, map[time.Duration]int{}
+	polls, sweeps, counts := map[time.Duration]int{}, map[time.Duration]int{}, map[time.Duration]int{}
 	var deletes time.Duration // one query serves all streams, at the pace of the quickest
 	for _, s := range having(streams, func(s *stream) bool { return s.Mode != config.Initial }) {
 		estimate.LedgerBytes += s.ledgerRows * ledgerRowBytes
@@ -40,12 +40,15 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 		if s.plan == nil || s.plan.Rows.TimeField != "" {
 			polls[s.PollInterval]++
 			sweeps[s.SweepInterval]++
+			if s.plan == nil && s.ReconcileInterval > 0 || s.plan != nil && s.plan.Counted {
+				counts[s.SweepInterval]++
+			}
 		}
 		if s.followsAudit() && (deletes == 0 || s.PollInterval < deletes) {
 			deletes = s.PollInterval
 		}
-		if s.plan != nil && s.plan.ReconcileInterval > 0 {
-			every(s.plan.ReconcileInterval, int(s.ledgerRows)/s.PageSize+1, 1)
+		if interval := s.fullPassInterval(); interval > 0 {
+			every(interval, int(s.ledgerRows)/s.PageSize+1, 1)
 		}
 	}
 	perRequest := 1
@@ -57,6 +60,9 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 	}
 	for interval, tables := range sweeps {
 		every(interval/queriesPerSweep, tables, perRequest)
+	}
+	for interval, tables := range counts {
+		every(interval, tables, perRequest)
 	}
 	if deletes > 0 {
 		every(deletes, 1, 1)

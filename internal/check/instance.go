@@ -21,6 +21,7 @@ type instance struct {
 	*checker
 	client  *servicenow.Client
 	catalog *discovery.Catalog
+	audit   *servicenow.DeleteAudit
 	timings timings
 }
 
@@ -39,14 +40,16 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 		return streams, batched
 	}
 	in := &instance{checker: c, client: client, catalog: discovery.NewCatalog(client, c.Logger)}
+	in.audit = client.DeleteAudit(ctx)
+	defer in.audit.Wait()
 	in.catalog.SetPrivacy(discovery.NewPrivacy(c.cfg))
 	in.timings.slow = map[string][]servicenow.Observed{}
 	client.Observe(in.timings.observe)
 	batched = batched && in.checkBatchAPI(ctx)
 	if usable, probed := in.checkDictionary(ctx); usable {
-		planner := plan.NewPlanner(c.cfg, client, in.catalog, registry)
-		streams = in.planStreams(ctx, planner)
-		c.checkShares(ctx, &plan.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: planner})
+		c.planned = &plan.Instance{Client: client, Catalog: in.catalog, Registry: registry, Planner: plan.NewPlanner(c.cfg, client, in.catalog, registry)}
+		streams = in.planStreams(ctx)
+		c.checkShares(ctx, c.planned)
 		if probed { // what a worker asks before each publish
 			in.fail("dictionary", in.catalog.Refresh(ctx))
 		}
@@ -58,7 +61,7 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	in.checkOverlaps(streams)
 	readable := having(streams, func(s *stream) bool { return s.readable && s.plan != nil })
 	in.checkDomains(ctx, readable)
-	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.measure(ctx, s) })
+	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.fail(s.subject(), in.trySweep(ctx, s)) })
 	in.reportSlowQueries(ctx)
 	return streams, batched
 }
@@ -120,15 +123,15 @@ func (in *instance) readable(ctx context.Context, selection *servicenow.Selectio
 	return problem.Stopf("%s has rows, and ACLs hide them all", selection.Table).Remedyf("grant the user read access to the rows of %s", selection.Table)
 }
 
-// planStreams expands the patterns and resolves each stream's settings.
-func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*stream {
-	settings, err := planner.Streams(ctx)
-	streams := active(settings)
-	var tables []string
-	for _, s := range streams {
-		tables = append(tables, s.Table)
+// planStreams expands the patterns and resolves each stream's settings, by the calls with which a worker starts.
+func (in *instance) planStreams(ctx context.Context) []*stream {
+	settings, err := in.planned.Expand(ctx, in.cfg)
+	subject := "dictionary"
+	if settings != nil { // only a name that hides nothing leaves them listed
+		in.settings, subject = settings, "privacy"
 	}
-	if in.fail("dictionary", err) || in.fail("dictionary", in.catalog.Load(ctx, tables...)) || in.fail("privacy", planner.CheckHidden(ctx, in.cfg)) {
+	streams := active(in.settings)
+	if in.fail(subject, err) {
 		return streams
 	}
 	in.checkSecretSources()
@@ -142,7 +145,7 @@ func (in *instance) planStreams(ctx context.Context, planner *plan.Planner) []*s
 	for _, s := range streams {
 		if _, err := in.catalog.Table(ctx, s.Table); in.fail(s.subject(), err) {
 			s.absent = problem.IsUsage(err)
-		} else if s.plan, err = planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
+		} else if s.plan, err = in.planned.Planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
 			in.warn(s.subject(), s.plan.Warnings)
 			in.checkAnswerTypes(ctx, s)
 		}
@@ -188,7 +191,7 @@ func (in *instance) checkDomains(ctx context.Context, streams []*stream) {
 	for _, s := range separated[:min(len(separated), tablesTried)] {
 		a, errOwn := own.Count(ctx, s.Table, inDomain)
 		b, errAll := all.Count(ctx, s.Table, inDomain)
-		if errOwn == nil && errAll == nil { // measure reports a refused count
+		if errOwn == nil && errAll == nil { // checkTable reports a refused count
 			mine, everyone = mine+a, everyone+b
 		}
 	}

@@ -1,12 +1,11 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,8 +15,10 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // kafkaTimeout bounds all that is asked of a cluster that has answered once.
@@ -54,9 +55,9 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	}
 	c.fail("kafka", cluster.FailFast(ctx, topics, func(ctx context.Context) error {
 		state := b.checkState(ctx, streams)
-		b.failed(ctx, b.checkTopics(ctx, topics, state))
+		b.checkKinds(ctx, streams)
+		b.failed(ctx, b.checkTopics(ctx, topics, state, streams))
 		b.failed(ctx, b.checkReplication(ctx, topics))
-		b.checkCompactedKeys(ctx, streams)
 		b.failed(ctx, b.checkGroup(ctx))
 		if c.cfg.Kafka.Delivery == config.ExactlyOnce {
 			b.failed(ctx, b.checkTransactions(ctx, max(int(state.Partitions), c.cfg.Kafka.StatePartitions, 1)))
@@ -101,6 +102,11 @@ func (b brokers) checkReplication(ctx context.Context, topics []string) error {
 
 // checkCursors finds the streams that would refuse their stored cursor.
 func (c *checker) checkCursors(store *cursor.OffsetStore, streams []*stream) {
+	if c.cfg.ServiceNow.URL != "" {
+		if err := plan.AdmitInstance(store, c.cfg, c.settings); c.fail("configuration", err) {
+			return
+		}
+	}
 	for _, s := range having(streams, func(s *stream) bool { return s.plan != nil && !store.Moving(s.Name) }) {
 		if stored, err := store.Cursor(s.Name); !c.fail(s.subject(), err) {
 			c.fail(s.subject(), s.plan.CheckSource(stored, c.cfg.ServiceNow))
@@ -109,7 +115,7 @@ func (c *checker) checkCursors(store *cursor.OffsetStore, streams []*stream) {
 }
 
 // checkTopics asks for each topic's rights. It sends the request itself, since kadm stops at the first refusal.
-func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.State) error {
+func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.State, streams []*stream) error {
 	client, err := b.cluster.NewClient()
 	if err != nil {
 		return err
@@ -135,13 +141,19 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 	if err != nil {
 		return kafka.Explain(err, "describe the topics")
 	}
-	var missing, missingState []string
+	writers := map[string]*stream{}
+	for _, s := range streams {
+		writers[b.topicOf(s)] = s
+	}
+	var missing, missingTables, missingState []string
 	for _, topic := range reply.Topics {
 		name, err := *topic.Topic, kerr.ErrorForCode(topic.ErrorCode)
 		isState := name == state.Offsets || name == state.Ledger
 		switch absent := kafka.IsAny(err, kerr.UnknownTopicOrPartition); {
 		case absent && isState:
 			missingState = append(missingState, name)
+		case absent && writers[name] != nil && writers[name].asTable:
+			missingTables = append(missingTables, name)
 		case absent:
 			missing = append(missing, name)
 		case err != nil:
@@ -149,23 +161,42 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 			continue
 		}
 		// Kafka lists the rights on a topic before it exists.
-		b.checkRights(name, kadm.DecodeACLOperations(topic.AuthorizedOperations), state)
+		b.checkRights(name, kadm.DecodeACLOperations(topic.AuthorizedOperations), state, writers[name])
 	}
 	if !b.cfg.Kafka.CreateTopics {
 		each(missing, batchSize, func(topic string) { b.failed(ctx, b.cluster.EnsureTopic(ctx, topic)) }) // it only looks
+		each(missingTables, batchSize, func(topic string) {
+			_, err := b.cluster.EnsureDataTopic(ctx, topic, true)
+			b.failed(ctx, err)
+		})
 		return nil
 	}
-	return errors.Join(
-		b.checkCreation(ctx, "compacted topics", missingState, b.cfg.Kafka.StatePartitions, map[string]string{"cleanup.policy": "compact"}),
-		b.checkCreation(ctx, "topics", missing, b.cfg.Kafka.Partitions, b.cfg.Kafka.TopicConfig))
-}
-
-// checkCreation has the brokers validate the creation of topics without carrying it out.
-func (b brokers) checkCreation(ctx context.Context, kind string, topics []string, partitions int, settings map[string]string) error {
-	refusals, err := b.cluster.ValidateCreation(ctx, partitions, settings, topics...)
+	refusals, err := b.cluster.ValidateCreation(ctx, b.cfg.Kafka.StatePartitions, map[string]string{"cleanup.policy": "compact"}, missingState...)
 	if err != nil {
 		return err
 	}
+	b.reportCreation(ctx, "compacted topics", missingState, refusals)
+	refusals, _, err = b.cluster.ValidateDataCreation(ctx, false, missing...)
+	if err != nil {
+		return err
+	}
+	tableRefusals, uncompacted, err := b.cluster.ValidateDataCreation(ctx, true, missingTables...)
+	if err != nil {
+		return err
+	}
+	maps.Copy(refusals, tableRefusals)
+	b.reportCreation(ctx, "topics", append(missing, missingTables...), refusals)
+	for _, s := range having(streams, func(s *stream) bool {
+		return slices.Contains(uncompacted, b.topicOf(s)) && refusals[b.topicOf(s)] == nil
+	}) {
+		s.topicKind = status.TopicFeed
+		b.add(Warning, s.subject(), "the cluster refuses to compact topic "+b.topicOf(s)+", so it will be a feed, which loses its rows with age", "have compaction allowed")
+	}
+	return nil
+}
+
+// reportCreation says what came of a creation that the brokers validated without carrying it out.
+func (b brokers) reportCreation(ctx context.Context, kind string, topics []string, refusals map[string]error) {
 	var valid []string
 	for _, topic := range slices.Sorted(slices.Values(topics)) {
 		if kafka.IsAny(refusals[topic], kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed) {
@@ -177,20 +208,6 @@ func (b brokers) checkCreation(ctx context.Context, kind string, topics []string
 	}
 	if len(valid) > 0 {
 		b.add(Note, "kafka", "the first run will create the "+kind+" "+some(valid), "")
-	}
-	return nil
-}
-
-// checkCompactedKeys warns where compaction would keep one of several rows that share a key.
-func (b brokers) checkCompactedKeys(ctx context.Context, streams []*stream) {
-	for _, s := range having(streams, func(s *stream) bool { return s.KeyField != "sys_id" }) {
-		topic := s.TopicName(b.cfg.ServiceNow.InstanceName)
-		// For a topic that is missing or whose settings may not be read, the policy is the one it would be made with.
-		policy := cmp.Or(b.cluster.CleanupPolicy(ctx, topic), b.cfg.Kafka.TopicConfig["cleanup.policy"])
-		if strings.Contains(policy, "compact") {
-			b.add(Warning, s.subject(), fmt.Sprintf("topic %s is compacted, so of the rows that share a %s only the last is kept", topic, s.KeyField),
-				"unless that field is unique, use key_field: sys_id or cleanup.policy=delete")
-		}
 	}
 }
 

@@ -76,7 +76,7 @@ func TestKafkaACLs(t *testing.T) {
 		}
 		_, text := examine(t, w, as("few"))
 		plantest.WantText(t, text, "may not write to topic servicenow.incident", "describe topic servicenow.sys_user",
-			"may not read topic servicenow.incident, which only verify", "may not see the size limit of topic servicenow.incident",
+			"may not read topic servicenow.incident, so a lost ledger cannot be rebuilt", "may not see the size limit of topic servicenow.incident, nor whether it is a table",
 			"nowstream.offsets does not exist, and this principal may not create it", "Read on the group", "Write on the transactional id")
 		if report, text := examine(t, w, as("enough")); len(troubles(report)) > 0 {
 			t.Error(text)
@@ -169,5 +169,21 @@ shares:
   - {name: d, table: sys_user, fields: [user_password]}`)
 		plantest.WantText(t, text, "share a: ", "did you mean incident?", "share b: filter", "did you mean active?",
 			"share c: ", `the login of user "guest"`, "share d: fields: user_password is secret", "3 problems, 1 warning")
+	})
+}
+
+func TestAnOldFeedAndAnotherInstancesState(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		cluster := connect(t, w)
+		defer cluster.Close()
+		plantest.Must(cluster.Admin().CreateTopics(t.Context(), 1, 1, nil, "servicenow.incident"))
+		if err := plantest.Must(cursor.Open(t.Context(), cluster, "nowstream")).SetInstance(t.Context(), "elsewhere"); err != nil {
+			t.Fatal(err)
+		}
+		report, text := examine(t, w, "streams: [incident, sys_user]")
+		plantest.WantText(t, text, `in use for the instance "elsewhere"`, "topic servicenow.incident is a feed", "1 problem, 0 warnings")
+		if report.Streams[0].TopicKind != "feed" || report.Streams[1].TopicKind != "table" {
+			t.Errorf("%+v", report.Streams)
+		}
 	})
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // Level says how much a finding matters.
@@ -37,6 +39,7 @@ type Stream struct {
 	Name       string `json:"name"`
 	Table      string `json:"table"`
 	Topic      string `json:"topic"`
+	TopicKind  string `json:"topic_kind,omitempty"` // table or feed; empty if Kafka could not be asked
 	LedgerRows int64  `json:"ledger_rows"`
 }
 
@@ -71,8 +74,13 @@ func (r *Report) Write(w io.Writer) error {
 	}
 	if e := r.Estimate; len(r.Streams) > 0 {
 		linef("Streams:        %s", humanize.Comma(int64(len(r.Streams))))
+		for _, kind := range []struct{ name, label string }{{status.TopicTable, "Tables:"}, {status.TopicFeed, "Feeds:"}} {
+			if topics := r.topicsOf(kind.name); len(topics) > 0 {
+				linef("%-15s %s", kind.label, some(topics))
+			}
+		}
 		linef("When idle:      about %s requests per hour, which carry %s queries", humanize.Comma(e.RequestsPerHour), humanize.Comma(e.QueriesPerHour))
-		linef("Ledger memory:  about %s for %s rows", humanize.Bytes(uint64(e.LedgerBytes)), humanize.Comma(e.LedgerBytes/ledgerRowBytes))
+		linef("Ledger on disk: about %s for %s rows", humanize.Bytes(uint64(e.LedgerBytes)), humanize.Comma(e.LedgerBytes/ledgerRowBytes))
 		linef("")
 	}
 	verdict := "Ready to run"
@@ -82,6 +90,16 @@ func (r *Report) Write(w io.Writer) error {
 	linef("%s: %s, %s.", verdict, r.count(Problem), r.count(Warning))
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+func (r *Report) topicsOf(kind string) []string {
+	var topics []string
+	for _, s := range r.Streams {
+		if s.TopicKind == kind {
+			topics = append(topics, s.Topic)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(topics)))
 }
 
 // printable keeps text from the instance from steering the terminal.

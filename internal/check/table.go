@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	engine "github.com/nowstream/nowstream/internal/stream"
 )
 
 const (
@@ -69,11 +71,20 @@ func (in *instance) checkTable(ctx context.Context, s *stream) {
 	if slices.Contains(seen.absent, rows.TimeField) {
 		return
 	}
-	s.readable = !in.fail(s.subject(), in.client.Probe(ctx, rows.Source))
+	err = engine.Probe(ctx, in.client, in.audit, s.plan)
+	if errors.Is(err, servicenow.ErrAuditUnusable) {
+		s.auditErr, err = err, nil
+	}
+	s.readable = !in.fail(s.subject(), err)
 	if !s.plan.Filter.IsZero() {
 		s.readable = !in.fail(s.subject(), in.checkFilter(ctx, s)) && s.readable
 	}
 	s.readable = s.readable && !in.fail(s.subject(), in.tryBackfill(ctx, s))
+	if s.readable && s.Mode != config.Initial {
+		// Reconcile's own count, which shares a batch only for a small table.
+		s.ledgerRows, _, err = in.client.CountEdits(ctx, rows.Source, s.plan.Filter, seen.whole)
+		in.reportCount(s, err)
+	}
 }
 
 // checkUnplanned finds what can be found without the dictionary, so that the grants can be asked for together.
@@ -150,39 +161,35 @@ func (in *instance) checkFilter(ctx context.Context, s *stream) error {
 
 func (in *instance) count(ctx context.Context, s *stream, where query.Query) (int64, bool) {
 	n, err := in.client.Count(ctx, s.Table, where)
-	if problem.IsFatal(err) {
-		in.add(Warning, s.subject(), "the rows of "+s.Table+" cannot be counted, so estimates and progress bars lack them",
-			"allow the user GET /api/now/stats (the Aggregate API), which needs a role that reads the table")
-	} else {
-		in.report(Warning, s.subject(), err)
-	}
+	in.reportCount(s, err)
 	return n, err == nil
 }
 
-// measure tries the tail's query, and counts the rows that the ledger will hold.
-func (in *instance) measure(ctx context.Context, s *stream) {
-	if s.Mode == config.Initial {
+func (in *instance) reportCount(s *stream, err error) {
+	if !problem.IsFatal(err) {
+		in.report(Warning, s.subject(), err)
 		return
 	}
-	p := s.plan
-	if p.Rows.TimeField != "" {
-		if _, err := in.countRecent(ctx, s); in.fail(s.subject(), err) {
-			return
-		}
+	loss := "estimates and progress bars lack them"
+	if s.plan.Counted {
+		loss = "reconcile lists their ids instead, and finds unaudited deletes later"
 	}
-	s.ledgerRows, _ = in.count(ctx, s, p.Filter)
+	in.add(Warning, s.subject(), "the rows of "+s.Table+" cannot be counted, so "+loss,
+		"allow the user GET /api/now/stats (the Aggregate API), which needs a role that reads the table")
 }
 
-// countRecent makes the sweep's query, which has the tail's conditions, and counts up to largeSample of its rows.
-func (in *instance) countRecent(ctx context.Context, s *stream) (int, error) {
+// trySweep makes the sweep's query, which has the tail's conditions.
+func (in *instance) trySweep(ctx context.Context, s *stream) error {
 	rows := s.plan.Rows.Versions()
+	if s.Mode == config.Initial || rows.TimeField == "" {
+		return nil
+	}
 	scan := servicenow.Scan{Select: rows, Where: s.plan.Filter, By: rows.TimeField, From: query.Time(in.client.Now().Add(-s.Lookback))}
 	page, err := in.client.Pager(largeSample).Page(ctx, scan, nil)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		page.Release()
 	}
-	defer page.Release()
-	return len(page.Rows) + page.Hidden, nil
+	return err
 }
 
 // tryBackfill makes the query by which a backfill or a reconcile begins.

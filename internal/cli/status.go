@@ -17,8 +17,8 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	return a.reporting(&cobra.Command{
 		Use:   "status",
-		Short: "Show each stream's state and lag",
-		Long: `Show each stream's state, lag and worker, and why it waits or failed.
+		Short: "Show each stream's health, state and lag",
+		Long: `Show each stream's health, state, lag and worker, whether its topic is a table or a feed, and why it waits or failed.
 
 This reads what the workers last wrote to Kafka, so it needs only the brokers and the name.
 The counts begin when a stream's present worker took it over.`,
@@ -48,7 +48,8 @@ func (a *app) noteOutage(ctx context.Context, d *deployment, streams []status.St
 	a.notef("warning: %s", kafka.Final(outage))
 	for i, s := range streams {
 		if own := outage.Affecting(s.Topic, state.Offsets, state.Ledger); own != nil && (s.State == status.Running || s.State == status.Unassigned) {
-			streams[i].Waiting = own.Error()
+			s.Waiting = own.Error()
+			streams[i] = s.Assessed()
 		}
 	}
 }
@@ -60,7 +61,7 @@ func (a *app) noteIfNew(d *deployment) {
 }
 
 func writeStatuses(w io.Writer, streams []status.Stream) error {
-	t := table{{"STREAM", "STATE", "PHASE", "LAG", "WORKER", "INSERTS", "UPDATES", "DELETES", "DEAD LETTERS"}}
+	t := table{{"STREAM", "STATE", "PHASE", "LAG", "WORKER", "INSERTS", "UPDATES", "DELETES", "DEAD LETTERS", "TOPIC", "HEALTH"}}
 	var remarks table
 	for _, s := range streams {
 		phase, lag := cmp.Or(s.Phase, "-"), "-"
@@ -70,7 +71,8 @@ func writeStatuses(w io.Writer, streams []status.Stream) error {
 		if !s.CursorTime.IsZero() {
 			lag = (time.Duration(s.LagSeconds) * time.Second).String()
 		}
-		t.add(append([]string{s.Name, string(s.State), phase, lag, cmp.Or(s.Worker, "-")}, countCells(s.Counts)...)...)
+		cells := append([]string{s.Name, string(s.State), phase, lag, cmp.Or(s.Worker, "-")}, countCells(s.Counts)...)
+		t.add(append(cells, cmp.Or(s.TopicKind, "-"), string(s.Health))...)
 
 		remark := func(kind, text string) {
 			if text != "" {
@@ -80,6 +82,9 @@ func writeStatuses(w io.Writer, streams []status.Stream) error {
 		remark("failed", s.Error)
 		remark("remedy", s.Remedy)
 		remark("waiting", s.Waiting)
+		if s.PassOwed {
+			remark("behind", "rows are still to be read again, after a change of settings or a gap in access")
+		}
 		for _, warning := range s.Warnings {
 			remark("warning", warning)
 		}

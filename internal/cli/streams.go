@@ -61,7 +61,7 @@ func (d *deployment) statuses() []status.Stream {
 	}
 	statuses := []status.Stream{}
 	for _, s := range streams {
-		statuses = append(statuses, status.Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(instance), State: status.Unassigned})
+		statuses = append(statuses, status.Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(instance), State: status.Unassigned}.Assessed())
 	}
 	return statuses
 }

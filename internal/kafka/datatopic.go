@@ -67,6 +67,36 @@ func (c *Cluster) CreatesTable(asTable bool) bool {
 	return compactsOnly(c.dataSpecs(asTable)[0].settings[cleanupPolicy])
 }
 
+// WouldBeTable reports whether a topic is a table or, if it is missing, whether EnsureDataTopic would make it one. It creates nothing.
+func (c *Cluster) WouldBeTable(ctx context.Context, name string, asTable bool) (bool, error) {
+	topic, err := c.DescribeDataTopic(ctx, name)
+	if errors.Is(err, ErrNoTopic) {
+		return c.CreatesTable(asTable), nil
+	}
+	if err == nil && topic.Assumed {
+		topic, err = c.assumeKind(ctx, topic, asTable)
+	}
+	return topic.Compacted, err
+}
+
+// ValidateDataCreation is ValidateCreation for topics that EnsureDataTopic would create. It also returns those that
+// would be feeds only because the cluster refuses compaction.
+func (c *Cluster) ValidateDataCreation(ctx context.Context, asTable bool, topics ...string) (refusals map[string]error, uncompacted []string, err error) {
+	refusals = map[string]error{}
+	for _, spec := range c.dataSpecs(asTable) {
+		if c.CreatesTable(asTable) && !compactsOnly(spec.settings[cleanupPolicy]) {
+			uncompacted = topics
+		}
+		tried, err := c.ValidateCreation(ctx, spec.partitions, spec.settings, topics...)
+		if err != nil {
+			return nil, nil, err
+		}
+		maps.Copy(refusals, tried)
+		topics = slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !refusesSettings(tried[topic]) })
+	}
+	return refusals, uncompacted, nil
+}
+
 // EnsureDataTopic is EnsureTopic for a stream: asTable has a missing topic created as a table.
 // A topic that exists is never altered, so the answer may be of the other kind.
 func (c *Cluster) EnsureDataTopic(ctx context.Context, name string, asTable bool) (topic Topic, err error) {

@@ -191,7 +191,7 @@ type topicSpec struct {
 // createFirstAllowed tries the specs in turn, since hosted clusters refuse some settings.
 func (c *Cluster) createFirstAllowed(ctx context.Context, specs []topicSpec, topics ...string) (map[string]error, error) {
 	refusals, err := c.create(ctx, specs[0], topics...)
-	again := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !RefusesSettings(refusals[topic]) })
+	again := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !refusesSettings(refusals[topic]) })
 	if err != nil || len(again) == 0 || len(specs) == 1 {
 		return refusals, err
 	}
@@ -203,8 +203,8 @@ func (c *Cluster) createFirstAllowed(ctx context.Context, specs []topicSpec, top
 	return refusals, err
 }
 
-// RefusesSettings reports whether a topic that was refused with err might be created with other settings.
-func RefusesSettings(err error) bool {
+// refusesSettings reports whether a topic that was refused with err might be created with other settings.
+func refusesSettings(err error) bool {
 	return IsAny(err, kerr.InvalidConfig, kerr.PolicyViolation, kerr.InvalidRequest)
 }
 

@@ -28,13 +28,14 @@ type Reason struct {
 // Assessed returns the status with the Health that the rest of it implies.
 // A stream with no owner is judged by its last report, and by its lag, which goes on growing.
 func (s Stream) Assessed() Stream {
-	current := s.Phase == PhaseDone || s.Phase == PhaseTail && s.LagSeconds <= maxHealthyLag.Seconds()
+	following := s.Phase == PhaseTail || s.Phase == PhaseStarting && s.Backfill == nil && !s.CursorTime.IsZero()
+	current := s.Phase == PhaseDone || following && s.Waiting == "" && s.LagSeconds <= maxHealthyLag.Seconds()
 	switch {
 	case s.State == Failed:
 		s.Health = HealthFailed
 	case len(s.Attention) > 0:
 		s.Health = HealthAttention
-	case !current, s.PassOwed, s.Waiting != "", s.State == Paused, s.State == Stopped:
+	case !current, s.PassOwed, s.State == Paused, s.State == Stopped:
 		s.Health = HealthBehind
 	default:
 		s.Health = HealthOK

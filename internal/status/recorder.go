@@ -120,6 +120,20 @@ func (r *Recorder) Warn(warning string) {
 	})
 }
 
+// Resume goes on from a stream's last report until the stream has started, so that a new owner changes neither health nor lag.
+func (r *Recorder) Resume(last Stream, instanceNow time.Time) {
+	r.Update(func(s *Stream) {
+		s.TopicKind, s.PassOwed, s.ReconciledAt, s.Backfill, s.CursorTime = last.TopicKind, last.PassOwed, last.ReconciledAt, last.Backfill, last.CursorTime
+		if last.Phase == PhaseDone {
+			s.Phase = PhaseDone
+		}
+		r.grace = instanceNow.Sub(last.CursorTime) - time.Duration(last.LagSeconds*float64(time.Second))
+		for i, kind := range last.Attention[:min(len(last.Attention), len(last.Warnings))] {
+			r.reasons = append(r.reasons, Reason{kind, last.Warnings[i]})
+		}
+	})
+}
+
 // Attend replaces the reasons for attention, and logs each whose kind is new.
 func (r *Recorder) Attend(reasons []Reason) {
 	r.mu.Lock()

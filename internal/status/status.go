@@ -109,6 +109,8 @@ type Worker struct {
 	Ready bool
 	// Waiting says what a worker that has been ready waits for, if it no longer is.
 	Waiting string
+	// Warnings say how its streams differ from those of other workers.
+	Warnings []string
 	// Members counts the workers in the group.
 	Members int
 	// Streams are the ones that this worker owns.

@@ -4,7 +4,7 @@ import { read, streamPath } from "./api.js";
 import { chart } from "./chart.js";
 import { element, explain, fill, find, label, toned, write } from "./dom.js";
 import * as format from "./format.js";
-import { notes, progress } from "./stream.js";
+import { notes, progress, topic } from "./stream.js";
 
 const dialog = find("#details");
 const chosen = () => new URLSearchParams(location.hash.slice(1)).get("stream");
@@ -40,11 +40,13 @@ function drawStatus(s) {
   const moment = (time) => (time ? format.moment(time) : "–");
   define(find("#facts"), {
     Table: s.table,
-    Topic: s.topic,
+    Topic: topic(s),
+    Health: s.health,
     Owner: s.worker_id ?? "none",
     Progress: progress(s),
     Lag: format.duration(s.lag_seconds),
     Cursor: moment(s.cursor_time),
+    Reconciled: moment(s.reconciled_at),
     "Last activity": moment(s.last_activity),
     Reported: moment(s.reported_at),
   });

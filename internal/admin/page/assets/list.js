@@ -2,7 +2,7 @@ import { buttons } from "./actions.js";
 import { sparkline } from "./chart.js";
 import { element, explain, fill, find, label, write } from "./dom.js";
 import * as format from "./format.js";
-import { isLate, notes, progress, share } from "./stream.js";
+import { isLate, notes, progress, share, topic } from "./stream.js";
 
 // Only one page of rows is in the document, however many streams there are.
 const pageSize = 50;
@@ -39,7 +39,7 @@ function look(changes) {
 function draw() {
   const words = find("#search").value.toLowerCase().split(/\s+/);
   const found = streams.filter((s) => {
-    const text = [s.name, s.table, s.topic, s.worker_id, s.condition.label, s.waiting, s.error].join(" ").toLowerCase();
+    const text = [s.name, s.table, topic(s), s.health, s.worker_id, s.condition.label, s.waiting, s.error].join(" ").toLowerCase();
     return words.every((word) => text.includes(word));
   });
   const within = (group) => found.filter((s) => group === "all" || s.condition.group === group);
@@ -83,7 +83,7 @@ function drawRow(row, s) {
   write(find(".state", row), s.condition.label, s.condition.tone);
   label(find(".name", row), s.name);
   find(".name", row).href = `#${new URLSearchParams({ stream: s.name })}`;
-  label(find(".topic", row), s.topic);
+  label(find(".topic", row), topic(s));
   label(find(".phase", row), progress(s));
   Object.assign(find("progress", row), { hidden: share(s) === undefined, value: share(s) ?? 0 });
   write(find(".lag", row), format.duration(s.lag_seconds), isLate(s) && s.condition.group === "trouble" ? "warn" : "");

@@ -28,6 +28,7 @@ async function refresh() {
   if (overview.waiting) showContact("Waiting", `This worker waits for Kafka: ${overview.waiting}`);
   else if (overview.error) showContact("Out of date", `What other workers run may be out of date: ${overview.error}`);
   else if (!overview.ready) showContact("Starting", "This worker has not joined its group yet.");
+  else if (overview.warnings) showContact("Live", `The workers differ: ${overview.warnings.join(". ")}`);
   else showContact("Live");
   show(overview);
 }

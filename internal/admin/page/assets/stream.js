@@ -9,9 +9,11 @@ const lateAfterSeconds = 300;
 const conditions = [
   { label: "Failed", tone: "bad", group: "trouble", fits: (s) => s.state === "FAILED" },
   { label: "Unassigned", tone: "bad", group: "trouble", fits: (s) => s.state === "UNASSIGNED" },
+  { label: "Attention", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && s.health === "attention" },
   { label: "Lagging", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && isLate(s) && !s.waiting },
   { label: "Waiting", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && s.waiting },
   { label: "Backfilling", tone: "busy", group: "running", fits: (s) => s.state === "RUNNING" && s.phase === "backfill" },
+  { label: "Behind", tone: "busy", group: "running", fits: (s) => s.state === "RUNNING" && s.health === "behind" },
   { label: "Paused", tone: "idle", group: "resting", fits: (s) => s.state === "PAUSED" },
   { label: "Stopped", tone: "idle", group: "resting", fits: (s) => s.state === "STOPPED" },
   { label: "Running", tone: "good", group: "running", fits: (s) => s.phase !== "done" },
@@ -37,9 +39,12 @@ export function progress(s) {
   if (share(s) !== undefined) return `${Math.floor(share(s) * 100)}% of ${format.short(s.backfill.total)} rows`;
   if (s.backfill) return `Backfill: ${format.short(s.backfill.rows)} rows`;
   if (s.phase === "done") return "Complete";
+  if (s.state === "RUNNING" && s.pass_owed) return "Reading rows again";
   if (s.state === "RUNNING") return s.phase === "tail" ? "Following changes" : "Starting";
   return s.cursor_time ? `At ${format.moment(s.cursor_time).slice(0, 16)} UTC` : "–";
 }
+
+export const topic = (s) => (s.topic_kind ? `${s.topic} · ${s.topic_kind}` : s.topic);
 
 // notes says why a stream waits or failed, and what to do about it.
 export function notes(s) {
@@ -51,7 +56,7 @@ export function notes(s) {
   add(s.state === "FAILED" ? "bad" : "warn", ["Waiting", s.waiting], ["Cause", s.error], ["Remedy", s.remedy]);
   if (s.state === "UNASSIGNED") add("bad", ["Cause", "no worker has reported on this stream lately"], ["Remedy", "if that lasts, see whether the workers run and reach Kafka"]);
   add("warn", ...(s.warnings ?? []).map((warning) => ["Warning", warning]));
-  if (s.counts.dead_letters) add("warn", ["Dead letters", `${format.plural(s.counts.dead_letters, "row")} could not be published; the dead-letter topic says why`]);
+  if (s.counts.dead_letters && !s.attention?.includes("dead letters")) add("warn", ["Dead letters", `${format.plural(s.counts.dead_letters, "row")} could not be published; the dead-letter topic says why`]);
   if (s.target !== "RUNNING" && s.state === "RUNNING") add("idle", ["Requested", `its owner is about to ${s.target === "PAUSED" ? "pause" : "stop"} it`]);
   if (s.requests) add("busy", ["Requested", s.requests.join(", ")]);
   return all;
