@@ -75,6 +75,11 @@ func ReadHeaders(record *kgo.Record) Headers {
 	return h
 }
 
+// IsStandardHeader reports whether a name is reserved, and so not that of a header which holds a field.
+func IsStandardHeader(name string) bool {
+	return name == HeaderAction || name == headerCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.")
+}
+
 // HeaderUnparsed and a field's name make the header that holds the text of a value that does not fit the field's type.
 const HeaderUnparsed = "nowstream.unparsed."
 
@@ -103,7 +108,7 @@ func newEnvelope(s config.Stream, instance config.ServiceNow, topic string) (env
 		errs = append(errs, problem.Usagef("key_prefix is instance, but the instance's name is not known").Remedyf("set servicenow.instance_name"))
 	}
 	for _, name := range s.Headers {
-		if name == HeaderAction || name == headerCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.") {
+		if IsStandardHeader(name) {
 			errs = append(errs, problem.Usagef("headers lists %s, a name that is reserved for a standard header", name).Remedyf("remove it from headers"))
 		}
 	}

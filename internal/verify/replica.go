@@ -5,41 +5,63 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"hash/maphash"
-	"strings"
+	"fmt"
+	"slices"
 	"time"
+	"unique"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/schema"
 )
 
-// replica is what a consumer that applied every message by sys_id would hold, reduced to 32 bytes a row.
+// replica is what a consumer of the topic is left with, reduced to hashes. Of a feed that is the last message about
+// each sys_id. Of a table it is the last record of each key in each partition, as it is for compaction.
 type replica struct {
 	Options
-	prints      *fingerprinter
-	keyPrefix   string
-	logs        []*topicLog
-	letters     *topicLog
-	rows        map[uint64]entry // by the hash of the id
+	prints       *fingerprinter
+	authors      *authors
+	log, letters *topicLog
+	loaded       bool
+
+	// rows holds each row's last message, by the hash of its id, and more the other ones that a table keeps of it.
+	rows map[uint64]entry
+	more map[uint64][]entry
+	// owners gives the row that a table holds in each slot.
+	owners map[uint64]uint64
+	// leftovers says, by slot, who wrote each record that is neither the stream's nor has a right to be there.
+	leftovers   map[uint64]unique.Handle[string]
 	deadLetters map[string]letter
-	// sharedKeys holds the hashes of the keys in compacted topics, if one row's message can displace another's.
-	sharedKeys map[uint64]bool
 
-	messages, undecodable int
-	firstUndecodable      error
+	messages, otherFormat int
+	firstOtherFormat      string
 }
 
-// entry stands for a row's last message.
+// entry stands for a message.
 type entry struct {
-	fingerprint uint64
-	at          int64 // Unix milliseconds
-	partition   int32
-	log         uint16
-	deleted     bool
-	claimed     bool // the scan of the table found the row
+	fingerprint, key uint64
+	at               int64 // Unix milliseconds
+	partition        int32
+	kind             entryKind
+	// otherPartition says that the stream would write a table's key elsewhere.
+	otherPartition bool
+	// claimed says that the row needs no read by id: the scan found it, or the stream is publishing it now.
+	claimed bool
 }
+
+type entryKind uint8
+
+const (
+	none    entryKind = iota
+	deleted           // the topic had the row, and no longer has
+	values
+	blank    // a delete that is only a record, which a table keeps
+	borrowed // a neighbour's message about the same row, in a table
+)
+
+func (e entry) isOwn() bool { return e.kind == values || e.kind == blank }
 
 type letter struct {
 	at     time.Time
@@ -47,174 +69,239 @@ type letter struct {
 }
 
 func newReplica(o Options, prints *fingerprinter) *replica {
-	r := &replica{Options: o, prints: prints, rows: map[uint64]entry{}, deadLetters: map[string]letter{}, sharedKeys: map[uint64]bool{}}
-	r.keyPrefix = string(o.Plan.Format.Delete(new(producer.Buffer), "", "", producer.Change{})[0].Key) // the key of an empty id
-	for _, topic := range o.Topics {
-		r.logs = append(r.logs, newTopicLog(o.Cluster, topic))
+	r := &replica{
+		Options: o, prints: prints, log: newTopicLog(o.Cluster, o.Plan.Topic),
+		rows: map[uint64]entry{}, more: map[uint64][]entry{}, owners: map[uint64]uint64{},
+		leftovers: map[uint64]unique.Handle[string]{}, deadLetters: map[string]letter{},
 	}
+	r.authors = newAuthors(o, prints, func(id string) bool { return r.last(id).kind != none })
 	if o.DeadLetters != "" {
 		r.letters = newTopicLog(o.Cluster, o.DeadLetters)
 	}
 	return r
 }
 
-func (r *replica) hash(text string) uint64 { return maphash.String(r.prints.seed, text) }
+// last returns the last message read about a row, or a zero entry.
+func (r *replica) last(id string) entry {
+	e := r.rows[r.prints.hash(id)]
+	e.claimed = false
+	return e
+}
 
-func (r *replica) last(id string) (entry, bool) {
-	e, ok := r.rows[r.hash(id)]
-	return e, ok
+// held returns the messages about a row that a consumer is left with. A neighbour's counts if it has the row's own key.
+func (r *replica) held(id string, key uint64) []entry {
+	return slices.DeleteFunc(r.entries(r.prints.hash(id)), func(e entry) bool {
+		return !e.isOwn() && (e.kind != borrowed || e.key != key)
+	})
+}
+
+func (r *replica) entries(row uint64) []entry { return append([]entry{r.rows[row]}, r.more[row]...) }
+
+func (r *replica) heldRows() (count int) {
+	for row := range r.rows {
+		if slices.ContainsFunc(r.entries(row), entry.isOwn) {
+			count++
+		}
+	}
+	return count
+}
+
+// keyTaken reports whether a table holds another row under this one's key.
+func (r *replica) keyTaken(id string, key uint64) bool {
+	for partition := range r.log.next {
+		if owner, ok := r.owners[r.prints.pair(key, uint64(partition))]; ok && owner != r.prints.hash(id) {
+			return !r.authors.keyedByID
+		}
+	}
+	return false
 }
 
 func (r *replica) claim(id string) {
-	if e, ok := r.last(id); ok {
+	row := r.prints.hash(id)
+	if e, ok := r.rows[row]; ok {
 		e.claimed = true
-		r.rows[r.hash(id)] = e
+		r.rows[row] = e
 	}
 }
 
-// load reads the topics for the first time.
+// load reads the topic for the first time.
 func (r *replica) load(ctx context.Context) error {
-	progress := Progress{Phase: ReadingTopic}
-	for _, log := range r.logs {
-		size, err := log.inspect(ctx)
-		if err != nil {
-			return err
-		}
-		progress.Total += size
+	size, err := r.log.inspect(ctx)
+	if err != nil {
+		return err
 	}
+	progress := Progress{Phase: ReadingTopic, Total: size}
 	r.Progress(progress)
-	return r.read(ctx, func() {
-		if progress.Done++; progress.Done%1024 == 0 {
+	err = r.read(ctx, func() {
+		progress.Done++
+		if progress.Done%1024 == 0 {
 			r.Progress(progress)
 		}
 	})
+	r.loaded = true
+	return err
 }
 
 // catchUp reads what has been published since the last read.
 func (r *replica) catchUp(ctx context.Context) error { return r.read(ctx, func() {}) }
 
 func (r *replica) read(ctx context.Context, count func()) error {
-	for i, log := range r.logs {
-		err := log.readOn(ctx, func(record *kgo.Record) error {
-			count()
-			return r.apply(ctx, uint16(i), record)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if r.letters == nil {
-		return nil
+	err := r.log.readOn(ctx, func(record *kgo.Record) error {
+		count()
+		return r.apply(ctx, record)
+	})
+	if err != nil || r.letters == nil {
+		return err
 	}
 	return r.letters.readOn(ctx, func(record *kgo.Record) error {
 		var body DeadLetter
-		if header(record, producer.HeaderStream) == r.Plan.Stream.Name && json.Unmarshal(record.Value, &body) == nil {
+		if producer.ReadHeaders(record).Stream == r.Plan.Stream.Name && json.Unmarshal(record.Value, &body) == nil {
 			r.deadLetters[body.ID] = letter{at: record.Timestamp, reason: body.Reason}
 		}
 		return nil
 	})
 }
 
-func (r *replica) apply(ctx context.Context, log uint16, record *kgo.Record) error {
-	if r.logs[log].compacted && !r.keyedByID() {
-		r.sharedKeys[r.hash(string(record.Key))] = true
-	}
-	id, err := r.idOf(ctx, record)
-	if id == "" {
+func (r *replica) apply(ctx context.Context, record *kgo.Record) error {
+	m, err := r.authors.identify(ctx, record)
+	if err != nil {
 		return err
 	}
-	r.messages++
-	e := entry{at: record.Timestamp.UnixMilli(), partition: record.Partition, log: log}
-	if e.deleted = record.Value == nil || header(record, producer.HeaderAction) == config.Delete; !e.deleted {
-		e.fingerprint, _, err = r.prints.of(ctx, record)
-		if errors.Is(err, errUndecodable) {
-			r.undecodable++
-			r.firstUndecodable = cmp.Or(r.firstUndecodable, err)
-		} else if err != nil {
-			return err
+	e := entry{key: r.prints.hash(string(record.Key)), at: record.Timestamp.UnixMilli(), partition: record.Partition, kind: r.kindOf(record, m)}
+	slot, row := r.slot(e), r.prints.hash(m.id)
+	delete(r.leftovers, slot)
+	r.vacate(slot)
+	switch m.author {
+	case stranger:
+		if e.kind != deleted {
+			r.leftovers[slot] = unique.Make(m.source)
 		}
+		if _, known := r.rows[row]; known && !r.Topic.Compacted {
+			e.kind = deleted // another instance's row has taken its place
+			r.putInFeed(row, e)
+		}
+		return nil
+	case neighbour:
+		if m.id == "" || e.kind != values || !r.Topic.Compacted {
+			return nil
+		}
+		e.kind = borrowed
+	case own:
+		r.messages++
 	}
-	// A row whose key changed has messages in several partitions, and only their times put those in order.
-	if old, known := r.last(id); !known || old.log == e.log && old.partition == e.partition || old.at <= e.at {
-		r.rows[r.hash(id)] = e
+	if record.Value != nil {
+		e.fingerprint, err = r.fingerprint(ctx, record, m.author == own)
+	}
+	if r.Topic.Compacted {
+		e.otherPartition = record.Partition != partitionOf(record.Key, r.Topic.Partitions)
+		r.putInTable(row, e)
+	} else {
+		r.putInFeed(row, e)
+	}
+	return err
+}
+
+func (r *replica) kindOf(record *kgo.Record, m message) entryKind {
+	switch {
+	case record.Value == nil:
+		return deleted
+	case !m.isDelete:
+		return values
+	case r.Topic.Compacted && r.Plan.Stream.DeleteFormat != config.DeleteRecord:
+		return blank
+	}
+	return deleted
+}
+
+// fingerprint is zero, which no row has, for a message that the stream's consumers cannot read.
+func (r *replica) fingerprint(ctx context.Context, record *kgo.Record, count bool) (uint64, error) {
+	fingerprint, err := r.prints.ofRead(ctx, record)
+	if !errors.Is(err, schema.ErrUndecodable) {
+		return fingerprint, err
+	}
+	if count {
+		r.otherFormat++
+		r.firstOtherFormat = cmp.Or(r.firstOtherFormat, fmt.Sprintf("offset %d of partition %d: %v", record.Offset, record.Partition, err))
+	}
+	return 0, nil
+}
+
+// slot stands for a key in a partition.
+func (r *replica) slot(e entry) uint64 { return r.prints.pair(e.key, uint64(e.partition)) }
+
+// putInFeed orders by time the messages of a row whose key has moved it to another partition.
+func (r *replica) putInFeed(row uint64, e entry) {
+	if old, known := r.rows[row]; !known || old.partition == e.partition || old.at <= e.at {
+		e.claimed = r.loaded
+		r.rows[row] = e
+	}
+}
+
+// putInTable adds a message whose slot has been vacated.
+func (r *replica) putInTable(row uint64, e entry) {
+	old := r.rows[row]
+	if old.kind != none && old.kind != deleted {
+		if e.kind == deleted {
+			return // it deletes another key
+		}
+		r.more[row] = append(r.more[row], old)
+	}
+	if e.kind != deleted {
+		r.owners[r.slot(e)] = row
+	}
+	e.claimed = r.loaded
+	r.rows[row] = e
+}
+
+// vacate removes the message that a table holds in a slot, whoever's the next one is.
+func (r *replica) vacate(slot uint64) {
+	row, ok := r.owners[slot]
+	if !ok {
+		return
+	}
+	delete(r.owners, slot)
+	last := r.rows[row]
+	rest := slices.DeleteFunc(r.entries(row), func(e entry) bool { return r.slot(e) == slot })
+	delete(r.more, row)
+	if len(rest) == 0 {
+		last.kind = deleted
+		r.rows[row] = last
+		return
+	}
+	rest[0].claimed = last.claimed
+	r.rows[row] = rest[0]
+	if len(rest) > 1 {
+		r.more[row] = rest[1:]
+	}
+}
+
+// eachUnclaimed is eachHeld for the rows that the scan did not find.
+func (r *replica) eachUnclaimed(ctx context.Context, visit func(id, key string)) error {
+	for row, e := range r.rows {
+		if !e.claimed && slices.ContainsFunc(r.entries(row), entry.isOwn) {
+			return r.eachHeld(ctx, func(id, key string) {
+				if !r.rows[r.prints.hash(id)].claimed {
+					visit(id, key)
+				}
+			})
+		}
 	}
 	return nil
 }
 
-// idOf returns the row that a record is about, or "" if the record is not this stream's.
-// One that was written without our headers counts too, since consumers would apply it.
-func (r *replica) idOf(ctx context.Context, record *kgo.Record) (string, error) {
-	s := r.Plan.Stream
-	if cmp.Or(header(record, producer.HeaderStream), s.Name) != s.Name || cmp.Or(header(record, producer.HeaderTable), s.Table) != s.Table {
-		return "", nil
-	}
-	if id := header(record, producer.HeaderID); id != "" {
-		return id, nil
-	}
-	if record.Value == nil {
-		return r.idInKey(string(record.Key)), nil
-	}
-	_, id, err := r.prints.of(ctx, record)
-	if errors.Is(err, errUndecodable) {
-		return r.idInKey(string(record.Key)), nil
-	}
-	return id, err
-}
-
-func (r *replica) keyedByID() bool { return cmp.Or(r.Plan.Stream.KeyField, idField) == idField }
-
-// idInKey finds the row that an earlier message had under this key, where keys are made of ids.
-func (r *replica) idInKey(key string) string {
-	id, ok := strings.CutPrefix(key, r.keyPrefix)
-	if _, known := r.last(id); !ok || !known || !r.keyedByID() {
-		return ""
-	}
-	return id
-}
-
-// unclaimed returns the keys, by id, of the rows that the topic holds and the scan did not find.
-// It reads the topic again for them, which is what lets an entry do without both.
-func (r *replica) unclaimed(ctx context.Context) (map[string]string, error) {
-	keys := map[string]string{}
-	isUnclaimed := func(e entry) bool { return !e.claimed && !e.deleted }
-	wanted := make([]bool, len(r.logs))
-	for _, e := range r.rows {
-		wanted[e.log] = wanted[e.log] || isUnclaimed(e)
-	}
-	for i, log := range r.logs {
-		if !wanted[i] {
-			continue
-		}
-		err := newTopicLog(r.Cluster, log.topic).readOn(ctx, func(record *kgo.Record) error {
-			id, err := r.idOf(ctx, record)
-			if e, known := r.last(id); known && isUnclaimed(e) && int(e.log) == i && e.partition == record.Partition {
-				keys[id] = string(record.Key)
-			}
+// eachHeld visits the rows that the topic holds, at least once each, with a key that a delete would reach.
+// It reads the topic again for them, which is what lets an entry do without both id and key.
+func (r *replica) eachHeld(ctx context.Context, visit func(id, key string)) error {
+	return r.Cluster.ReadTopic(ctx, r.log.topic, func(record *kgo.Record) error {
+		m, err := r.authors.identify(ctx, record)
+		if err != nil || m.author != own {
 			return err
-		})
-		if err != nil {
-			return nil, err
 		}
-	}
-	return keys, nil
-}
-
-// mayHaveDropped reports whether Kafka itself may have removed a row's message: by compaction, under a key that rows
-// share, or by retention, if the row is older than the oldest record left in its partition.
-func (r *replica) mayHaveDropped(key string, olderThan func(time.Time) bool) bool {
-	for _, log := range r.logs {
-		if oldest, trimmed := log.horizon(key); trimmed && olderThan(oldest) {
-			return true
+		held, key := r.held(m.id, 0), r.prints.hash(string(record.Key))
+		best := max(0, slices.IndexFunc(held, func(e entry) bool { return !e.otherPartition }))
+		if len(held) > 0 && held[best].key == key {
+			visit(m.id, string(record.Key))
 		}
-	}
-	return r.sharedKeys[r.hash(key)]
-}
-
-func header(record *kgo.Record, name string) string {
-	for _, h := range record.Headers {
-		if h.Key == name {
-			return string(h.Value)
-		}
-	}
-	return ""
+		return nil
+	})
 }

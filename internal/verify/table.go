@@ -2,11 +2,11 @@ package verify
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/producer"
@@ -15,8 +15,9 @@ import (
 // sighting is what one read of the instance showed of a row. Two are equal if the row stood still.
 type sighting struct {
 	state            state
-	fingerprint      uint64
-	key              string
+	fingerprint, key uint64
+	// partition is where the stream would write the row.
+	partition        int32
 	updated, created time.Time
 	modCount         int
 	failure          string
@@ -25,12 +26,16 @@ type sighting struct {
 type state uint8
 
 const (
-	gone          state = iota // an unfiltered read by id misses it
+	gone          state = iota // the instance does not even count it
+	unseen                     // the instance counts it, and ACLs hide it
 	outsideFilter              // only an unfiltered read finds it
 	skipped                    // by skip_if, or because it is about a secret column
 	failed                     // it cannot be rendered or encoded
 	present
 )
+
+// found reports whether a read with the stream's filter returned the row.
+func (s state) found() bool { return s >= skipped }
 
 // table reads rows and encodes them as the stream does.
 type table struct {
@@ -38,6 +43,7 @@ type table struct {
 	pager  *servicenow.Pager
 	prints *fingerprinter
 	buffer producer.Buffer
+	// hidden counts the rows of the scan that ACLs hid.
 	hidden int
 }
 
@@ -50,7 +56,7 @@ func (t *table) selected() servicenow.Scan {
 }
 
 // scan visits every row that the stream selects.
-func (t *table) scan(ctx context.Context, visit func(id string, row sighting)) error {
+func (t *table) scan(ctx context.Context, visit func(id string, row sighting), afterPage func() error) error {
 	progress := Progress{Phase: ReadingTable}
 	// The count only sizes a progress bar, and the Aggregate API may be closed to this user.
 	progress.Total, _ = t.Client.Count(ctx, t.Plan.Table.Name, t.Plan.Filter)
@@ -59,41 +65,56 @@ func (t *table) scan(ctx context.Context, visit func(id string, row sighting)) e
 		t.hidden += page.Hidden
 		progress.Done += int64(len(page.Rows) + len(page.Unreadable) + page.Hidden)
 		t.Progress(progress)
-		return t.visitPage(ctx, page, visit)
+		if err := t.visitPage(ctx, page, visit); err != nil {
+			return err
+		}
+		return afterPage()
 	})
 }
 
 // lookUp visits each of the ids once, whether or not its row exists.
 func (t *table) lookUp(ctx context.Context, ids []string, visit func(id string, row sighting)) error {
-	unseen := make(map[string]state, len(ids))
+	notFound := make(map[string]state, len(ids))
 	for _, id := range ids {
-		unseen[id] = gone
+		notFound[id] = gone
 	}
 	// A record from some other producer may hold anything as its id.
-	ids = slices.DeleteFunc(ids, func(id string) bool { return !couldBeID(t.Plan.Rows.Source, id) })
-	err := t.pager.EachByID(ctx, t.selected(), ids, func(page *servicenow.Page) error {
+	asked := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !couldBeID(t.Plan.Rows.Source, id) })
+	filtered, hidden := !t.Plan.Filter.IsZero(), 0
+	err := t.pager.EachByID(ctx, t.selected(), asked, func(page *servicenow.Page) error {
+		hidden += page.Hidden
 		return t.visitPage(ctx, page, func(id string, row sighting) {
-			delete(unseen, id)
-			visit(id, row)
+			// The instance also answers to an id in another letter case, which is another key.
+			if _, wanted := notFound[id]; wanted {
+				delete(notFound, id)
+				visit(id, row)
+			}
 		})
 	})
-	if err == nil && !t.Plan.Filter.IsZero() {
-		ids = slices.DeleteFunc(ids, func(id string) bool { _, ok := unseen[id]; return !ok })
-		err = t.pager.EachByID(ctx, servicenow.Scan{Select: t.Plan.Rows.Versions(), Bulk: true}, ids, func(page *servicenow.Page) error {
-			for _, row := range page.Rows {
-				unseen[row.ID()] = outsideFilter
-			}
-			for _, row := range page.Unreadable {
-				unseen[row.ID] = outsideFilter
-			}
-			return nil
-		})
-	}
 	if err != nil {
 		return err
 	}
-	for _, id := range slices.Sorted(maps.Keys(unseen)) {
-		visit(id, sighting{state: unseen[id]})
+	if filtered || hidden > 0 {
+		asked = slices.DeleteFunc(asked, func(id string) bool { _, ok := notFound[id]; return !ok })
+		where, err := t.pager.Locate(ctx, t.Plan.Rows, asked, false)
+		if err != nil {
+			return err
+		}
+		for _, id := range where.Hidden {
+			notFound[id] = unseen
+		}
+		for _, id := range where.Visible {
+			// If fewer rows are hidden now, access has just come back, and the row may well match the filter.
+			notFound[id] = unseen
+			if filtered && len(where.Hidden) >= hidden {
+				notFound[id] = outsideFilter
+			}
+		}
+	}
+	for _, id := range ids {
+		if state, ok := notFound[id]; ok {
+			visit(id, sighting{state: state})
+		}
 	}
 	return nil
 }
@@ -104,39 +125,43 @@ func couldBeID(source servicenow.Source, id string) bool {
 }
 
 func (t *table) visitPage(ctx context.Context, page *servicenow.Page, visit func(id string, row sighting)) error {
-	if len(page.Rows) > 0 {
-		if err := t.Plan.CheckCurrent(ctx); err != nil {
-			return err
-		}
-	}
-	for _, row := range page.Rows {
-		seen, err := t.sight(ctx, row)
+	for {
+		current, err := t.Plan.Drafts(ctx, &t.buffer, []*servicenow.Page{page}, func(draft *producer.Draft) {
+			visit(draft.Row.ID(), t.sight(ctx, draft))
+		})
 		if err != nil {
 			return err
 		}
-		visit(row.ID(), seen)
+		if current == t.Plan {
+			break
+		}
+		// A plan that only has a new warning makes the same messages of the same page.
+		if !slices.Equal(current.Rows.Fields, t.Plan.Rows.Fields) || !slices.Equal(current.Format.Fields(), t.Plan.Format.Fields()) {
+			return problem.Stopf("the columns of %s changed while its rows were read", t.Plan.Table.Name).Remedyf("run the command again")
+		}
+		t.Plan = current
 	}
+	t.buffer.Reset()
 	for _, row := range page.Unreadable {
 		visit(row.ID, sighting{state: failed, failure: row.Reason})
 	}
 	return nil
 }
 
-func (t *table) sight(ctx context.Context, row servicenow.Row) (sighting, error) {
-	format, err := t.Plan.FormatFor(ctx, row)
-	if format == nil {
-		return sighting{state: skipped}, err
+func (t *table) sight(ctx context.Context, draft *producer.Draft) sighting {
+	row := draft.Row
+	seen := sighting{state: skipped, updated: row.Time(), created: row.Created(), modCount: row.ModCount()}
+	if draft.Skipped {
+		return seen
 	}
-	t.buffer.Reset()
-	message, err := format.Message(&t.buffer, row, producer.Change{})
+	message, err := draft.Encode(producer.Change{})
+	if err == nil {
+		seen.fingerprint, err = t.prints.ofMade(ctx, message)
+	}
 	if err != nil {
-		return sighting{state: failed, failure: err.Error()}, nil
-	} else if message == nil {
-		return sighting{state: skipped}, nil
+		seen.state, seen.failure = failed, err.Error()
+		return seen
 	}
-	fingerprint, err := t.prints.ofOwn(message)
-	return sighting{
-		state: present, fingerprint: fingerprint, key: string(message.Key),
-		updated: row.Time(), created: row.Created(), modCount: row.ModCount(),
-	}, err
+	seen.state, seen.key, seen.partition = present, t.prints.hash(string(message.Key)), partitionOf(message.Key, t.Topic.Partitions)
+	return seen
 }

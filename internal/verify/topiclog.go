@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,10 +15,9 @@ import (
 // topicLog is a place in a topic, and what is known of the records that Kafka has removed from it.
 // A topic that does not exist is empty.
 type topicLog struct {
-	cluster   *kafka.Cluster
-	topic     string
-	next      map[int32]int64
-	compacted bool
+	cluster *kafka.Cluster
+	topic   string
+	next    map[int32]int64
 	// oldest holds, for each partition that retention has trimmed, the time of its first record; zero if none is left.
 	oldest map[int32]time.Time
 }
@@ -39,20 +37,18 @@ func (l *topicLog) findPartitions(ctx context.Context) error {
 	return kafka.Explain(err, "describe topic "+l.topic)
 }
 
-// inspect finds out how the topic is cleaned up, and returns how many offsets it spans.
+// inspect finds the partitions that have lost their start, and returns how many offsets the topic spans.
 func (l *topicLog) inspect(ctx context.Context) (size int64, err error) {
 	if err := l.findPartitions(ctx); err != nil || len(l.next) == 0 {
 		return 0, err
 	}
-	policy := cmp.Or(l.cluster.CleanupPolicy(ctx, l.topic), "delete") // Kafka's default
-	l.compacted = strings.Contains(policy, "compact")
 	err = kafka.Retry(ctx, func(ctx context.Context) error {
 		starts, startErr := l.cluster.Admin().ListStartOffsets(ctx, l.topic)
 		ends, endErr := l.cluster.Admin().ListEndOffsets(ctx, l.topic)
 		size = 0
 		for partition, start := range starts[l.topic] {
 			size += ends[l.topic][partition].Offset - start.Offset
-			if start.Offset > 0 && strings.Contains(policy, "delete") {
+			if start.Offset > 0 {
 				l.oldest[partition] = time.Time{}
 			}
 		}
@@ -74,14 +70,22 @@ func (l *topicLog) readOn(ctx context.Context, visit func(*kgo.Record) error) er
 	})
 }
 
-// horizon returns the time before which messages with this key may have been removed.
-func (l *topicLog) horizon(key string) (oldest time.Time, trimmed bool) {
-	if len(l.oldest) == 0 {
-		return time.Time{}, false
-	}
-	partition := kgo.StickyKeyPartitioner(nil).ForTopic(l.topic).Partition(&kgo.Record{Key: []byte(key)}, len(l.next))
-	if oldest, trimmed = l.oldest[int32(partition)]; oldest.IsZero() {
+// horizon returns the time before which retention may have removed a partition's messages.
+func (l *topicLog) horizon(partition int32) (oldest time.Time, trimmed bool) {
+	oldest, trimmed = l.oldest[partition]
+	if oldest.IsZero() {
 		oldest = time.Now()
 	}
 	return oldest, trimmed
+}
+
+// keyPartitioner keeps no state for a record that has a key.
+var keyPartitioner = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
+// partitionOf returns the partition to which a stream writes a key.
+func partitionOf(key []byte, partitions int32) int32 {
+	if key == nil || partitions == 0 {
+		return 0
+	}
+	return int32(keyPartitioner.Partition(&kgo.Record{Key: key}, int(partitions)))
 }

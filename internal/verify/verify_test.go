@@ -12,12 +12,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/verify"
@@ -51,7 +49,8 @@ func run(t *testing.T, settings string, test func(*world)) {
 }
 
 func (w *world) configure(settings string) {
-	if w.yaml = settings; !strings.Contains(settings, "streams:") {
+	w.yaml = settings
+	if !strings.Contains(settings, "streams:") {
 		w.yaml = "streams: [{table: incident, " + settings + "}]"
 	}
 }
@@ -62,21 +61,41 @@ func (w *world) sync() {
 	time.Sleep(5 * time.Second)
 }
 
+// feed makes the topic one that is not compacted.
+const feed = "kafka: {partitions: 1, topic_config: {cleanup.policy: delete}}\n"
+
+// onFeed gives the settings of a stream of incidents on a feed.
+func onFeed(settings string) string { return feed + "streams: [{table: incident, " + settings + "}]" }
+
+// onTable is onFeed for a compacted topic, whatever the stream would create.
+func onTable(settings string) string {
+	return "kafka: {partitions: 4, topic_config: {cleanup.policy: compact}}\nstreams: [{table: incident, " + settings + "}]"
+}
+
 func (w *world) verify() *verify.Report {
-	cfg, o := w.Load("verify", w.yaml), w.options
-	o.Client = plantest.Must(servicenow.New(cfg.ServiceNow, transport.Options{Logger: plantest.Quiet, Dial: w.Network.Dial, Once: true}))
-	defer o.Client.Close()
+	ctx, cfg, o := w.T.Context(), w.Load("verify", w.yaml), w.options
+	instance := plantest.Must(plan.NewInstance(cfg, plan.ClientOptions{Logger: plantest.Quiet, Dial: w.Network.Dial, Once: true}))
+	defer instance.Close()
+	stream := cfg.Streams[0]
+	o.Client, o.Registry, o.Instance = instance.Client, instance.Registry, cfg.ServiceNow.InstanceID()
 	o.Cluster, o.DeadLetters = w.cluster, "nowstream.dead-letters"
-	o.Registry = plantest.Must(schema.NewRegistry(cfg.SchemaRegistry, w.Network.Dial))
-	o.Plan = plantest.Must(plan.NewPlanner(cfg, o.Client, discovery.NewCatalog(o.Client, plantest.Quiet), o.Registry).Plan(w.T.Context(), cfg.Streams[0]))
-	return plantest.Must(verify.Run(w.T.Context(), o))
+	o.IsNeighbour = func(name, _ string) bool { _, ok := cfg.Stream(name); return ok }
+	o.Topic, _ = w.cluster.DescribeDataTopic(ctx, stream.TopicName("")) // it may not exist yet
+	o.Follow(stream, plantest.Must(w.OffsetStore().Cursor(stream.Name)))
+	o.Plan = plantest.Must(instance.Planner.Plan(ctx, stream.ForTopic(o.Topic.Compacted)))
+	return plantest.Must(verify.Run(ctx, o))
 }
 
 // want verifies, and compares all that is not zero: "missing=1 retention=2".
 func (w *world) want(summary string) *verify.Report {
 	w.T.Helper()
 	r := w.verify()
-	counts := map[string]int{"missing": r.Missing, "stale": r.Stale, "extra": r.Extra, "dead": len(r.DeadLetters), "changing": r.Changing, "warnings": len(r.Warnings)}
+	counts := map[string]int{
+		"missing": r.Missing, "stale": r.Stale, "extra": r.Extra, "expired": r.Expired, "excluded": r.Excluded, "hidden": r.Hidden,
+		"misplaced": r.Misplaced, "displaced": r.Displaced, "dead": len(r.DeadLetters), "leftovers": r.Leftovers, "format": r.OtherFormat,
+	}
+	agrees := slices.Max(slices.Collect(maps.Values(counts))) == 0
+	counts["changing"], counts["warnings"] = r.Changing, len(r.Warnings)
 	maps.Copy(counts, r.Explained)
 	var got []string
 	for name, count := range counts {
@@ -84,10 +103,48 @@ func (w *world) want(summary string) *verify.Report {
 			got = append(got, fmt.Sprint(name, "=", count))
 		}
 	}
-	if slices.Sort(got); strings.Join(got, " ") != summary || r.Rows == 0 {
+	slices.Sort(got)
+	if strings.Join(got, " ") != summary || r.Agrees != agrees || r.Rows+r.Hidden == 0 {
 		w.T.Errorf("%s: got %q, want %q\n%s", w.yaml, got, summary, plantest.Must(json.Marshal(r)))
 	}
+	if request, refusal := r.Repair(true); refusal != "" || !r.Agrees && len(request.IDs)+len(r.Remedies()) == 0 {
+		w.T.Errorf("%s: %q comes with neither a repair nor a remedy", w.yaml, got)
+	}
 	return r
+}
+
+// repair has the stream carry out a report's repair.
+func (w *world) repair(r *verify.Report) {
+	request, _ := r.Repair(true)
+	w.Request(request)
+	w.sync()
+}
+
+// lastAbout returns a copy of the last record about a row, to be produced again.
+func (w *world) lastAbout(i int) (record *kgo.Record) {
+	for _, m := range w.Messages(topic) {
+		if m.ID() == w.ids[i] {
+			record = &kgo.Record{Key: []byte(m.Key), Value: m.Raw}
+			for name, value := range m.Headers {
+				record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+			}
+		}
+	}
+	return record
+}
+
+// with sets a header, or removes it if the value is empty.
+func with(record *kgo.Record, name, value string) *kgo.Record {
+	record.Headers = slices.DeleteFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == name })
+	if value != "" {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+	}
+	return record
+}
+
+func under(key string, record *kgo.Record) *kgo.Record {
+	record.Key = []byte(key)
+	return record
 }
 
 func (w *world) edit(i int, column, value string, options ...simulator.WriteOption) {
@@ -95,7 +152,11 @@ func (w *world) edit(i int, column, value string, options ...simulator.WriteOpti
 }
 
 func (w *world) produce(records ...*kgo.Record) {
-	client := plantest.Must(w.cluster.NewClient(kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))))
+	w.produceBy(kgo.StickyKeyPartitioner(nil), records...)
+}
+
+func (w *world) produceBy(partitioner kgo.Partitioner, records ...*kgo.Record) {
+	client := plantest.Must(w.cluster.NewClient(kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(partitioner)))
 	defer client.Close()
 	if err := client.ProduceSync(w.T.Context(), records...).FirstErr(); err != nil {
 		w.T.Fatal(err)
@@ -125,33 +186,48 @@ func TestFindsDriftThatNoTimestampShows(t *testing.T) {
 			w.Instance.Delete("incident", w.ids[3], simulator.WithoutAudit())
 			imported := w.Instance.Insert("incident", nil, simulator.WithTime(time.Now().Add(-48*time.Hour)))
 			r := w.want("extra=1 missing=1 stale=1")
-			if !slices.Equal(r.IDs(), []string{imported, w.ids[2], w.ids[3]}) || !maps.Equal(r.Keys, map[string]string{w.ids[3]: key}) || !r.Differs() {
-				t.Errorf("%s: ids %v, keys %v", settings, r.IDs(), r.Keys)
+			request, _ := r.Repair(false)
+			if !slices.Equal(request.IDs, []string{imported, w.ids[2], w.ids[3]}) || !maps.Equal(request.Keys, map[string]string{w.ids[3]: key}) {
+				t.Errorf("%s: %+v", settings, request)
 			}
 		})
 	}
 }
 
-func TestComparesAcrossFormatsAndSchemaVersions(t *testing.T) {
-	run(t, "format: json", func(w *world) {
+func TestComparesAcrossSchemaVersions(t *testing.T) {
+	run(t, "format: avro", func(w *world) {
 		values := map[string]string{"decimal": "-12.30", "float": "1.50E3", "glide_date": "2025-03-09", "glide_time": "1970-01-01 08:30:00", "longint": "many"}
 		for kind, value := range values {
 			w.Instance.AddColumn("incident", simulator.Column{Name: "u_" + kind, Type: kind})
 			w.edit(0, "u_"+kind, value)
 		}
 		w.sync()
-		w.configure("format: avro")
-		w.want("")
 		w.edit(1, "short_description", "first schema")
 		w.sync()
 		w.Instance.AddColumn("incident", simulator.Column{Name: "u_new"})
-		w.Instance.DropColumn("incident", "u_float")
 		w.edit(2, "u_new", "second schema")
 		w.sync()
 		w.want("")
 		w.edit(0, "u_longint", "few", simulator.WithoutSystemFields())
 		w.edit(1, "u_new", "unseen", simulator.WithoutSystemFields())
 		w.want("stale=2")
+	})
+}
+
+func TestSpellingIsNoDifference(t *testing.T) {
+	run(t, "fields: [short_description, u_price]", func(w *world) {
+		w.Instance.AddColumn("incident", simulator.Column{Name: "u_price", Type: "decimal"})
+		w.edit(0, "short_description", "a/b")
+		w.edit(0, "u_price", "10")
+		w.sync()
+		for values, want := range map[string]string{
+			`"u_price":10.00,"u_new":null,"short_description":"\u0061\/b"`: "",
+			`"u_price":1.0,"short_description":"a/b"`:                      "stale=1",
+			`"u_price":"10","short_description":"a/b"`:                     "stale=1",
+		} {
+			w.produce(&kgo.Record{Key: []byte(w.ids[0]), Value: []byte(`{"sys_id":"` + w.ids[0] + `",` + values + "}")})
+			w.want(want)
+		}
 	})
 }
 
@@ -167,10 +243,7 @@ func TestSettingsExplainDifferences(t *testing.T) {
 		"changed_only: true, fields: [number, sys_updated_on]":         "",
 		`set: {n: 'short_description == "edited" ? 1 % int("0") : 0'}`: "dead=1",
 	} {
-		run(t, settings, func(w *world) {
-			if w.options.Began = time.Now(); strings.Contains(settings, "incremental") {
-				w.options.Since = time.Now()
-			}
+		run(t, onFeed(settings), func(w *world) {
 			w.sync()
 			w.edit(0, "short_description", "edited")
 			w.Instance.Delete("incident", w.ids[1])
@@ -192,7 +265,7 @@ func TestRowThatShouldHaveLeftTheTopic(t *testing.T) {
 }
 
 func TestStreamsThatShareATopic(t *testing.T) {
-	run(t, "streams: [{table: incident}, {table: incident, name: slim, fields: [number]}, {table: sys_user, topic: "+topic+"}]", func(w *world) {
+	run(t, feed+"streams: [{table: incident}, {table: incident, name: slim, fields: [number]}, {table: sys_user, topic: "+topic+"}]", func(w *world) {
 		w.want("missing=20") // there is no topic yet
 		w.sync()
 		if r := w.want(""); r.Messages != 20 || len(w.Messages(topic)) <= 40 {
@@ -223,31 +296,6 @@ func TestKeyThatMovesBetweenPartitions(t *testing.T) {
 	})
 }
 
-func TestCompactionOfASharedKey(t *testing.T) {
-	run(t, "kafka: {topic_config: {cleanup.policy: compact}}\nstreams: [{table: incident, key_field: sys_class_name}]", func(w *world) {
-		w.sync()
-		w.edit(0, "short_description", "edited")
-		w.sync()
-		w.Broker.Compact()
-		if r := w.verify(); r.Differs() || r.Explained["retention"] == 0 {
-			t.Errorf("%+v", r)
-		}
-	})
-}
-
-func TestRetentionExplainsOnlyOlderRows(t *testing.T) {
-	run(t, "kafka: {partitions: 1}\nstreams: [{table: incident}]", func(w *world) {
-		w.sync()
-		ends := plantest.Must(w.cluster.Admin().ListEndOffsets(w.T.Context(), topic)).Offsets()
-		w.edit(0, "short_description", "kept")
-		w.sync()
-		plantest.Must(w.cluster.Admin().DeleteRecords(w.T.Context(), ends))
-		w.want("retention=19")
-		w.edit(1, "short_description", "lost")
-		w.want("missing=1 retention=18")
-	})
-}
-
 func TestDeadLetterExcusesOnlyItsVersion(t *testing.T) {
 	run(t, "format: json", func(w *world) {
 		w.edit(0, "description", strings.Repeat("x", 2<<20))
@@ -264,7 +312,7 @@ func TestRecordsOfOtherProducers(t *testing.T) {
 	run(t, "format: avro, key_prefix: instance", func(w *world) {
 		w.sync()
 		registry := plantest.Must(schema.NewRegistry(w.Config.SchemaRegistry, w.Network.Dial))
-		listID := plantest.Must(registry.Register(w.T.Context(), "other", `{"type":"record","name":"r","fields":[{"name":"a","type":{"type":"array","items":"null"}}]}`))
+		listID := plantest.Must(registry.Register(w.T.Context(), "other", sr.TypeAvro, `{"type":"record","name":"r","fields":[{"name":"a","type":{"type":"array","items":"null"}}]}`))
 		ours := w.Messages(topic)[0].Raw
 		key := func(i int) []byte { return []byte("sandbox:" + w.ids[i]) }
 		huge := binary.AppendVarint(nil, 1<<60)
@@ -274,10 +322,10 @@ func TestRecordsOfOtherProducers(t *testing.T) {
 			&kgo.Record{Key: key(2), Value: append(binary.BigEndian.AppendUint32([]byte{0}, uint32(listID)), huge...)},
 			&kgo.Record{Key: key(3), Value: slices.Concat(ours[:5], huge)},
 			&kgo.Record{Key: key(4), Value: []byte{0, 0, 0, 9, 9, 0}},
-			&kgo.Record{Key: []byte("k"), Value: []byte(`{"sys_id":"javascript:invented"}`)},
+			with(&kgo.Record{Key: []byte("sandbox:javascript:invented"), Value: ours}, "nowstream.sys_id", "javascript:invented"),
 			&kgo.Record{Key: []byte("unrelated"), Value: []byte("hello")},
 		)
-		w.want("extra=1 missing=1 stale=4 warnings=1")
+		w.want("extra=1 format=4 leftovers=1 missing=1 stale=4")
 	})
 }
 
@@ -289,13 +337,13 @@ func TestLiveStreamRaisesNoAlarm(t *testing.T) {
 		defer w.Instance.StartActivity(simulator.Activity{PerSecond: 1, Tables: []string{"incident"}})()
 		waits, phases := 0, map[string]bool{}
 		w.options.Progress = func(p verify.Progress) { phases[p.Phase] = true }
-		w.options.CatchUp = func(context.Context) error {
+		w.options.CatchUp = func(context.Context, time.Time) error {
 			waits++
 			time.Sleep(15 * time.Second)
 			return nil
 		}
 		for range 5 {
-			if r := w.verify(); r.Differs() {
+			if r := w.verify(); !r.Agrees {
 				t.Errorf("%+v", r)
 			}
 		}
@@ -305,15 +353,65 @@ func TestLiveStreamRaisesNoAlarm(t *testing.T) {
 	})
 }
 
-func TestRowThatNeverStandsStillIsNotJudged(t *testing.T) {
+func TestOnlyARowThatTheStreamKeepsPublishingIsNotJudged(t *testing.T) {
 	run(t, "format: json", func(w *world) {
 		w.sync()
 		w.edit(0, "description", "edited")
-		w.edit(1, "description", "lost")
-		w.options.CatchUp = func(context.Context) error {
+		w.options.CatchUp = func(context.Context, time.Time) error {
 			w.edit(0, "description", "edited") // the count still rises
+			w.sync()
+			w.edit(0, "description", "edited")
 			return nil
 		}
-		w.want("changing=1 stale=1")
+		w.want("changing=1")
+
+		waits := 0
+		w.options.CatchUp = func(context.Context, time.Time) error {
+			waits++
+			w.edit(0, "description", "never published")
+			return nil
+		}
+		w.want("stale=1")
+		if waits != 1 {
+			t.Errorf("waited %d times for a stream that publishes nothing", waits)
+		}
+	})
+}
+
+func TestDifferencesThatNoSweepMendsAreNotWaitedFor(t *testing.T) {
+	run(t, "format: json", func(w *world) {
+		w.sync()
+		waits := 0
+		w.options.CatchUp = func(context.Context, time.Time) error {
+			waits++
+			return nil
+		}
+		w.edit(0, "description", "unseen", simulator.WithoutSystemFields())
+		w.Instance.Insert("incident", nil, simulator.WithTime(time.Now().Add(-48*time.Hour)))
+		w.want("missing=1 stale=1")
+		if waits != 0 {
+			t.Errorf("waited %d times", waits)
+		}
+		// A delete has no timestamp to say how old it is.
+		w.Instance.Delete("incident", w.ids[1], simulator.WithoutAudit())
+		w.want("extra=1 missing=1 stale=1")
+		if waits != 1 {
+			t.Errorf("waited %d times", waits)
+		}
+	})
+}
+
+func TestRowThatGoesAfterTheScanHasItsKey(t *testing.T) {
+	run(t, "key_field: number", func(w *world) {
+		w.sync()
+		key := string(w.lastAbout(0).Key)
+		w.edit(0, "description", "edited")
+		w.options.CatchUp = func(context.Context, time.Time) error {
+			w.Instance.Delete("incident", w.ids[0], simulator.WithoutAudit())
+			return nil
+		}
+		if r := w.want("extra=1"); !maps.Equal(r.Keys, map[string]string{w.ids[0]: key}) {
+			t.Errorf("keys %v", r.Keys)
+		}
 	})
 }

@@ -1,8 +1,11 @@
 package e2e_test
 
 import (
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/test/e2e"
@@ -59,6 +62,7 @@ func TestRepairDeletesMuchOfATableOnlyByForce(t *testing.T) {
 	s.Start("verify", "incident", "--repair").Exits(3).Says("nothing was repaired", "11 of about 50", "--repair --force")
 	equal(t, "requests", len(offsets(s)[0].Requests), 0)
 	refused(t, s.Start("verify", "incident", "--force"), 2, "add --repair")
+	refused(t, s.Start("verify", "--repair", "--force"), 2, "name that stream")
 
 	s.Start("verify", "incident", "--repair", "--force").Exits(3).Says("waits in Kafka")
 	s.Run("run", "--once")
@@ -67,7 +71,7 @@ func TestRepairDeletesMuchOfATableOnlyByForce(t *testing.T) {
 
 func TestVerifyWaitsForARunningWorker(t *testing.T) {
 	t.Parallel()
-	s := e2e.Seeded(t, "incident").With(brisk...)
+	s := e2e.Seeded(t, "incident").With(brisk...).With("NOWSTREAM_RECONCILE_INTERVAL=off") // or the worker mends the drift first
 	s.Start("run")
 	s.AwaitInStep("incident")
 	e2e.Until(t, "the backfill is reported over", func() bool { return statuses(s)["incident"].Phase == "tail" })
@@ -102,4 +106,65 @@ func TestVerifyAndCheckRefuseSettingsThatTheCursorWasNotStoredFor(t *testing.T) 
 	other.Start("check").Exits(1).Says("stored for the key", "offsets reset incident", "did you mean NOWSTREAM_FORMAT?")
 	s.Run("offsets", "reset", "incident")
 	other.Run("check")
+}
+
+func TestVerifyWithoutANameVerifiesEveryStream(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident", "sys_user")
+	s.Run("run", "--once")
+	s.Run("verify").Says("Streams compared: 2", "differ: 0")
+	s.Instance.Insert("sys_user", simulator.Row{"user_name": "new"})
+	s.Start("verify").Exits(3).Says("differ: 1: sys_user")
+	reports := e2e.Decode[[]struct {
+		Stream  string
+		Agrees  bool
+		Missing int
+	}](s.Start("verify", "--repair", "--json").Exits(3))
+	equal(t, "reports", len(reports), 2)
+	for _, r := range reports {
+		equal(t, r.Stream+" agrees", r.Agrees, r.Stream == "incident")
+	}
+	s.Run("run", "--once")
+	s.Run("verify")
+}
+
+func TestVerifyTellsNeighboursFromLeftovers(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident", "sys_user")
+	s = s.With("NOWSTREAM_TOPIC=" + s.Topic("all"))
+	s.Run("run", "--once")
+	s.Run("verify")
+	s.With("NOWSTREAM_TABLES=incident").Start("verify", "--repair").Exits(3).Says("Leftovers", `the stream "sys_user"`, "a resync cannot mend")
+}
+
+func TestVerifyCountsExpiredRowsUnlessAllowed(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident").With("NOWSTREAM_KEY_FIELD=number") // which makes the topic a feed
+	s.Run("run", "--once")
+	admin := kadm.NewClient(s.Client())
+	ends, err := admin.ListEndOffsets(t.Context(), s.Topic("incident"))
+	must(t, err)
+	_, err = admin.DeleteRecords(t.Context(), ends.Offsets())
+	must(t, err)
+	matches(t, s.Start("verify", "incident").Exits(3).Stdout(), `^Expired +50(.|\n)*--allow-expired`)
+	s.Run("verify", "incident", "--allow-expired").Says("50 by retention")
+}
+
+func TestRepairAndResyncLeaveHiddenRowsAlone(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident")
+	s.Run("run", "--once")
+	ids := s.Instance.IDs("incident")
+	s.Instance.HideRows("incident", func(r simulator.Record) bool { return r.ID() == ids[0] })
+	s.Start("verify", "incident", "--repair", "--force").Exits(3).Says("1: "+ids[0], "never deletes hidden rows", "two full passes")
+	equal(t, "requests", len(offsets(s)[0].Requests), 0)
+
+	s.Run("resync", "incident", "--ids", strings.Join([]string{ids[0], ids[1], "INC0010123"}, ",")).
+		Says("not found in the table: 1: INC0010123", "ACLs hide: 1: "+ids[0])
+	s.Run("run", "--once")
+	equal(t, "rows resynced", strings.Join(idsFrom(s, "incident", "resync"), ","), ids[1])
+	equal(t, "messages", len(s.Messages(s.Topic("incident"))), 51)
+
+	narrowed := s.With("NOWSTREAM_FILTER=sys_id!=" + ids[1])
+	narrowed.Run("resync", "incident", "--ids", ids[1]+","+ids[2]).Says("outside the stream's filter: 1: " + ids[1])
 }
