@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/internal/verify"
 	"github.com/nowstream/nowstream/test/plantest"
 )
 
@@ -220,6 +221,41 @@ func TestARowInAnotherPartition(t *testing.T) {
 		w.want("misplaced=1")
 		w.produceBy(kgo.ManualPartitioner(), &kgo.Record{Key: elsewhere.Key, Partition: elsewhere.Partition})
 		w.want("")
+	})
+}
+
+func TestPartitionsAddedLaterMisplaceNothing(t *testing.T) {
+	run(t, onTable("format: json"), func(w *world) {
+		w.sync()
+		plantest.Must(w.cluster.Admin().UpdatePartitions(w.T.Context(), 7, topic))
+		for _, id := range w.ids[:10] {
+			w.Instance.Delete("incident", id, simulator.WithoutAudit())
+		}
+		w.repair(w.want("extra=10"))
+		w.want("")
+	})
+}
+
+func TestRowsPublishedBetweenBatchesCountOnce(t *testing.T) {
+	verify.SetBatchRows(t, 2)
+	run(t, onTable("page_size: 5"), func(w *world) {
+		w.sync()
+		mended := w.lastAbout(19)
+		for i, id := range w.ids {
+			if i%2 == 1 {
+				w.produce(&kgo.Record{Key: []byte(id)})
+			} else if i < 10 {
+				w.Instance.Delete("incident", id, simulator.WithoutAudit())
+			}
+		}
+		w.options.Progress = func(p verify.Progress) {
+			if p.Phase == verify.ReadingTable && p.Done == 5 {
+				w.produce(mended)
+			}
+		}
+		if r := w.want("extra=5 missing=9"); len(r.Keys) != 5 {
+			t.Errorf("keys %v", r.Keys)
+		}
 	})
 }
 

@@ -17,12 +17,11 @@ import (
 	"github.com/nowstream/nowstream/schema"
 )
 
-const (
-	// maxRechecks bounds the wait for rows that are edited over and over.
-	maxRechecks = 3
-	// batchRows is how many differences gather before they are confirmed and their details let go.
-	batchRows = 20000
-)
+// maxRechecks bounds the wait for rows that are edited over and over.
+const maxRechecks = 3
+
+// batchRows is how many differences gather before they are confirmed and their details let go.
+var batchRows = 20000
 
 // Options say what to compare.
 type Options struct {
