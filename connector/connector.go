@@ -1,4 +1,6 @@
 // Package connector runs nowstream inside a Go program: it streams ServiceNow tables to Kafka, as one worker of a group.
+//
+// What examples/embed uses keeps working in later releases. The rest may change.
 package connector
 
 import (
@@ -12,23 +14,30 @@ import (
 	"github.com/nowstream/nowstream/internal/status"
 )
 
-// Config holds the settings that the manual describes. Get one from LoadConfig or ParseConfig.
-type Config = config.Config
+// Config holds the settings that the manual describes. It is opaque: get one from LoadConfig or ParseConfig.
+type Config = config.Sealed
 
 // StreamStatus is a stream's state, lag and counts, as `nowstream status --json` shows them.
 type StreamStatus = status.Stream
 
 // LoadConfig reads a YAML file, if path is not empty, and lets the process's environment override it.
-func LoadConfig(path string) (*Config, error) { return config.Load(path) }
+func LoadConfig(path string) (*Config, error) { return seal(config.Load(path)) }
 
 // ParseConfig reads settings from YAML text, and lets the given environment variables override them.
 func ParseConfig(yaml []byte, environment map[string]string) (*Config, error) {
-	return config.Parse(yaml, environment)
+	return seal(config.Parse(yaml, environment))
+}
+
+func seal(cfg *config.Config, err error) (*Config, error) {
+	if err != nil {
+		return nil, err
+	}
+	return config.Seal(cfg), nil
 }
 
 // Connector is one worker. Run it once at a time; its other methods are safe for concurrent use.
 type Connector struct {
-	config   *Config
+	config   *config.Config
 	log      *slog.Logger
 	logLevel *slog.LevelVar
 	dial     func(ctx context.Context, network, address string) (net.Conn, error)
@@ -56,7 +65,7 @@ func WithListener(listener net.Listener) Option { return func(c *Connector) { c.
 
 // New returns a connector. It connects to nothing until it is run.
 func New(cfg *Config, options ...Option) *Connector {
-	c := &Connector{config: cfg, log: slog.Default(), logLevel: new(slog.LevelVar)}
+	c := &Connector{config: config.Unseal(cfg), log: slog.Default(), logLevel: new(slog.LevelVar)}
 	for _, option := range options {
 		option(c)
 	}
@@ -94,7 +103,7 @@ func (c *Connector) Reload(ctx context.Context, cfg *Config) error {
 	if w == nil {
 		return errors.New("the connector has not started yet")
 	}
-	return w.reload(ctx, cfg)
+	return w.reload(ctx, config.Unseal(cfg))
 }
 
 // Streams returns, sorted by name, the streams that this worker owns, or owned when its run ended.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/connector"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/test/plantest"
 	"github.com/nowstream/nowstream/test/rig"
@@ -60,7 +61,7 @@ func TestLoadConfigLetsTheEnvironmentOverrideTheFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("NOWSTREAM_NAME", "varied")
-	if cfg, err := connector.LoadConfig(path); err != nil || cfg.Name != "varied" || cfg.Defaults.PageSize != 7 {
+	if cfg, err := connector.LoadConfig(path); err != nil || config.Unseal(cfg).Name != "varied" || config.Unseal(cfg).Defaults.PageSize != 7 {
 		t.Errorf("%+v, %v", cfg, err)
 	}
 }

@@ -77,7 +77,7 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 		return err
 	}
 
-	worker := connector.New(cfg, connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel), connector.WithListener(page))
+	worker := connector.New(config.Seal(cfg), connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel), connector.WithListener(page))
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	var workerErr error

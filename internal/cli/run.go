@@ -60,7 +60,7 @@ func (a *app) run(ctx context.Context, once bool) error {
 }
 
 func (a *app) runWorker(ctx context.Context, cfg *config.Config, once bool, sighup <-chan os.Signal) error {
-	worker := connector.New(cfg, connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel))
+	worker := connector.New(config.Seal(cfg), connector.WithLogger(a.log), connector.WithLogLevel(a.logLevel))
 	defer background(ctx, func(ctx context.Context) { a.reloadOn(ctx, sighup, worker) })()
 	stopBar := a.stderr.watchProgress("backfill", func() status.Progress { return backfillProgress(worker.Streams()) })
 	defer stopBar()
@@ -84,7 +84,7 @@ func (a *app) reloadOn(ctx context.Context, sighup <-chan os.Signal, worker *con
 		}
 		cfg, err := config.Load(a.configPath)
 		if err == nil {
-			err = worker.Reload(ctx, cfg)
+			err = worker.Reload(ctx, config.Seal(cfg))
 		}
 		if err != nil && ctx.Err() == nil {
 			a.log.Error(notReloaded, "cause", err)

@@ -67,7 +67,7 @@ func (w *world) attempt(settings string, options share.Options, lifetime time.Du
 	if !strings.Contains(settings, "table:") && !strings.Contains(settings, "endpoint:") {
 		settings = "table: " + items + ", " + settings
 	}
-	cfg := w.Load("command", w.preamble+"\nshares:\n  - {name: x, "+settings+"}\n")
+	cfg := w.Settings("command", w.preamble+"\nshares:\n  - {name: x, "+settings+"}\n")
 	s, err := share.New(cfg, cfg.Share("x"), options)
 	if err != nil {
 		return nil, err

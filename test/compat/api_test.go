@@ -1,146 +1,79 @@
 package compat
 
 import (
-	"fmt"
+	"cmp"
+	"go/ast"
 	"go/importer"
+	"go/parser"
 	"go/token"
 	"go/types"
 	"io"
 	"os"
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nowstream/nowstream/connector"
 )
 
 const module = "github.com/nowstream/nowstream"
 
-// goAPI lists what the top-level packages export, and every field and method that their aliases lead to.
-func goAPI(t *testing.T) []string {
-	list := exec.Command("go", "list", "-export", "-f", "{{.ImportPath}}={{.Export}}", "./connector/...", "./cursor/...", "./discovery/...", "./producer/...", "./schema/...")
-	list.Dir, list.Stderr = "../..", os.Stderr
+// goAPI lists, with their types, the functions, methods and fields that examples/embed uses. The user docs show no others.
+func goAPI(t *testing.T) (names []string) {
+	used := typeCheck(t, "../../examples/embed")
+	owners := map[*ast.Ident]string{}
+	for selector, selection := range used.Selections {
+		owners[selector.Sel] = strings.TrimPrefix(spell(selection.Recv()), "*")
+	}
+	for name, object := range used.Uses {
+		if pkg := object.Pkg(); pkg != nil && strings.HasPrefix(pkg.Path(), module+"/") {
+			names = append(names, cmp.Or(owners[name], pkg.Name())+"."+object.Name()+" "+spell(object.Type()))
+		}
+	}
+	return names
+}
+
+func typeCheck(t *testing.T, folder string) *types.Info {
+	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}", folder)
+	list.Stderr = os.Stderr
 	output, err := list.Output()
 	must(t, err)
-	api := surface{seen: map[string]bool{}}
+	compiled := map[string]string{}
 	for line := range strings.Lines(string(output)) {
-		path, compiled, _ := strings.Cut(strings.TrimSpace(line), "=")
-		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(compiled) }).Import(path)
-		must(t, err)
-		for _, name := range pkg.Scope().Names() {
-			if object := pkg.Scope().Lookup(name); object.Exported() {
-				api.declare(object)
-			}
-		}
+		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
+		compiled[path] = file
 	}
-	return api.lines
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, folder+"/main.go", nil, 0)
+	must(t, err)
+	checker := types.Config{Importer: importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })}
+	info := &types.Info{Uses: map[*ast.Ident]types.Object{}, Selections: map[*ast.SelectorExpr]*types.Selection{}}
+	_, err = checker.Check("main", files, []*ast.File{file}, info)
+	must(t, err)
+	return info
 }
 
-type surface struct {
-	lines []string
-	seen  map[string]bool
-	// aliased is set while following an alias, which hands users an internal type.
-	aliased bool
-}
-
-func (s *surface) addf(format string, args ...any) {
-	s.lines = append(s.lines, fmt.Sprintf(format, args...))
-}
-
-func (s *surface) declare(object types.Object) {
-	name := object.Pkg().Name() + "." + object.Name()
-	switch object := object.(type) {
-	case *types.Const:
-		s.addf("%s const %s = %s", name, s.spell(object.Type()), object.Val().ExactString())
-	case *types.Var:
-		s.addf("%s var %s", name, s.spell(object.Type()))
-	case *types.Func:
-		s.addf("%s %s", name, s.spell(object.Type()))
-	case *types.TypeName:
-		s.aliased = object.IsAlias()
-		if target := s.spell(object.Type()); s.aliased {
-			s.addf("%s = %s", name, target)
-		}
-		s.aliased = false
+// spell writes a type without the names of parameters, which callers do not depend on.
+func spell(t types.Type) string {
+	if f, ok := t.(*types.Signature); ok {
+		t = types.NewSignatureType(nil, nil, nil, unnamed(f.Params()), unnamed(f.Results()), f.Variadic())
 	}
+	return types.TypeString(t, (*types.Package).Name)
 }
 
-// spell writes a type without the names of parameters, which callers do not depend on, and lists the types in it.
-func (s *surface) spell(t types.Type) string {
-	switch t := types.Unalias(t).(type) {
-	case *types.Pointer:
-		return "*" + s.spell(t.Elem())
-	case *types.Slice:
-		return "[]" + s.spell(t.Elem())
-	case *types.Array:
-		return fmt.Sprintf("[%d]%s", t.Len(), s.spell(t.Elem()))
-	case *types.Map:
-		return "map[" + s.spell(t.Key()) + "]" + s.spell(t.Elem())
-	case *types.Signature:
-		parameters := s.spellAll(t.Params())
-		if last := len(parameters) - 1; t.Variadic() {
-			parameters[last] = "..." + strings.TrimPrefix(parameters[last], "[]")
-		}
-		return strings.TrimSuffix(fmt.Sprintf("func(%s) (%s)", strings.Join(parameters, ", "), strings.Join(s.spellAll(t.Results()), ", ")), " ()")
-	case *types.Named:
-		for argument := range t.TypeArgs().Types() {
-			s.spell(argument)
-		}
-		name := types.TypeString(t, (*types.Package).Name)
-		if pkg := t.Obj().Pkg(); pkg != nil && s.promises(pkg.Path()) && !s.seen[name] {
-			s.seen[name] = true
-			s.members(name, t)
-		}
-		return name
-	default:
-		return types.TypeString(t, (*types.Package).Name)
-	}
-}
-
-func (s *surface) promises(path string) bool {
-	return strings.HasPrefix(path, module+"/") && (s.aliased || !strings.HasPrefix(path, module+"/internal/"))
-}
-
-func (s *surface) spellAll(tuple *types.Tuple) (all []string) {
+func unnamed(tuple *types.Tuple) *types.Tuple {
+	var all []*types.Var
 	for variable := range tuple.Variables() {
-		all = append(all, s.spell(variable.Type()))
+		all = append(all, types.NewParam(token.NoPos, nil, "", variable.Type()))
 	}
-	return all
+	return types.NewTuple(all...)
 }
 
-func (s *surface) members(name string, t *types.Named) {
-	receiver := types.Type(types.NewPointer(t))
-	switch underlying := t.Underlying().(type) {
-	case *types.Struct:
-		s.addf("%s struct", name)
-		s.fields(name, underlying)
-	case *types.Interface:
-		// A method more would break whoever implements it.
-		s.addf("%s interface of %d methods", name, underlying.NumMethods())
-		receiver = t
-	default:
-		s.addf("%s type %s", name, s.spell(underlying))
-	}
-	for method := range types.NewMethodSet(receiver).Methods() {
-		if method.Obj().Exported() {
-			s.addf("%s.%s %s", name, method.Obj().Name(), s.spell(method.Type()))
-		}
-	}
-}
-
-func (s *surface) fields(name string, t *types.Struct) {
-	for i := range t.NumFields() {
-		field := t.Field(i)
-		if promoted, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() && !field.Exported() {
-			s.fields(name, promoted)
-		} else if field.Exported() {
-			line := fmt.Sprintf("%s.%s %s", name, field.Name(), s.spell(field.Type()))
-			if field.Embedded() {
-				line += " embedded"
-			}
-			if key, _, _ := strings.Cut(reflect.StructTag(t.Tag(i)).Get("json"), ","); key != "" {
-				line += " json:" + key
-			}
-			s.addf("%s", line)
-		}
+func TestConfigIsOpaque(t *testing.T) {
+	config := reflect.TypeFor[*connector.Config]()
+	if config.NumMethod() > 0 || slices.ContainsFunc(reflect.VisibleFields(config.Elem()), reflect.StructField.IsExported) {
+		t.Error("connector.Config has an exported field or method, which lets a program skip validation")
 	}
 }

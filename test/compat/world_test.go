@@ -94,7 +94,7 @@ func (w *world) edit(table string) []string {
 
 // export runs the share of that name, as `nowstream share export` does.
 func (w *world) export(ctx context.Context, link *sandbox.Link) (err error) {
-	cfg, log := w.Load("command", w.settings), slog.New(slog.DiscardHandler)
+	cfg, log := w.Settings("command", w.settings), slog.New(slog.DiscardHandler)
 	s, err := share.New(cfg, cfg.Share("export"), share.Options{})
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nowstream/nowstream/connector"
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/internal/status"
@@ -81,6 +82,12 @@ func (r *Rig) Load(workerID, yaml string) *connector.Config {
 		r.T.Fatal(err)
 	}
 	return cfg
+}
+
+// Settings is Load for tests that read the settings, or hand them to an internal package.
+func (r *Rig) Settings(workerID, yaml string) *config.Config {
+	r.T.Helper()
+	return config.Unseal(r.Load(workerID, yaml))
 }
 
 func (r *Rig) launch(workerID, yaml string, run func(*connector.Connector, context.Context) error) *Worker {
