@@ -25,7 +25,7 @@ func (w *worker) publishReports(ctx context.Context) error {
 	for i, p := range owned {
 		report := p.report()
 		if i == 0 { // a pinned share's own partition may be another worker's
-			report.Streams = append(report.Streams, w.schedules.statuses()...)
+			report.Streams = append(report.Streams, w.schedules.Statuses()...)
 		}
 		if summary := summaryOf(report); summary != p.reported || time.Since(p.reportedAt) >= cursor.ReportInterval-syncInterval {
 			reports, due[p] = append(reports, report), summary
@@ -103,7 +103,7 @@ func (w *worker) Worker() status.Worker {
 			worker.Streams = append(worker.Streams, s.Assessed())
 		}
 	}
-	worker.Streams = append(worker.Streams, w.schedules.statuses()...)
+	worker.Streams = append(worker.Streams, w.schedules.Statuses()...)
 	sortByName(worker.Streams)
 	return worker
 }
@@ -124,10 +124,7 @@ func (w *worker) Details(stream string) (status.Details, bool) {
 	if s, _ := w.taskOf(stream); s != nil {
 		return s.status.Details(), true
 	}
-	if t := w.schedules.find(stream); t != nil {
-		return t.status.Details(), true
-	}
-	return status.Details{}, false
+	return w.schedules.Details(stream)
 }
 
 func (w *worker) Validate(ctx context.Context, s config.Stream) error {

@@ -105,7 +105,7 @@ func (w *worker) validate(ctx context.Context, instance *plan.Instance, cfg *con
 	if len(mistakes) > 0 {
 		return nil, errors.Join(mistakes...)
 	}
-	if slices.ContainsFunc(streams, func(s config.Stream) bool { return s.Active && s.Format == config.Avro }) {
+	if slices.ContainsFunc(streams, func(s config.Stream) bool { return s.Active && s.NeedsRegistry() }) {
 		if w.instance.Registry == nil {
 			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use Avro")
 		}

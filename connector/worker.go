@@ -21,6 +21,7 @@ import (
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/stream"
 )
@@ -49,7 +50,7 @@ type worker struct {
 	cluster         *kafka.Cluster
 	store           *cursor.OffsetStore
 	assignment      assignment
-	schedules       schedules
+	schedules       share.Scheduler
 	rollout         rollout
 	peers           peers
 	// tables says, by topic, whether it was a table when the brokers were last asked.

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -130,12 +131,13 @@ func encodeRows(t testing.TB, spec Spec, rows ...sampleRow) []*kgo.Record {
 	var buf Buffer
 	var records []*kgo.Record
 	for _, row := range parseRows(t, spec.Selection, rows...) {
-		record, err := f.Message(&buf, row, sampleChange)
+		draft := f.Draft(&buf, row)
+		record, err := draft.Encode(sampleChange)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if key, err := f.Key(row); err != nil || record != nil && key != string(record.Key) {
-			t.Fatalf("Key gives %q, %v; the message has %q", key, err, record.Key)
+		if record != nil && string(record.Key) != cmp.Or(draft.Key, f.keyPrefix+row.ID()) {
+			t.Fatalf("the draft has the key %q, and the message %q", draft.Key, record.Key)
 		}
 		records = append(records, record)
 	}

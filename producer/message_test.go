@@ -204,7 +204,7 @@ func TestRecordsStayPutWhileTheBufferGrows(t *testing.T) {
 		buf.Reset()
 		records := make([]*kgo.Record, len(rows))
 		for i, row := range rows {
-			records[i], _ = f.Message(&buf, row, sampleChange)
+			records[i], _ = f.Draft(&buf, row).Encode(sampleChange)
 		}
 		for i, record := range records {
 			id := samples[i]["sys_id"]
@@ -221,5 +221,28 @@ func TestDeadLetter(t *testing.T) {
 	matchGolden(t, "dead-letter.txt", transcript(DeadLetter("nowstream.dead-letters", "incidents", "incident", "a1", `too "large"`)))
 	if size := len(DeadLetter("d", "s", "t", "a1", strings.Repeat("é", 1<<20)).Value); size > 2000 {
 		t.Errorf("a dead letter of %d bytes", size)
+	}
+}
+
+func TestDeleteSaysWhyAndWhetherATombstoneFollows(t *testing.T) {
+	change := sampleChange
+	change.Reason = ReasonAbsent
+	for format, follows := range map[string][]string{
+		config.DeleteRecord: {"<none>"}, config.DeleteTombstone: {"<none>"}, config.DeleteBoth: {"true", "<none>"},
+	} {
+		f := mustFormat(t, sampleSpec(config.Stream{DeleteFormat: format, KeyPrefix: config.PrefixInstance}))
+		records := f.Delete(new(Buffer), "a1", "", change)
+		if len(records) != len(follows) {
+			t.Fatalf("%s: %d records", format, len(records))
+		}
+		for i, record := range records {
+			want := Headers{ID: "a1", Table: "incident", Stream: "incidents", Instance: "acme", Action: config.Delete, Version: "v7", Origin: Live}
+			if ReadHeaders(record) != want || headerText(record, "nowstream.reason") != "absent" || headerText(record, "nowstream.tombstone_follows") != follows[i] {
+				t.Errorf("%s: %s", format, transcript(record))
+			}
+		}
+		if key := string(records[0].Key); f.OwnKey("a1", key) != "" || f.OwnKey("a2", key) != key || f.OwnKey("a1", "a1") != "a1" {
+			t.Errorf("OwnKey misjudges %s", key)
+		}
 	}
 }

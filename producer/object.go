@@ -38,13 +38,14 @@ func NewObjectFormat(s config.Stream, instance config.ServiceNow, topic string) 
 	return f, nil
 }
 
-// Message encodes an object like Format.Message does a row. The id goes into the nowstream.sys_id header,
+// encode is Draft.Encode for an object. The id goes into the nowstream.sys_id header,
 // and is the key where the key field is empty or absent.
-func (f *ObjectFormat) Message(buf *Buffer, id string, object []byte, c Change) (*kgo.Record, error) {
+func (f *ObjectFormat) encode(buf *Buffer, id string, object []byte, c Change) (*kgo.Record, error) {
 	key := f.begin(buf, id, c)
 	value := jsontext.Value(append(buf.text[:0], object...))
 	err := value.Compact()
-	if buf.text = value; err != nil || value.Kind() != '{' {
+	buf.text = value
+	if err != nil || value.Kind() != '{' {
 		return nil, errNoObject
 	}
 	value = bytes.ToValidUTF8(value, []byte("\uFFFD"))
@@ -57,7 +58,8 @@ func (f *ObjectFormat) Message(buf *Buffer, id string, object []byte, c Change) 
 		return nil, errNoObject
 	}
 	if f.transforms != nil {
-		if members, err = f.transforms.Apply(&buf.scratch, members); members == nil {
+		members, err = f.transforms.Apply(&buf.scratch, members)
+		if members == nil {
 			return nil, err
 		}
 	}

@@ -51,7 +51,7 @@ func (o *Outbox) Encode(draft *Draft, change Change) (*kgo.Record, error) {
 
 // EncodeObject is Encode for a free-form object.
 func (o *Outbox) EncodeObject(format *ObjectFormat, id string, object []byte, change Change) (*kgo.Record, error) {
-	return o.checkSize(format.Message(&o.Buffer, id, object, change))
+	return o.checkSize(format.encode(&o.Buffer, id, object, change))
 }
 
 func (o *Outbox) checkSize(message *kgo.Record, err error) (*kgo.Record, error) {

@@ -35,7 +35,7 @@ func widePage(t testing.TB, s config.Stream, size int) func() {
 	return func() {
 		buf.Reset()
 		for _, row := range rows {
-			if record, err := f.Message(&buf, row, sampleChange); record == nil {
+			if record, err := f.Draft(&buf, row).Encode(sampleChange); record == nil {
 				t.Fatal(err)
 			}
 		}

@@ -74,7 +74,7 @@ func TestMaskedValuesAppearNowhere(t *testing.T) {
 
 func TestFailedExpressionHoldsNoValue(t *testing.T) {
 	spec := sampleSpec(config.Stream{Transforms: config.Transforms{Set: map[string]string{"n": `int(number)`}}})
-	record, err := mustFormat(t, spec).Message(new(Buffer), parseRows(t, spec.Selection, fullRow)[0], sampleChange)
+	record, err := mustFormat(t, spec).Draft(new(Buffer), parseRows(t, spec.Selection, fullRow)[0]).Encode(sampleChange)
 	if record != nil || err == nil || err.Error() != "set.n failed at character 1" {
 		t.Errorf("got %v, %v", record, err)
 	}
@@ -108,7 +108,7 @@ func TestObjects(t *testing.T) {
 			t.Fatal(err)
 		}
 		key, got := "", "skipped"
-		if record, err := f.Message(new(Buffer), "7", []byte(c.item), sampleChange); err != nil {
+		if record, err := f.encode(new(Buffer), "7", []byte(c.item), sampleChange); err != nil {
 			got = err.Error()
 		} else if record != nil {
 			key, got = string(record.Key), string(record.Value)
@@ -124,7 +124,7 @@ func TestObjectHeadersAreMasked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	record, err := f.Message(new(Buffer), "7", []byte(`{"n":1.50,"user":{"email":"a@b"}}`), sampleChange)
+	record, err := f.encode(new(Buffer), "7", []byte(`{"n":1.50,"user":{"email":"a@b"}}`), sampleChange)
 	if err != nil || headerText(record, "user") != `{"email":null}` || headerText(record, "n") != "1.50" || headerText(record, "absent") != "" {
 		t.Error(err, transcript(record))
 	}

@@ -78,7 +78,8 @@ func Open(ctx context.Context, cluster *kafka.Cluster, transactionalID string) (
 			kgo.ConcurrentTransactionsBackoff(2*time.Millisecond)) // back-to-back commits wait this long for the last one's markers
 	}
 	var err error
-	if w.client, err = cluster.NewClient(opts...); err != nil {
+	w.client, err = cluster.NewClient(opts...)
+	if err != nil {
 		return nil, fmt.Errorf("open writer %s: %w", transactionalID, err)
 	}
 	if w.transactional {
@@ -125,7 +126,8 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 	if w.dead != nil {
 		return w.dead
 	}
-	if w.dead = ctx.Err(); w.dead == nil {
+	w.dead = ctx.Err()
+	if w.dead == nil {
 		topics := b.topics()
 		done := w.cluster.Watch(topics...)
 		w.dead = w.cluster.Blame(w.commit(ctx, b), topics...)

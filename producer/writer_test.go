@@ -418,3 +418,25 @@ func BenchmarkWriterIdleMemory(b *testing.B) {
 	}
 	b.ReportMetric((heap()-before)/float64(b.N)/1024, "KiB/writer")
 }
+
+func TestPinnedPartitionsIgnoreThoseThatWereAdded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sandbox.BrokerOptions{Network: new(sandbox.Network)})
+		// The Java client's murmur2 of these keys, made positive, is 1173551340, 1357151166 and 479470107.
+		want := map[string]int32{"21": 1173551340 % 4, "foobar": 1357151166 % 4, "abc": 479470107 % 4}
+		batch := producer.Batch{Partitions: map[string]int32{"rows": 4}}
+		for key := range want {
+			batch.Messages = append(batch.Messages, &kgo.Record{Topic: "rows", Key: []byte(key)})
+		}
+		r.check(r.open(r.cluster).Commit(t.Context(), batch))
+		records := r.read("rows")
+		for _, record := range records {
+			if record.Partition != want[string(record.Key)] {
+				t.Errorf("%s went to partition %d, want %d", record.Key, record.Partition, want[string(record.Key)])
+			}
+		}
+		if len(records) != len(want) {
+			t.Errorf("%d records", len(records))
+		}
+	})
+}

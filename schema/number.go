@@ -98,7 +98,8 @@ func (n number) appendJSON(dst []byte) []byte {
 func (n number) unscaled() (out [16]byte, ok bool) {
 	var power int64
 	if len(n.exponent) > 0 {
-		if power, ok = parseInteger(n.exponent[1:]); !ok || power < math.MinInt8 || power > math.MaxInt8 {
+		power, ok = parseInteger(n.exponent[1:])
+		if !ok || power < math.MinInt8 || power > math.MaxInt8 {
 			return out, false
 		}
 	}

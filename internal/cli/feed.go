@@ -101,27 +101,20 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 	records := f.consumer.PollFetches(ctx).Records()
 	var lines strings.Builder
 	for _, r := range records {
-		key := string(r.Key)
-		if action := header(r, producer.HeaderAction); header(r, producer.HeaderOrigin) == producer.Backfill {
+		key, h := string(r.Key), producer.ReadHeaders(r)
+		if action := h.Action; h.Origin == producer.Backfill {
 			f.backfilled[r.Topic]++
 		} else {
 			f.changes[action]++
 			name, detail := describeChange(action, key, f.rows[key], r.Value)
-			if header(r, producer.HeaderOrigin) == producer.Resync {
+			if h.Origin == producer.Resync {
 				detail = "published again on request"
 			}
-			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, header(r, producer.HeaderTable), name, detail)
+			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, h.Table, name, detail)
 		}
 		f.rows[key] = r.Value
 	}
 	return int64(len(records)), f.print(lines.String())
-}
-
-func header(r *kgo.Record, name string) string {
-	if i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == name }); i >= 0 {
-		return string(r.Headers[i].Value)
-	}
-	return ""
 }
 
 // describeChange names a row, and says what an update changed or else what the row is about.

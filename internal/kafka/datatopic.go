@@ -199,10 +199,16 @@ func (c *Cluster) NeverWritten(ctx context.Context, name string) (bool, error) {
 
 // ReadTopic visits the committed records of every partition, as Replay does. A topic that was never written is not fetched from.
 func (c *Cluster) ReadTopic(ctx context.Context, name string, visit func(*kgo.Record) error) error {
+	return c.ReadTopicFrom(ctx, name, nil, visit)
+}
+
+// ReadTopicFrom is ReadTopic from the given offsets on. A partition that has none is read from its beginning.
+func (c *Cluster) ReadTopicFrom(ctx context.Context, name string, from map[int32]int64, visit func(*kgo.Record) error) error {
 	next, err := c.beginning(ctx, name)
 	if err != nil {
 		return err
 	}
+	maps.Copy(next, from)
 	return c.Replay(ctx, name, next, Latest, visit)
 }
 

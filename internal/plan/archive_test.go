@@ -15,7 +15,7 @@ func values(t *testing.T, w *plantest.World, settings string) string {
 	p := plantest.Must(w.Plan(settings))
 	var text strings.Builder
 	err := w.Client.Pager(100).EachRow(t.Context(), servicenow.Scan{Select: p.Rows}, func(row servicenow.Row) {
-		text.Write(plantest.Must(p.Format.Message(new(producer.Buffer), row, producer.Change{})).Value)
+		text.Write(plantest.Must(p.Format.Draft(new(producer.Buffer), row).Encode(producer.Change{})).Value)
 	})
 	if err != nil {
 		t.Fatal(err)

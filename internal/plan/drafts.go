@@ -91,7 +91,7 @@ func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
 	var columns []string
 	for _, page := range pages {
 		for _, column := range page.Unlisted {
-			if len(p.unlisted)+len(columns) < maxUnlisted && !p.Knows(column) && !slices.Contains(p.unlisted, column) && !slices.Contains(columns, column) {
+			if len(p.unlisted)+len(columns) < maxUnlisted && !p.knows(column) && !slices.Contains(p.unlisted, column) && !slices.Contains(columns, column) {
 				columns = append(columns, column)
 			}
 		}
@@ -101,7 +101,7 @@ func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
 
 // warnOfUnlisted remembers the columns that the dictionary still lacks, so that each is looked for once.
 func (p *Plan) warnOfUnlisted(columns []string) {
-	p.unlisted = slices.DeleteFunc(columns, p.Knows)
+	p.unlisted = slices.DeleteFunc(columns, p.knows)
 	for _, column := range p.unlisted {
 		p.warnf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)
 	}

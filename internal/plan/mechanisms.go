@@ -36,7 +36,8 @@ func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Colu
 	_, hasUpdatedOn := p.Table.Column(updatedOn)
 	appendOnly := source.TimeField == createdOn && !hasUpdatedOn
 	p.Hashed = p.Table.IsView() || source.TimeField == "" || source.CountField == "" && !appendOnly
-	if p.Versions = p.Rows; !p.Hashed {
+	p.Versions = p.Rows
+	if !p.Hashed {
 		p.Versions = p.Rows.Versions()
 	}
 }

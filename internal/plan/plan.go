@@ -45,7 +45,7 @@ type Plan struct {
 	Rows *servicenow.Selection
 	// Versions selects only ids and versions. It is Rows if Hashed.
 	Versions *servicenow.Selection
-	// Tracked lists, sorted, the fields of Rows that a fingerprint covers.
+	// Tracked lists, sorted, the fields of Rows that messages depend on, without those that change with every edit.
 	Tracked []string
 	// Hashed says that only their values tell a row's versions apart.
 	Hashed bool
@@ -63,7 +63,6 @@ type Plan struct {
 	Format   *producer.Format
 
 	planner      *Planner
-	tracked      []int                       // the indexes of Tracked in Rows
 	columns      map[string]discovery.Column // all that the settings name or imply, dot-walks too
 	privacy      *discovery.Privacy
 	hashing      *producer.Format // for the audit rows whose values a rule hashes; nil if there can be none
@@ -134,7 +133,8 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 	plan := &Plan{Stream: s, Topic: s.TopicName(p.cfg.ServiceNow.InstanceName), planner: p, privacy: privacy}
 	plan.revision.Store(p.catalog.Revision()) // first, so that a change while planning is not missed
 	var err error
-	if plan.Table, err = p.catalog.Table(ctx, s.Table); err != nil {
+	plan.Table, err = p.catalog.Table(ctx, s.Table)
+	if err != nil {
 		return nil, err
 	}
 	r := newResolver(plan, lenient)
@@ -149,19 +149,18 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 		return nil, err
 	}
 	r.selectRows(source, columns)
-	for _, name := range plan.Tracked {
-		plan.tracked = append(plan.tracked, plan.Rows.Index(name))
-	}
 	plan.columns = r.known
 	plan.chooseMechanisms()
 	spec := producer.Spec{
 		Stream: r.effective, Instance: p.cfg.ServiceNow, Topic: plan.Topic,
 		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey, EditColumns: plan.editColumns(),
 	}
-	if plan.Format, err = producer.NewFormat(spec); err != nil {
+	plan.Format, err = producer.NewFormat(spec)
+	if err != nil {
 		return nil, err
 	}
-	if plan.hashing, err = plan.hashingFormat(spec); err != nil {
+	plan.hashing, err = plan.hashingFormat(spec)
+	if err != nil {
 		return nil, err
 	}
 	return plan, nil
@@ -176,20 +175,20 @@ func (p *Plan) editColumns() []string {
 	return columns
 }
 
-// Register registers the Avro schema, once. It does nothing for JSON.
+// Register registers the schema, once, if the format has one.
 func (p *Plan) Register(ctx context.Context) error {
 	return p.Format.Register(ctx, p.planner.registry)
 }
 
-// Knows reports whether the dictionary describes a column of Page.Unlisted, so that reading it again would not help.
+// knows reports whether the dictionary describes a column of Page.Unlisted, so that reading it again would not help.
 // It counts sys_tags, which instances put in rows and in no dictionary.
-func (p *Plan) Knows(column string) bool {
+func (p *Plan) knows(column string) bool {
 	_, ok := p.Table.Column(column)
 	return ok || column == "sys_tags" || slices.Contains(p.Table.Secrets, column)
 }
 
-// Withholds reports whether a row of Rows is an audit, history or journal row about a secret column.
-func (p *Plan) Withholds(ctx context.Context, row servicenow.Row) (bool, error) {
+// withholds reports whether a row of Rows is an audit, history or journal row about a secret column.
+func (p *Plan) withholds(ctx context.Context, row servicenow.Row) (bool, error) {
 	for _, subject := range p.subjects {
 		if !row.Has(p.Rows.Index(subject.Column)) {
 			if slices.ContainsFunc(subject.Values, func(field string) bool { return row.Get(field) != "" }) {

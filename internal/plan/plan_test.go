@@ -9,7 +9,9 @@ import (
 
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/test/plantest"
 )
 
@@ -192,6 +194,7 @@ func TestReplanKeepsAPlanThatStillHolds(t *testing.T) {
 
 func TestReplanFollowsColumns(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
+		w.Instance.Insert("incident", simulator.Row{})
 		old := plantest.Must(w.Plan(`table: incident, format: avro, headers: [cause, subcategory], display_values: [rfc],
 			rename: {cause: why, dv_rfc: change}, mask: {subcategory: blank}, exclude_fields: [notify]`))
 		w.Instance.AddColumn("task", simulator.Column{Name: "u_new"})
@@ -203,8 +206,9 @@ func TestReplanFollowsColumns(t *testing.T) {
 		if fresh.Rows.Index("u_new") < 0 || fresh.Rows.Index("cause") >= 0 || fresh.Rows.Index("subcategory") >= 0 || fresh.Rows.Everything {
 			t.Errorf("rows %v", fresh.Rows.Fields)
 		}
-		if !fresh.Knows("subcategory") || !fresh.Knows("sys_tags") || fresh.Knows("u_unlisted") {
-			t.Error("a secret and sys_tags are known, and another unlisted column is not")
+		page := &servicenow.Page{Rows: plantest.Must(w.Client.Sample(t.Context(), fresh.Rows, fresh.Filter, 1)).Rows, Unlisted: []string{"subcategory", "sys_tags"}}
+		if len(page.Rows) == 0 || plantest.Must(fresh.Drafts(t.Context(), new(producer.Buffer), []*servicenow.Page{page}, func(*producer.Draft) {})) != fresh {
+			t.Error("a secret and sys_tags are known, and must not be looked for")
 		}
 		plantest.WantText(t, warnings(fresh), `headers: incident has no column "cause"`, "headers: subcategory is secret")
 		for _, p := range []*plan.Plan{old, fresh} {

@@ -11,9 +11,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
-	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/test/plantest"
 )
 
@@ -41,18 +39,11 @@ func messagesOf(t *testing.T, w *world, file, stream string) string {
 	if err != nil {
 		t.Fatalf("%s: %v", stream, err)
 	}
-	var text strings.Builder
-	err = w.Client.Pager(1000).EachRow(t.Context(), servicenow.Scan{Select: p.Rows, Where: p.Filter}, func(row servicenow.Row) {
-		if format := plantest.Must(p.FormatFor(t.Context(), row)); format != nil {
-			if record := plantest.Must(format.Message(new(producer.Buffer), row, producer.Change{})); record != nil {
-				fmt.Fprintf(&text, "%s %s %s\n", record.Key, record.Value, record.Headers)
-			}
-		}
-	})
+	text, err := messagesUnder(t, w, p)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return text.String()
+	return text
 }
 
 func plantPerson(w *world) {

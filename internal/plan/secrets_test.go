@@ -7,9 +7,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
-	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/test/plantest"
 )
 
@@ -17,20 +15,8 @@ const canary = "hunter2"
 
 // published returns all that the plan would send to Kafka, as text.
 func published(t *testing.T, w *world, p *plan.Plan) (string, error) {
-	var text strings.Builder
-	fmt.Fprint(&text, p.Format.Fields())
-	err := w.Client.Pager(1000).Each(t.Context(), servicenow.Scan{Select: p.Rows, Where: p.Filter}, func(page *servicenow.Page) error {
-		for _, row := range page.Rows {
-			if withheld, err := p.Withholds(t.Context(), row); err != nil {
-				return err
-			} else if !withheld {
-				record := plantest.Must(p.Format.Message(new(producer.Buffer), row, producer.Change{}))
-				fmt.Fprintf(&text, "%s %s %s\n", record.Key, record.Value, record.Headers)
-			}
-		}
-		return nil
-	})
-	return text.String(), err
+	text, err := messagesUnder(t, w, p)
+	return fmt.Sprint(p.Format.Fields()) + text, err
 }
 
 // plantSecrets leaves the canary behind every door, with "harmless" beside it.

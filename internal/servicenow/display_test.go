@@ -64,8 +64,8 @@ func TestTwoRequestsGiveTheMessagesOfOne(t *testing.T) {
 			}
 			var buf producer.Buffer
 			for i := range one.Rows {
-				want := plantest.Must(plan.Format.Message(&buf, one.Rows[i], producer.Change{}))
-				if got := plantest.Must(plan.Format.Message(&buf, two.Rows[i], producer.Change{})); !reflect.DeepEqual(got, want) {
+				want := plantest.Must(plan.Format.Draft(&buf, one.Rows[i]).Encode(producer.Change{}))
+				if got := plantest.Must(plan.Format.Draft(&buf, two.Rows[i]).Encode(producer.Change{})); !reflect.DeepEqual(got, want) {
 					t.Fatalf("%s:\n got %q %q\nwant %q %q", settings, got.Value, got.Headers, want.Value, want.Headers)
 				}
 			}

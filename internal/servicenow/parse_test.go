@@ -72,8 +72,8 @@ func compareWithEncodingJSON(t *testing.T, reply []byte, display bool) {
 				fields[name] = parsedField{string(row.Value(i)), string(row.Display(i))}
 			}
 			var text string
-			if err := json.Unmarshal(row.AppendQuoted(nil, i), &text); err != nil || text != string(row.Value(i)) {
-				t.Fatalf("%q: %q is quoted as %s", reply, row.Value(i), row.AppendQuoted(nil, i))
+			if value, plain := row.PlainValue(i); plain && (json.Unmarshal([]byte(`"`+string(value)+`"`), &text) != nil || text != string(row.Value(i))) {
+				t.Fatalf("%q: %q is taken to need no escapes", reply, row.Value(i))
 			}
 		}
 		got = append(got, fields)

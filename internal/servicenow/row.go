@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Row is a view into its Page, valid until the page is released. Fields go by their Selection.Index,
@@ -53,13 +51,10 @@ func (r Row) Has(field int) bool { return r.buffer.cells[r.base+field].size != 0
 // Value returns the raw value, empty if the field is empty or absent.
 func (r Row) Value(field int) []byte { return r.buffer.value(r.buffer.cells[r.base+field]) }
 
-// AppendQuoted appends the raw value as a JSON string.
-func (r Row) AppendQuoted(dst []byte, field int) []byte {
-	if r.buffer.cells[r.base+field].size&cellEscaped != 0 {
-		dst, _ = jsontext.AppendQuote(dst, r.Value(field)) // fails only on invalid UTF-8
-		return dst
-	}
-	return append(append(append(dst, '"'), r.Value(field)...), '"')
+// PlainValue returns the raw value, and whether it holds no character that JSON must escape.
+func (r Row) PlainValue(field int) (text []byte, plain bool) {
+	c := r.buffer.cells[r.base+field]
+	return r.buffer.value(c), c.size&cellEscaped == 0
 }
 
 // Display returns the display value, empty unless the selection asked for them.

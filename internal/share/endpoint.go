@@ -39,7 +39,8 @@ func openEndpoint(r *run) (source, error) {
 	e := &items{run: r, stream: r.settings.Stream}
 	e.stream.Table = e.stream.Name
 	var err error
-	if e.format, err = producer.NewObjectFormat(e.stream, r.cfg.ServiceNow, r.topics[0]); err != nil {
+	e.format, err = producer.NewObjectFormat(e.stream, r.cfg.ServiceNow, r.topics[0])
+	if err != nil {
 		return nil, err
 	}
 	e.source, err = endpoint.Open(*r.settings.Endpoint, r.client.Client, r.cfg.ServiceNow, transport.Options{Logger: r.Logger, Dial: r.Dial})

@@ -86,9 +86,9 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 		return err
 	}
 	r.at.KeyCheck = settings.keyCheck // a run of format 1 has none until it is resumed
-	r.at.Run.Worker = r.options.Worker
-	if r.options.Due != nil {
-		r.at.Run.Slot = r.at.Slot
+	r.at.Run.Worker = r.options.worker
+	if r.options.due != nil {
+		r.at.Run.Slot = r.at.LastDue
 	}
 	return r.commit(ctx)
 }
@@ -102,14 +102,14 @@ func (r *run) load(settings runSettings) error {
 		r.past, err = load[history](r.OffsetStore, kindHistory, name)
 	}
 	due := true
-	if r.options.Due != nil {
-		r.at.Slot, due = r.options.Due(r.at.standing())
+	if r.options.due != nil {
+		r.at.LastDue, due = r.options.due(r.at.scheduleState())
 	}
 	switch {
 	case err != nil && !r.options.Restart:
 		return unusable(name, err)
 	case !due:
-		return ErrNotDue
+		return errNotDue
 	case err != nil:
 		r.at, r.past = position{}, history{}
 	case r.at.Run.Outcome == Unfinished && !r.options.Restart:
@@ -168,7 +168,7 @@ func (r *run) closeRun(outcome string) {
 	r.at.Run.Outcome, r.at.Run.Ended = outcome, r.now()
 	r.past.Runs = append([]Run{r.at.Run}, r.past.Runs[:min(len(r.past.Runs), keptRuns-1)]...)
 	r.records = append(r.records, r.OffsetStore.Record(kindHistory, r.settings.Name, cursor.Marshal(r.past)))
-	r.at = position{Run: r.at.Run, Slot: r.at.Slot, Baselines: r.at.Baselines}
+	r.at = position{Run: r.at.Run, LastDue: r.at.LastDue, Baselines: r.at.Baselines}
 }
 
 func (r *run) forgetNotes(run, count int) {

@@ -22,8 +22,8 @@ import (
 	"github.com/nowstream/nowstream/internal/status"
 )
 
-// ErrNotDue means that a scheduled share's due time was served by someone else.
-var ErrNotDue = errors.New("the share is not due")
+// errNotDue means that a scheduled share's due time was served by someone else.
+var errNotDue = errors.New("the share is not due")
 
 // Options say how to start a share.
 type Options struct {
@@ -31,10 +31,10 @@ type Options struct {
 	Restart bool
 	// Inputs take the place of the defaults of an endpoint's inputs.
 	Inputs map[string]string
-	// Worker and Due are set by a schedule. Due returns the due time that the run serves,
+	// worker and due are set by a timetable. due returns the due time that the run serves,
 	// and is asked for the last time once no one else can write the cursor.
-	Worker string
-	Due    func(Standing) (slot time.Time, due bool)
+	worker string
+	due    func(scheduleState) (dueTime time.Time, due bool)
 }
 
 // Env is what the process lends to a share.
@@ -111,14 +111,15 @@ func (s *Share) Run(ctx context.Context, env Env) (*Summary, error) {
 	if err := r.takeOver(ctx, from); err != nil {
 		return nil, err
 	}
-	if err = from.export(ctx); err == nil {
+	err = from.export(ctx)
+	if err == nil {
 		err = r.finish(ctx)
 	}
 	return r.summary(), err
 }
 
-// Check finds the mistakes that Run would before it touches Kafka.
-func (s *Share) Check(ctx context.Context, env Env) error {
+// check finds the mistakes that Run would before it touches Kafka.
+func (s *Share) check(ctx context.Context, env Env) error {
 	r, from, err := s.open(ctx, env)
 	if err == nil {
 		from.close()
@@ -128,18 +129,20 @@ func (s *Share) Check(ctx context.Context, env Env) error {
 }
 
 func (s *Share) open(ctx context.Context, env Env) (r *run, from source, err error) {
-	if s, err = s.withKeyRead(); err != nil {
+	s, err = s.withKeyRead()
+	if err != nil {
 		return nil, nil, err
 	}
 	r = &run{Share: s, Env: env, client: env.Instance.Client, topics: Topics(s.cfg, s.settings)}
 	if s.settings.As != "" {
-		if r.client, err = s.profileClient(env); err != nil {
+		r.client, err = s.profileClient(env)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	if s.settings.Endpoint != nil {
 		from, err = openEndpoint(r)
-	} else if err = env.Instance.Catalog.Refresh(ctx); err == nil {
+	} else {
 		from, err = openTables(ctx, r)
 	}
 	if err != nil {

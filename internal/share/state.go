@@ -23,8 +23,8 @@ const keptRuns = 50
 // position is a share's cursor.
 type position struct {
 	Run Run `json:"run"`
-	// Slot is the last due time for which a run was started.
-	Slot time.Time `json:"slot,omitzero"`
+	// LastDue is the last due time for which a run was started.
+	LastDue time.Time `json:"slot,omitzero"`
 	// Written is when the cursor was, on the writer's clock.
 	Written   time.Time  `json:"written"`
 	Baselines []baseline `json:"baselines,omitempty"`
@@ -110,25 +110,25 @@ func unusable(share string, err error) error {
 	return p.Remedyf("start afresh with `nowstream share %s --restart`", share)
 }
 
-// Standing is what a schedule needs to know of a share.
-type Standing struct {
+// scheduleState is what a schedule needs to know of a share.
+type scheduleState struct {
 	// Last is the newest run; its Number is 0 if there was none.
 	Last Run
-	// Slot is the last due time for which a run was started.
-	Slot time.Time
+	// LastDue is the last due time for which a run was started.
+	LastDue time.Time
 	// Written is when the cursor last moved.
 	Written time.Time
 }
 
-func (p position) standing() Standing { return Standing{p.Run, p.Slot, p.Written} }
+func (p position) scheduleState() scheduleState { return scheduleState{p.Run, p.LastDue, p.Written} }
 
-// StandingOf reads a share's cursor.
-func StandingOf(store *cursor.OffsetStore, name string) (Standing, error) {
+// loadScheduleState reads a share's cursor.
+func loadScheduleState(store *cursor.OffsetStore, name string) (scheduleState, error) {
 	at, err := load[position](store, kindCursor, name)
 	if err != nil {
-		return Standing{}, unusable(name, err)
+		return scheduleState{}, unusable(name, err)
 	}
-	return at.standing(), nil
+	return at.scheduleState(), nil
 }
 
 type history struct {
@@ -137,7 +137,7 @@ type history struct {
 
 // History returns a share's last runs, newest first, an unfinished one included.
 func History(store *cursor.OffsetStore, name string) ([]Run, error) {
-	now, err := StandingOf(store, name)
+	now, err := loadScheduleState(store, name)
 	if err != nil {
 		return nil, err
 	}

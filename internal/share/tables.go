@@ -34,6 +34,9 @@ type batch struct {
 
 // openTables checks the share against the dictionary, and reports its mistakes together.
 func openTables(ctx context.Context, r *run) (source, error) {
+	if err := r.Instance.Catalog.Refresh(ctx); err != nil {
+		return nil, err
+	}
 	readers, err := newReaders(ctx, r)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,6 @@ func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instanc
 		return nil, err
 	}
 	recorder := status.NewRecorder(slog.New(slog.DiscardHandler), 0, 0)
-	err = s.Check(ctx, Env{ClientOptions: options, Instance: instance, Status: recorder})
+	err = s.check(ctx, Env{ClientOptions: options, Instance: instance, Status: recorder})
 	return recorder.Status(instance.Client.Now()).Warnings, err
 }
