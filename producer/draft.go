@@ -32,7 +32,7 @@ func Withheld(buf *Buffer, row servicenow.Row) *Draft {
 	return d
 }
 
-// Draft applies the transforms and masks to a row. Only plan.Plan.Drafts may call it, which first withholds what is secret.
+// Draft applies the transforms and masks to a row. Only package plan calls it, which first withholds what is secret.
 func (f *Format) Draft(buf *Buffer, row servicenow.Row) *Draft {
 	d := Withheld(buf, row)
 	d.format, d.Skipped, d.id = f, false, append(d.id, row.ID()...)

@@ -15,19 +15,19 @@ import (
 
 // The headers of every message. The first three are Stream Producer's.
 const (
-	HeaderAction    = "action"
+	headerAction    = "action"
 	headerCollected = "collection_timestamp_ms"
-	HeaderTable     = "table_name"
-	HeaderStream    = "nowstream.stream"
-	HeaderID        = "nowstream.sys_id"
-	HeaderVersion   = "nowstream.version"
-	HeaderOrigin    = "nowstream.origin"
+	headerTable     = "table_name"
+	headerStream    = "nowstream.stream"
+	headerID        = "nowstream.sys_id"
+	headerVersion   = "nowstream.version"
+	headerOrigin    = "nowstream.origin"
 	headerInstance  = "nowstream.instance"
 )
 
 // The headers of deletes alone.
 const (
-	HeaderReason           = "nowstream.reason"
+	headerReason           = "nowstream.reason"
 	headerTombstoneFollows = "nowstream.tombstone_follows"
 )
 
@@ -56,19 +56,19 @@ func ReadHeaders(record *kgo.Record) Headers {
 	var h Headers
 	for _, header := range record.Headers {
 		switch header.Key {
-		case HeaderID:
+		case headerID:
 			h.ID = string(header.Value)
-		case HeaderTable:
+		case headerTable:
 			h.Table = string(header.Value)
-		case HeaderStream:
+		case headerStream:
 			h.Stream = string(header.Value)
 		case headerInstance:
 			h.Instance = string(header.Value)
-		case HeaderAction:
+		case headerAction:
 			h.Action = string(header.Value)
-		case HeaderVersion:
+		case headerVersion:
 			h.Version = string(header.Value)
-		case HeaderOrigin:
+		case headerOrigin:
 			h.Origin = string(header.Value)
 		}
 	}
@@ -77,7 +77,7 @@ func ReadHeaders(record *kgo.Record) Headers {
 
 // IsStandardHeader reports whether a name is reserved, and so not that of a header which holds a field.
 func IsStandardHeader(name string) bool {
-	return name == HeaderAction || name == headerCollected || name == HeaderTable || strings.HasPrefix(name, "nowstream.")
+	return name == headerAction || name == headerCollected || name == headerTable || strings.HasPrefix(name, "nowstream.")
 }
 
 // HeaderUnparsed and a field's name make the header that holds the text of a value that does not fit the field's type.
@@ -120,20 +120,20 @@ func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
 	keptID := join(buf, "", id)
 	var millis [20]byte
 	buf.pending = append(buf.pending[:0],
-		kgo.RecordHeader{Key: HeaderAction, Value: join(buf, "", c.Action)},
+		kgo.RecordHeader{Key: headerAction, Value: join(buf, "", c.Action)},
 		kgo.RecordHeader{Key: headerCollected, Value: buf.keep(strconv.AppendInt(millis[:0], c.At.UnixMilli(), 10))},
-		kgo.RecordHeader{Key: HeaderTable, Value: e.table},
-		kgo.RecordHeader{Key: HeaderStream, Value: e.stream},
-		kgo.RecordHeader{Key: HeaderID, Value: keptID},
-		kgo.RecordHeader{Key: HeaderVersion, Value: join(buf, "", c.Version)},
-		kgo.RecordHeader{Key: HeaderOrigin, Value: join(buf, "", c.Origin)},
+		kgo.RecordHeader{Key: headerTable, Value: e.table},
+		kgo.RecordHeader{Key: headerStream, Value: e.stream},
+		kgo.RecordHeader{Key: headerID, Value: keptID},
+		kgo.RecordHeader{Key: headerVersion, Value: join(buf, "", c.Version)},
+		kgo.RecordHeader{Key: headerOrigin, Value: join(buf, "", c.Origin)},
 		kgo.RecordHeader{Key: headerInstance, Value: e.instance},
 	)
 	return keptID
 }
 
-// DeadLetter makes the small record that stands for a row that could not be published. The reason must hold no value of the row.
-func DeadLetter(topic, stream, table, id, reason string) *kgo.Record {
+// deadLetter makes the small record that stands for a row that could not be published. The reason must hold no value of the row.
+func deadLetter(topic, stream, table, id, reason string) *kgo.Record {
 	const maxReason = 1000
 	if len(reason) > maxReason {
 		reason = reason[:maxReason] + "…"
@@ -145,8 +145,8 @@ func DeadLetter(topic, stream, table, id, reason string) *kgo.Record {
 		Reason string `json:"reason"`
 	}{stream, table, id, reason})
 	return &kgo.Record{Topic: topic, Key: []byte(id), Value: value, Headers: []kgo.RecordHeader{
-		{Key: HeaderTable, Value: []byte(table)},
-		{Key: HeaderStream, Value: []byte(stream)},
-		{Key: HeaderID, Value: []byte(id)},
+		{Key: headerTable, Value: []byte(table)},
+		{Key: headerStream, Value: []byte(stream)},
+		{Key: headerID, Value: []byte(id)},
 	}}
 }

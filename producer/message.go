@@ -50,7 +50,7 @@ func (f *Format) Delete(buf *Buffer, id, key string, c Change) []*kgo.Record {
 	c.Action = config.Delete
 	keptID, keptKey := f.begin(buf, id, c), f.wholeKey(buf, id, key)
 	if c.Reason != "" {
-		buf.addHeader(HeaderReason, join(buf, "", c.Reason))
+		buf.addHeader(headerReason, join(buf, "", c.Reason))
 	}
 	if f.deleteFormat == config.DeleteTombstone {
 		return []*kgo.Record{buf.record(f.topic, keptKey, nil)}

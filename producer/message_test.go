@@ -209,7 +209,7 @@ func TestRecordsStayPutWhileTheBufferGrows(t *testing.T) {
 		for i, record := range records {
 			id := samples[i]["sys_id"]
 			want := `{"sys_id":"` + id + `","number":null,"description":"` + samples[i]["description"] + `"}`
-			if string(record.Value) != want || string(record.Key) != id || headerText(record, HeaderID) != id || record.Offset != 0 {
+			if string(record.Value) != want || string(record.Key) != id || headerText(record, headerID) != id || record.Offset != 0 {
 				t.Fatalf("record %d was overwritten: %.200s", i, transcript(record))
 			}
 			record.Offset = 1 // as Kafka's client does
@@ -218,8 +218,8 @@ func TestRecordsStayPutWhileTheBufferGrows(t *testing.T) {
 }
 
 func TestDeadLetter(t *testing.T) {
-	matchGolden(t, "dead-letter.txt", transcript(DeadLetter("nowstream.dead-letters", "incidents", "incident", "a1", `too "large"`)))
-	if size := len(DeadLetter("d", "s", "t", "a1", strings.Repeat("é", 1<<20)).Value); size > 2000 {
+	matchGolden(t, "dead-letter.txt", transcript(deadLetter("nowstream.dead-letters", "incidents", "incident", "a1", `too "large"`)))
+	if size := len(deadLetter("d", "s", "t", "a1", strings.Repeat("é", 1<<20)).Value); size > 2000 {
 		t.Errorf("a dead letter of %d bytes", size)
 	}
 }

@@ -87,6 +87,6 @@ func (o *Outbox) Add(id, action string, messages ...*kgo.Record) {
 
 // DeadLetter records that a row could not be published. The reason must hold none of its values.
 func (o *Outbox) DeadLetter(stream config.Stream, id, action, reason string) {
-	o.Messages = append(o.Messages, DeadLetter(o.deadLetters, stream.Name, stream.Table, id, reason))
+	o.Messages = append(o.Messages, deadLetter(o.deadLetters, stream.Name, stream.Table, id, reason))
 	o.Tally.NoteDeadLetter(id, action, reason)
 }

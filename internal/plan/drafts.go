@@ -66,7 +66,13 @@ func (p *Plan) registerFor(ctx context.Context, buf *producer.Buffer) error {
 
 // draft withholds a row, or the values in it that must not leave, before any transform sees them.
 func (p *Plan) draft(ctx context.Context, buf *producer.Buffer, row servicenow.Row) (*producer.Draft, error) {
-	format, err := p.FormatFor(ctx, row)
+	if withheld, err := p.withholds(ctx, row); withheld || err != nil {
+		return producer.Withheld(buf, row), err
+	}
+	if err := p.blankConditionals(ctx, row); err != nil {
+		return nil, err
+	}
+	format, err := p.followRules(ctx, row)
 	if format == nil {
 		return producer.Withheld(buf, row), err
 	}

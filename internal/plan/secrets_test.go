@@ -25,6 +25,7 @@ func plantSecrets(w *world) {
 	user := in.Insert("sys_user", simulator.Row{"name": "Ann", "user_password": canary + "a", "u_api_secret": canary})
 	in.Update("sys_user", user, simulator.Row{"user_password": canary + "b", "title": "harmless"})
 	in.Insert("sys_journal_field", simulator.Row{"name": "sys_user", "element": "u_api_secret", "value": canary})
+	in.AddColumn("incident", simulator.Column{Name: "u_api_secret", Type: "journal_input"})
 	in.Insert("sys_journal_field", simulator.Row{"name": "incident", "element": "u_api_secret", "value": "harmless"})
 	in.Insert("sys_audit", simulator.Row{"tablename": "u_dropped", "fieldname": "USER_PASSWORD", "newvalue": canary})
 	in.Insert("incident", simulator.Row{"caller_id": user, "short_description": "harmless"})
