@@ -118,13 +118,3 @@ func background(ctx context.Context, work func(context.Context)) (stop func()) {
 		running.Wait()
 	}
 }
-
-// pause waits, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

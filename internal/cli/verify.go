@@ -227,7 +227,7 @@ func (v *verifier) awaitSweep(ctx context.Context, stream config.Stream, settled
 		if !told {
 			v.notef("Some rows differ or have just changed; waiting for the next sweep of %s, which comes every %s.", name, stream.SweepInterval)
 		}
-		if !pause(ctx, 250*time.Millisecond) {
+		if problem.Sleep(ctx, 250*time.Millisecond) != nil {
 			return context.Cause(ctx)
 		}
 	}

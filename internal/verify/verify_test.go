@@ -73,7 +73,7 @@ func onTable(settings string) string {
 }
 
 func (w *world) verify() *verify.Report {
-	ctx, cfg, o := w.T.Context(), w.Load("verify", w.yaml), w.options
+	ctx, cfg, o := w.T.Context(), w.Settings("verify", w.yaml), w.options
 	instance := plantest.Must(plan.NewInstance(cfg, plan.ClientOptions{Logger: plantest.Quiet, Dial: w.Network.Dial, Once: true}))
 	defer instance.Close()
 	stream := cfg.Streams[0]
