@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/share"
 )
 
 const (
@@ -30,7 +31,7 @@ type rollout struct {
 
 	mu     sync.Mutex
 	loaded time.Time
-	// digests has those of the streams, the patterns and definedStreams, as loaded. It is replaced, never changed.
+	// digests has those of the streams, the patterns, the scheduled shares and definedStreams, as loaded. It is replaced, never changed.
 	digests map[string]string
 	// pending holds the names whose digest has yet to be the newest.
 	pending map[string]bool
@@ -46,6 +47,11 @@ func (r *rollout) load(cfg *config.Config, streams []config.Stream) {
 			name = s.Table
 		}
 		digests[name] = cfg.Digest(s)
+	}
+	for _, s := range cfg.Shares {
+		if s.Schedule != "" {
+			digests[share.StatusPrefix+s.Name] = cfg.Digest(s.Stream)
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,7 +140,7 @@ func (r *rollout) hold(cfg *config.Config, store *cursor.OffsetStore, s config.S
 		old := r.replaced[name]
 		soonNewest := r.pending[name] && !slices.Contains(newest.Superseded, own) || old.Digest == newest.Digest && old.At.Equal(newest.At)
 		if loaded && newest.Digest != own && !soonNewest {
-			return fmt.Sprintf("worker %s has loaded newer settings for this stream, at %s", newest.Worker, newest.At.UTC().Format(time.RFC3339))
+			return fmt.Sprintf("worker %s has loaded newer settings for it, at %s", newest.Worker, newest.At.UTC().Format(time.RFC3339))
 		}
 	}
 	return ""

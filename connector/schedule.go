@@ -41,6 +41,12 @@ func (w *worker) keepSchedules(ctx context.Context) {
 			_, owner := w.taskOf(name)
 			return owner
 		},
+		Hold: func(name string) string {
+			if hold := w.rollout.hold(w.config(), w.store, config.Stream{Name: name}, false); hold != "" {
+				return hold + "; " + holdRemedy
+			}
+			return ""
+		},
 		ConfirmOwner: func(ctx context.Context, name string) error { return w.group.Confirm(ctx, w.store.Partition(name)) },
 	})
 }

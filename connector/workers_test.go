@@ -98,6 +98,25 @@ func TestStreamsThatAppearLaterWaitForNewerDefaultsToo(t *testing.T) {
 	})
 }
 
+func TestAScheduledShareWaitsForNewerSettingsToo(t *testing.T) {
+	withItems(t, 2, func(r *rig.Rig, _ []string) {
+		older := onePartition + "shares:\n" + everyTenMinutes("export")
+		newer := older + "privacy: {u_item.name: blank}"
+		a := r.StartAs("a", older)
+		time.Sleep(5 * time.Second)
+		r.StartAs("b", newer)
+		time.Sleep(9 * time.Minute)
+		if s := a.Status("share:export"); len(runsOf(r, "export")) > 0 || !strings.Contains(s.Waiting, "newer settings") {
+			r.T.Fatalf("not held: %+v", s)
+		}
+		reload(r, a, "a", newer)
+		time.Sleep(time.Minute)
+		if all := r.Messages("servicenow.share.export"); len(all) != 2 || all[0].Fields()["name"] != "" {
+			r.T.Errorf("got %+v", all)
+		}
+	})
+}
+
 func TestAFailoverToOlderSettingsLeaksNothing(t *testing.T) {
 	older, newer := onePartition+stream(), onePartition+stream("mask: {note: blank}")
 	for _, restarted := range []bool{false, true} {

@@ -26,7 +26,9 @@ type Worker struct {
 	// Config returns the settings in force.
 	Config func() *config.Config
 	// Owns reports whether the worker is assigned a share's partition, and ConfirmOwner asks the group whether it still is.
-	Owns         func(share string) bool
+	Owns func(share string) bool
+	// Hold says why the share with that status name must wait for newer settings, or returns "".
+	Hold         func(name string) string
 	ConfirmOwner func(ctx context.Context, share string) error
 }
 
@@ -52,7 +54,7 @@ func (s *Scheduler) Run(ctx context.Context, w Worker) {
 			owner := w.Owns(t.settings.Name)
 			if t.settings.Worker == w.ID || t.settings.Worker == "" && owner {
 				running[name] = t
-				t.follow(ctx, w.OffsetStore.Target(name))
+				t.follow(ctx, w.OffsetStore.Target(name), w.Hold(name))
 				continue
 			}
 			t.stop()

@@ -47,11 +47,14 @@ func newTimetable(w Worker, settings config.Share, schedule cron.Schedule) *time
 	return t
 }
 
-// follow starts or stops the timetable, as operators want.
-func (t *timetable) follow(ctx context.Context, target status.State) {
+// follow starts or stops the timetable, as operators want. With a hold, it waits.
+func (t *timetable) follow(ctx context.Context, target status.State, hold string) {
 	if target != status.Running {
 		t.stop()
 		t.status.Enter(target)
+	} else if hold != "" {
+		t.stop()
+		t.status.Update(func(s *status.Stream) { s.State, s.Phase, s.Waiting = status.Running, status.PhaseStarting, hold })
 	} else if t.cancel == nil {
 		ctx, t.cancel = context.WithCancel(ctx)
 		stopped := make(chan struct{})
