@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/share/idlist"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -150,7 +150,7 @@ func inlineIDs(list []string) ([]string, error) {
 	case slices.ContainsFunc(list, func(item string) bool { return strings.HasPrefix(strings.TrimSpace(item), "@") }):
 		return nil, problem.Usagef("the API reads no file of ids").Remedyf("list the ids, or use `nowstream resync --ids @file`")
 	}
-	return config.ReadIDs(list)
+	return idlist.Read(list)
 }
 
 // checkFilter refuses now what the owner could only refuse later, when the caller has gone.

@@ -13,6 +13,7 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/share/idlist"
 )
 
 // How long the ids of a resync are looked up before the request is sent without that.
@@ -34,7 +35,7 @@ With a login to the instance, it also says which of the ids the table does not h
 		Example: "  nowstream resync incident --filter 'priority=1^active=true'\n  nowstream resync incident --ids @ids.txt",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			request.IDs, err = config.ReadIDs(ids)
+			request.IDs, err = idlist.Read(ids)
 			if err != nil {
 				return fmt.Errorf("--ids: %w", err)
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
+	"github.com/nowstream/nowstream/internal/share/idlist"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -59,7 +60,7 @@ func New(cfg *config.Config, settings config.Share, options Options) (*Share, er
 	if err := cfg.CheckShare(&settings); err != nil {
 		return nil, err
 	}
-	ids, err := config.ReadIDs(settings.IDs)
+	ids, err := idlist.Read(settings.IDs)
 	if err := errors.Join(err, checkCombinations(settings, options)); err != nil {
 		return nil, err
 	}

@@ -1,4 +1,5 @@
-package config
+// Package idlist reads the ids that a share or a resync is given, from lists and from files as spreadsheets save them.
+package idlist
 
 import (
 	"bytes"
@@ -12,12 +13,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
 const (
-	// MaxIDs is the most ids that one share or resync takes.
-	MaxIDs = 1_000_000
+	// maxIDs is the most ids that one share or resync takes.
+	maxIDs = 1_000_000
 
 	maxIDFileBytes = 128 << 20
 	maxIDLength    = 255 // a sys_id has 32 characters, and a view's key a few of them
@@ -31,9 +33,9 @@ var (
 	roundedID = regexp.MustCompile(`(?i)^\d+([.,]\d+E[+-]?|E[+-])\d+$`)
 )
 
-// ReadIDs expands comma lists and "@file" items into ids, each once, in the order given.
+// Read expands comma lists and "@file" items into ids, each once, in the order given.
 // A file has one id a line, or is a CSV with a sys_id column.
-func ReadIDs(list []string) ([]string, error) {
+func Read(list []string) ([]string, error) {
 	set := idSet{seen: map[string]bool{}}
 	for _, item := range list {
 		if path, inFile := strings.CutPrefix(strings.TrimSpace(item), "@"); inFile {
@@ -42,8 +44,8 @@ func ReadIDs(list []string) ([]string, error) {
 			}
 			continue
 		}
-		for _, id := range splitList(item) {
-			if err := set.add(id); err != nil {
+		for id := range strings.FieldsFuncSeq(item, func(r rune) bool { return r == ',' || r == '\n' }) {
+			if err := set.add(strings.TrimSpace(id)); err != nil {
 				return nil, err
 			}
 		}
@@ -70,8 +72,8 @@ func (s *idSet) add(id string) error {
 	case len(id) > maxIDLength, !utf8.ValidString(id), strings.ContainsAny(id, `^,;="`), strings.ContainsFunc(id, unicode.IsControl),
 		strings.Contains(strings.ToLower(id), "javascript:"):
 		return problem.Usagef("%s cannot be a sys_id", problem.Quote(id)).Remedyf("give bare ids, or a UTF-8 CSV file with a sys_id column")
-	case len(s.ids) == MaxIDs:
-		return problem.Usagef("there are more than %d ids", MaxIDs).Remedyf("split the list, or select the rows with a filter")
+	case len(s.ids) == maxIDs:
+		return problem.Usagef("there are more than %d ids", maxIDs).Remedyf("split the list, or select the rows with a filter")
 	}
 	id = strings.Clone(id) // or it would keep its whole CSV row in memory
 	s.seen[id] = true
@@ -83,7 +85,7 @@ func (s *idSet) add(id string) error {
 var lineEnd = regexp.MustCompile(`\r\n?`)
 
 func (s *idSet) addFile(path string) error {
-	text, err := ReadText(path, maxIDFileBytes)
+	text, err := config.ReadText(path, maxIDFileBytes)
 	if err != nil {
 		return problem.Usagef("read the ids: %w", err).Remedyf("name a file with one id a line, or a CSV with a sys_id column")
 	}
@@ -156,7 +158,7 @@ func newCSVReader(text []byte, separator rune) *csv.Reader {
 }
 
 func isIDHeader(cell string) bool {
-	return len(cell) < maxKeyLength && idHeader.MatchString(cellText(cell))
+	return len(cell) < maxIDLength && idHeader.MatchString(cellText(cell))
 }
 
 // cellText strips what people put around an id to keep a spreadsheet from rounding it: 'id or ="id".
