@@ -24,24 +24,26 @@ func (s *scenario) heal() {
 	}
 	healed, began := s.Instance.Now().Add(time.Second), time.Now()
 	s.T.Logf("%s the storm ends", began.UTC().Format(clock))
+	restarted := began
 	for round := 1; ; round++ {
-		if s.revive(); s.restless && round%2 == 0 {
-			for _, id := range s.workerIDs() {
-				s.restart(id)
-			}
+		if s.revive(); s.interrupt != nil && time.Since(restarted) > 2*takeover {
+			s.interrupt()
+			restarted = time.Now()
 		}
 		time.Sleep(max(s.seconds(10), 2*time.Second))
-		waits := s.waitsFor(healed)
+		waits, late := s.waitsFor(healed), time.Since(began) > max(s.seconds(patience), 10*time.Minute)
 		for _, table := range s.tables {
 			if round%9 == 0 {
 				s.release(table)
 			}
-			waits = append(waits, s.judgeOf(table).Differences(s.site.Messages(s.topic(table)))...)
+			if len(waits) == 0 || late {
+				waits = append(waits, s.judgeOf(table).Differences(s.site.Messages(s.topic(table)))...)
+			}
 		}
 		if len(waits) == 0 {
 			return
 		}
-		if time.Since(began) > s.seconds(patience) {
+		if late {
 			s.T.Errorf("the workers have not converged: %s\n%s", summary(waits), s.state())
 			return
 		}

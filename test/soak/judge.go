@@ -104,11 +104,13 @@ func (j Judge) Wrongs(messages []rig.Message) (findings []string) {
 // firstWrong matches each of a row's messages with the earliest version that explains it, and never goes back.
 func (j Judge) firstWrong(id string, versions []simulator.Version, messages []rig.Message, names map[string]bool) string {
 	at, repeats := 0, 0
+	var previous map[string]string
 	for i, m := range messages {
-		explains := func(v simulator.Version) bool { return j.explains(v, m) }
+		fields := fieldsOf(m)
+		explains := func(v simulator.Version) bool { return j.explains(v, m, fields) }
 		found := slices.IndexFunc(versions[at:], explains)
-		name, named := m.Fields()["dv_owner"]
-		if i > 0 && m.Action() == "delete" == (messages[i-1].Action() == "delete") && maps.Equal(fieldsOf(m), fieldsOf(messages[i-1])) {
+		name, named := fields["dv_owner"]
+		if i > 0 && m.Action() == "delete" == (messages[i-1].Action() == "delete") && maps.Equal(fields, previous) {
 			repeats++
 		}
 		problem := ""
@@ -121,7 +123,7 @@ func (j Judge) firstWrong(id string, versions []simulator.Version, messages []ri
 			problem = "is a delete without cause"
 		case found < 0 && slices.ContainsFunc(versions[:at], explains):
 			problem = "is out of order"
-		case found < 0 || named && !names[m.Fields()["owner"]+name]:
+		case found < 0 || named && !names[fields["owner"]+name]:
 			problem = fmt.Sprintf("is invented, %.400s", m.Raw)
 		case repeats > j.repeatsAllowed(id, m.At) && !j.deadLetters[id]:
 			problem = "is repeated"
@@ -129,13 +131,13 @@ func (j Judge) firstWrong(id string, versions []simulator.Version, messages []ri
 		if problem != "" {
 			return fmt.Sprint("message ", i+1, " ", problem)
 		}
-		at += found
+		at, previous = at+found, fields
 	}
 	return ""
 }
 
 // explains reports whether a worker that had read this version would be right to publish the message.
-func (j Judge) explains(v simulator.Version, m rig.Message) bool {
+func (j Judge) explains(v simulator.Version, m rig.Message, fields map[string]string) bool {
 	if !(span{from: v.CommittedAt.Add(-j.skew)}).near(m.At, 0) {
 		return false
 	}
@@ -151,7 +153,7 @@ func (j Judge) explains(v simulator.Version, m rig.Message) bool {
 	if isDelete && !j.readable(v.ID) && len(j.released) > 0 && (span{from: j.released[0]}).near(m.At, 0) {
 		return true
 	}
-	got := fieldsOf(m)
+	got := maps.Clone(fields)
 	delete(got, "dv_owner")
 	return slices.ContainsFunc(j.periods, func(p period) bool {
 		if !p.near(m.At, 0) || p.covers(v.Values) == isDelete {

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"strings"
 	"time"
 
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -86,14 +87,32 @@ func (s *scenario) damageCopy() func() int {
 	return func() int { return files }
 }
 
-// keepRestarting ends the storm with an unstamped edit, and makes a full pass take longer than a worker then lives.
+// keepRestarting ends the storm with unstamped edits, and makes a full pass take longer than a worker then lives.
 func (s *scenario) keepRestarting() func() int {
-	s.restless = true
+	if s.interrupt != nil {
+		return nil
+	}
+	interrupted := 0
+	s.interrupt = func() {
+		if s.cursor(s.tables[0]).FullPass != nil {
+			interrupted++
+		}
+		s.killWorkers()
+		s.startWorkers()
+	}
 	s.lasting = append(s.lasting, func() {
-		s.Instance.Configure(func(b *simulator.Behavior) { b.RowLatency = s.Second / 5 })
+		pages := max(1, len(s.judgeOf(s.tables[0]).wanted())/s.pageSize)
+		s.inject(simulator.Fault{
+			Kind: simulator.SlowReply, Table: s.tables[0], API: simulator.TableAPI, Delay: min(3*takeover/time.Duration(pages), 10*time.Second),
+			Match: func(r simulator.Request) bool {
+				query, fields := r.Params.Get("sysparm_query"), r.Params.Get("sysparm_fields")
+				wholeRows := fields == "" || strings.Contains(fields, "note")
+				return wholeRows && !strings.Contains(query, "sys_updated_on") && !strings.Contains(query, "sys_idIN")
+			},
+		})
 		for _, id := range s.people.some(5) {
 			s.Instance.Update(parent, id, s.people.values(), simulator.WithoutSystemFields())
 		}
 	})
-	return once
+	return func() int { return interrupted }
 }

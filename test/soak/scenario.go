@@ -44,15 +44,16 @@ type scenario struct {
 
 	tables      []string // each has a stream
 	connections string
+	pageSize    int
 	steady      []string
 	settings    settings
 	workers     map[string]Worker
 
 	counters []counter
 	timers   []timer
-	// lasting holds what starts again once the faults are cleared, and restless restarts the workers until the end.
-	lasting  []func()
-	restless bool
+	// lasting holds what starts again once the faults are cleared, and interrupt, if set, goes on restarting the workers then.
+	lasting   []func()
+	interrupt func()
 }
 
 type counter struct {

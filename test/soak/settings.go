@@ -77,9 +77,10 @@ func (s *scenario) configure() {
 	}
 	s.connections = fmt.Sprintf("kafka: {state_partitions: %d, topic_config: %s}\nservicenow: {timeout: 15s, max_connections: %d%s}\n",
 		StatePartitions, cmp.Or(s.TopicConfig, "{}"), 1+s.random.IntN(4), login)
+	s.pageSize = 3 + s.random.IntN(30)
 	s.steady = []string{
 		fmt.Sprint("lookback: ", s.seconds(lookback)), fmt.Sprint("sweep_interval: ", s.seconds(sweepInterval)),
-		fmt.Sprint("poll_interval: ", s.seconds(2+s.random.IntN(4))), fmt.Sprint("page_size: ", 3+s.random.IntN(30)), "mask_key: " + maskKey,
+		fmt.Sprint("poll_interval: ", s.seconds(2+s.random.IntN(4))), fmt.Sprint("page_size: ", s.pageSize), "mask_key: " + maskKey,
 	}
 	if s.has(fullPasses) {
 		s.steady = append(s.steady, fmt.Sprint("reconcile_interval: ", s.seconds(reconcileInterval)))

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +26,8 @@ var (
 )
 
 func TestSoak(t *testing.T) {
+	// The heap is small and its turnover high, so the default would collect all the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	fired := new(Tally)
 	t.Run("seed", func(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
