@@ -46,11 +46,15 @@ func TestAFailingAuditTableHoldsUpNoInsert(t *testing.T) {
 		time.Sleep(time.Minute)
 		outage := r.Instance.Inject(simulator.Fault{Kind: simulator.GatewayError, Table: "sys_audit_delete"})
 		r.Instance.Delete(table, ids[0])
-		for range 20 {
+		for range 5 {
 			id := r.Instance.Insert(table, row{"name": "new"})
 			time.Sleep(time.Minute)
 			expectActions(r, id, "insert")
 		}
+		late := r.Instance.Insert(table, row{"name": "late"}, ago(r, 5*time.Minute))
+		time.Sleep(3 * time.Minute)
+		expectHeaders(r, late, map[string]string{"nowstream.origin": "live"})
+		expectActions(r, ids[0], "insert", "delete")
 		expectFired(r, outage)
 		r.Until(time.Minute, "an explanation", func() bool { return w.Status(table).Waiting != "" })
 		outage.Clear()

@@ -321,6 +321,21 @@ func TestTheDefaultFullPassKeepsToTheBudget(t *testing.T) {
 	})
 }
 
+func TestBatchedCountsKeepToTheBudget(t *testing.T) {
+	rig.Run(t, sandbox.Options{}, func(r *rig.Rig) {
+		r.Instance.GenerateTables("u_t", 10, 100)
+		r.Instance.Configure(func(b *simulator.Behavior) { b.CountLatency = 10 * time.Millisecond })
+		r.Start("streams: [{table: u_t%}]")
+		time.Sleep(2 * time.Minute)
+		r.Instance.ResetCounters()
+		time.Sleep(20 * time.Minute)
+		// One count of every table takes ten seconds, and the budget for 20 minutes is 60.
+		if rows := r.Instance.Counters().RowsCounted; rows < 4000 || rows > 8000 {
+			r.T.Errorf("%d rows were counted", rows)
+		}
+	})
+}
+
 func TestAFullPassFindsAChangedDisplayValue(t *testing.T) {
 	withItems(t, 2, func(r *rig.Rig, ids []string) {
 		r.Instance.CreateTable(simulator.Table{Name: "u_person", Columns: []simulator.Column{{Name: "name", Display: true}}})

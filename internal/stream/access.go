@@ -2,10 +2,12 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 const (
@@ -96,6 +98,9 @@ func (a *accessCheck) newRowsVisible(ctx context.Context, v view) (bool, error) 
 		limit = accessSample
 	}
 	page, err := v.client.Sample(ctx, v.plan.Rows.Versions(), idRange{from: d.From, until: d.Until}.where(v), limit)
+	if errors.Is(err, transport.ErrBadReply) {
+		return false, nil // one broken row spoils a sample, and must not hold up the count
+	}
 	if err != nil {
 		return false, err
 	}

@@ -136,7 +136,7 @@ func (g gate) rejected(old *cursor.Entry, row observed) (entry *cursor.Entry, de
 	if old.InTopic() {
 		entry.Fingerprint, entry.Key, entry.Unsent = cursor.NoMatch, old.Key, false
 	}
-	return entry, g.republish || !old.HasVersion(row.time, row.count) || !old.Rejected && !old.Unsent
+	return entry, g.republish || !old.HasVersion(row.time, row.count) || !old.Rejected
 }
 
 // unreadable judges a row that the instance cannot render, and gives it one dead letter until it can.

@@ -15,16 +15,6 @@ import (
 // migrate turns a cursor of format 1 into today's. Its ledger may hold only recent rows, and no fingerprints of
 // messages, so a pass is owed that records every row without publishing it.
 func (l *loop) migrate(ctx context.Context, topic kafka.Topic) error {
-	if l.State.cursor.Published {
-		// Format 1 did not store its topic. One that has never had a message is not the one that it published to.
-		empty, err := l.Cluster.NeverWritten(ctx, topic.Name)
-		if err != nil {
-			return err
-		}
-		if empty {
-			return l.begin(ctx, topic, false)
-		}
-	}
 	s := l.plan.Stream
 	return l.store(ctx, true, func(c *cursor.Cursor) {
 		seedUnfinished := c.Backfill != nil && c.Backfill.Seed

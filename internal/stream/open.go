@@ -26,15 +26,19 @@ func (l *loop) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	replaced, err := l.topicReplaced(ctx, topic)
+	if err != nil {
+		return err
+	}
 	c := l.State.cursor
 	switch {
 	case !c.Begun():
 		err = l.begin(ctx, topic, topic.Compacted && c.Began.IsZero())
-	case c.Settings == "":
-		err = l.migrate(ctx, topic)
-	case c.Topic.Name != topic.Name || differ(c.Topic.ID, topic.ID) || topic.Compacted && !c.Topic.IsTable():
+	case replaced:
 		l.Log.Warn("the topic is not the one that the stream has published to, so every row in scope is published to it", "topic", topic.Name)
 		err = l.begin(ctx, topic, topic.Compacted)
+	case c.Settings == "":
+		err = l.migrate(ctx, topic)
 	case l.State.ledgerLost():
 		l.Log.Warn("the ledger has been lost, and is rebuilt from the topic", "topic", topic.Name)
 		err = l.begin(ctx, topic, true)
@@ -80,6 +84,19 @@ func (l *loop) prepare(ctx context.Context) (topic kafka.Topic, err error) {
 		l.plan, err = l.Instance.Planner.Plan(ctx, l.Settings.ForTopic(topic.Compacted))
 	}
 	return topic, err
+}
+
+// topicReplaced reports whether the ledger describes another topic, or a feed that must now hold every row.
+func (l *loop) topicReplaced(ctx context.Context, topic kafka.Topic) (bool, error) {
+	c := l.State.cursor
+	switch was := c.Topic; {
+	case was.Name != "" && (was.Name != topic.Name || differ(was.ID, topic.ID) || topic.Compacted && !was.IsTable()):
+		return true, nil
+	case was.ID != "" && topic.ID != "", !c.Published && (c.Totals.InTopic == 0 || !l.plan.Stream.Backfills()):
+		return false, nil
+	}
+	// Format 1 stored no topic, and some brokers give topics no id. One that has never had a message is a new one.
+	return l.Cluster.NeverWritten(ctx, topic.Name)
 }
 
 // withKnownKind keeps the kind of a topic whose settings the login may not read as the stream first took it.

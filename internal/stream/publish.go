@@ -86,7 +86,7 @@ func (l *loop) newTransaction(b *batch) *transaction {
 		entries: map[string]*cursor.Entry{}, cursor: v.cursor, collected: time.Now(),
 		gate: gate{
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,
-			inserts: s.Publishes(config.Insert), updates: s.Publishes(config.Update), deletes: s.Publishes(config.Delete),
+			inserts: s.Publishes(config.Insert), updates: s.Publishes(config.Update) && s.Mode != config.Initial, deletes: s.Publishes(config.Delete),
 			deleteOnExit: s.DeletesOnExit(), changedOnly: s.ChangedOnly,
 			unlistedBefore: unlisted, markers: v.needsMarkers(),
 			deletesUnlisted: !unlisted.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding),

@@ -28,8 +28,8 @@ type job struct {
 // run is one pass, from its first batch to its last.
 type run struct {
 	pass
-	// done follows the last commit, and stop releases what the pass holds. Either may be nil.
-	done, stop func()
+	// done follows the last commit, failed a step that will be tried again, and stop releases what the pass holds. Each may be nil.
+	done, failed, stop func()
 	// heavy passes keep to backfill_window, and budgeted ones to reconcile_budget too.
 	heavy, budgeted bool
 	// work is the time that the instance has spent on the pass, of which paid has been taken from the budget.
@@ -136,6 +136,9 @@ func (s *schedule) failed(j *job) time.Duration {
 	j.failures++
 	delay := problem.Retry.Delay(j.failures)
 	j.retryAt = time.Now().Add(delay)
+	if r := j.running; r != nil && r.failed != nil {
+		r.failed()
+	}
 	return delay
 }
 
@@ -263,11 +266,21 @@ func (s *schedule) startSweep() *run {
 	}
 	pass := newSweep(s.loop.view(), s.idle())
 	r := &run{pass: pass}
-	r.done = func() {
-		s.sweepDue, s.cleanupDue = s.sweepDue && !pass.conclusive, true
+	end := func() {
 		s.loop.recheckSurroundings = true
 		s.afterSweep(pass.changes.sawHidden)
 		s.delaySweep(r.work.Total())
+	}
+	r.done = func() {
+		s.sweepDue, s.cleanupDue = s.sweepDue && !pass.conclusive, true
+		end()
+	}
+	// While the audit table fails, no sweep can settle. The next one must still look for late commits, and a count for deletes.
+	r.failed = func() {
+		if pass.atAuditTable() {
+			s.drop(&s.sweep)
+			end()
+		}
 	}
 	return r
 }

@@ -63,4 +63,7 @@ func (s *sweep) Next(ctx context.Context, v view) (*batch, error) {
 	return b, nil
 }
 
+// atAuditTable reports whether the scan of deletes, which comes last, is under way.
+func (s *sweep) atAuditTable() bool { return len(s.scans.passes) == 1 }
+
 func (s *sweep) Committed(b *batch) { s.scans.committed(b) }

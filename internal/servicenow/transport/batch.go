@@ -45,6 +45,7 @@ type batchItem struct {
 	cancelled <-chan struct{}
 	outcome   chan itemOutcome
 	reasons   notices
+	meter     *Meter
 }
 
 // itemOutcome with no field set has the request sent singly.
@@ -66,7 +67,7 @@ func (c *Client) sendBatched(ctx context.Context, call *call) (done bool, err er
 		if err := c.login(ctx, call.waiter); err != nil {
 			return true, err
 		}
-		item := &batchItem{Request: call.Request, cancelled: ctx.Done(), outcome: make(chan itemOutcome, 1), reasons: newNotices()}
+		item := &batchItem{Request: call.Request, cancelled: ctx.Done(), outcome: make(chan itemOutcome, 1), reasons: newNotices(), meter: meterOf(ctx)}
 		if !c.enqueue(item) {
 			break
 		}
@@ -129,7 +130,12 @@ func (c *Client) flush(batch *[]*batchItem) {
 	})
 	outcomes := make([]itemOutcome, len(items))
 	if len(items) > 1 {
-		if served, err := c.sendBatch(items); err != nil {
+		var work Meter
+		served, err := c.sendBatch(WithMeter(c.life, &work), items)
+		for _, item := range items {
+			item.meter.add(work.Total() / time.Duration(len(items)))
+		}
+		if err != nil {
 			outcomes = slices.Repeat([]itemOutcome{c.batchFailed(err)}, len(items))
 		} else {
 			outcomes = c.outcomesOf(served, len(items))
@@ -160,7 +166,7 @@ type servedItem struct {
 	Body    []byte        `json:"body"`
 }
 
-func (c *Client) sendBatch(items []*batchItem) ([]servedItem, error) {
+func (c *Client) sendBatch(ctx context.Context, items []*batchItem) ([]servedItem, error) {
 	requests := make([]itemRequest, len(items))
 	bulk := true
 	for i, item := range items {
@@ -200,15 +206,15 @@ func (c *Client) sendBatch(items []*batchItem) ([]servedItem, error) {
 		}
 	}}
 	call.batch = true
-	err = c.sendPastGateway(call)
+	err = c.sendPastGateway(ctx, call)
 	return answer.Served, err
 }
 
 // sendPastGateway sends a batch. If a gateway fails it, a plain read tells the two causes apart: in an outage that
 // read waits too, while a gateway that blocks only batches lets it through.
-func (c *Client) sendPastGateway(batch *call) error {
+func (c *Client) sendPastGateway(ctx context.Context, batch *call) error {
 	for attempt := 1; ; attempt++ {
-		err := c.send(c.life, batch)
+		err := c.send(ctx, batch)
 		if _, gateway := errors.AsType[*gatewayError](err); !gateway || problem.IsFatal(err) {
 			return err
 		}
