@@ -185,9 +185,26 @@ func TestTheGuardHoldsAMassDeletionWhileChangesGoOn(t *testing.T) {
 		w.Stop()
 		expectError(r, r.Once(stream()), "gone with no audit row", "reconcile_max_delete_percent")
 
-		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids[:30], Force: true})
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids[:2], Force: true})
 		r.CatchUp(stream())
 		r.InStep(table)
+	})
+}
+
+func TestForceAloneReleasesTheDeletesOfHiddenRows(t *testing.T) {
+	withItems(t, 20, func(r *rig.Rig, ids []string) {
+		settings := stream("reconcile_interval: 1h")
+		r.CatchUp(settings)
+		r.Instance.HideRows(table, func(record simulator.Record) bool { return record.ID() < ids[10] })
+		r.CatchUp(settings)
+		expectError(r, r.Once(settings), "10 of the 20 rows")
+		expectMessages(r, 20)
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, Force: true})
+		r.CatchUp(settings)
+		if deletes := countDeletes(r); deletes != 10 {
+			r.T.Errorf("%d deletes", deletes)
+		}
+		expectMessages(r, 30)
 	})
 }
 

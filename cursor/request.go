@@ -36,7 +36,7 @@ type Request struct {
 	Filter string   `json:"filter,omitempty"`
 	// Keys gives, by id, the keys under which the topic holds rows that the table no longer has.
 	Keys map[string]string `json:"keys,omitempty"`
-	// Force releases the deletes that reconcile_max_delete_percent holds back.
+	// Force releases the deletes that reconcile_max_delete_percent holds back. With neither IDs nor Filter, that is all that is done.
 	Force bool `json:"force,omitzero"`
 }
 

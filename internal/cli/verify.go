@@ -134,12 +134,21 @@ func (v *verifier) verifyStream(ctx context.Context, instance *plan.Instance, st
 	}
 	request, refusal := report.Repair(v.force)
 	result := verdict{Report: report, Refusal: refusal, Remedies: report.Remedies(), repairable: len(request.IDs) > 0}
-	if v.repair && result.repairable {
+	// Deletes may be held for rows that verify cannot name: hidden ones, and those that a feed has dropped.
+	if v.repair && (result.repairable || v.force && v.deployment.holdsDeletes(stream.Name)) {
 		r, err := v.submit(ctx, v.deployment, request)
 		result.Repair = &r
 		return result, err
 	}
 	return result, nil
+}
+
+func (d *deployment) holdsDeletes(stream string) bool {
+	if d.store == nil {
+		return false
+	}
+	c, err := d.store.Cursor(stream)
+	return err == nil && c.Totals.Absent > 0
 }
 
 func (v *verifier) options(ctx context.Context, instance *plan.Instance, stream config.Stream) (o verify.Options, err error) {

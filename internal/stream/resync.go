@@ -23,6 +23,9 @@ type resync struct {
 	// unknown holds the ids that neither the table nor the topic has, and hidden those that ACLs hide.
 	// pendingUnknown is the batch in hand's share of the first.
 	unknown, hidden, pendingUnknown []string
+	// held reads the rows whose deletes are held, once a forced request's own rows are done.
+	held     *entryScan
+	readLast bool
 }
 
 func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
@@ -30,6 +33,7 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 	if stored := v.cursor.Resync; stored != nil && stored.Request == r.request.ID {
 		*progress = *stored
 	}
+	r.readLast = false
 	b, err := r.read(ctx, v, progress)
 	if r.isToBlame(ctx, v, err) {
 		// A bad request must not stop the stream, or it would block its own removal.
@@ -44,6 +48,9 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 		_, inTopic := r.request.Keys[id]
 		return inTopic || v.ledger.Get(id).InTopic()
 	})
+	if b.last && r.request.Force && r.held == nil {
+		r.readLast, b.last = true, false
+	}
 	if b.last {
 		progress, b.records = nil, append(b.records, r.removal)
 	}
@@ -53,7 +60,25 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 }
 
 func (r *resync) Committed(b *batch) {
+	if r.held != nil {
+		r.held.Committed(b)
+		return
+	}
+	if r.readLast {
+		r.held = scanHeldDeletes()
+	}
 	r.unknown, r.hidden = append(r.unknown, r.pendingUnknown...), append(r.hidden, b.hidden...)
+}
+
+func scanHeldDeletes() *entryScan {
+	p := resyncPolicy
+	p.republish = false
+	return &entryScan{policy: p, wanted: func(e *cursor.Entry) bool { return e.State == cursor.Absent }}
+}
+
+// onlyReleases reports whether a request asks for no row to be published again.
+func onlyReleases(request cursor.Request) bool {
+	return request.Force && len(request.IDs) == 0 && request.Filter == ""
 }
 
 func (r *resync) reportMissing(recorder *status.Recorder) {
@@ -73,6 +98,12 @@ func (r *resync) isToBlame(ctx context.Context, v view, err error) bool {
 }
 
 func (r *resync) read(ctx context.Context, v view, progress *cursor.ResyncProgress) (*batch, error) {
+	if r.held == nil && onlyReleases(r.request) {
+		r.held = scanHeldDeletes()
+	}
+	if r.held != nil {
+		return r.held.Next(ctx, v)
+	}
 	filter, err := r.filter(ctx, v)
 	if err != nil {
 		return nil, err

@@ -251,7 +251,7 @@ func (s *schedule) startResync() *run {
 		return nil
 	}
 	pass := &resync{request: request, removal: l.Offsets.Done(request)}
-	return &run{pass: pass, heavy: len(request.IDs) == 0, done: func() {
+	return &run{pass: pass, heavy: len(request.IDs) == 0 && !request.Force, done: func() {
 		l.Task.Complete(request)
 		s.sweepDue, s.releaseDue, s.afterResync = true, true, true
 		pass.reportMissing(l.Status)
