@@ -241,8 +241,8 @@ func (w *Writer) refused(ctx context.Context, err error, failed []*kgo.Record, m
 		}
 	case kafka.IsAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID):
 		w.cluster.ForgetTopic(topic)
-		return problem.Stopf("topic %s does not exist, or was deleted while in use", topic).
-			Remedyf("create it and restart the stream; nowstream resync publishes its rows again")
+		// A broker may not have heard of a new topic yet, and one that was deleted is made again when its stream reopens.
+		return fmt.Errorf("write to topic %s: it is too new for its broker, or was deleted: %w", topic, err)
 	}
 	return w.explain(err, "write to topic "+topic)
 }
