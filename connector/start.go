@@ -25,7 +25,8 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err := errors.Join(cfg.Require(config.NeedInstance, config.NeedKafka), w.requireWork(cfg)); err != nil {
 		return err
 	}
-	if w.instance, err = plan.NewInstance(cfg, plan.ClientOptions{Logger: w.log, Dial: w.dial, Once: w.once}); err != nil {
+	w.instance, err = plan.NewInstance(cfg, plan.ClientOptions{Logger: w.log, Dial: w.dial, Once: w.once})
+	if err != nil {
 		return err
 	}
 	w.audit = w.instance.Client.DeleteAudit(ctx)
@@ -37,10 +38,12 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if w.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: w.log, Dial: w.dial}); err != nil {
+	w.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: w.log, Dial: w.dial})
+	if err != nil {
 		return err
 	}
-	if w.store, err = cursor.Open(ctx, w.cluster, cfg.Name); err != nil {
+	w.store, err = cursor.Open(ctx, w.cluster, cfg.Name)
+	if err != nil {
 		return err
 	}
 	if err := w.cluster.EnsureTopic(ctx, w.store.DeadLetters); err != nil {
@@ -126,7 +129,8 @@ func (w *worker) listen(cfg *config.Config) (err error) {
 	if w.listener != nil || cfg.Listen == config.Off || w.once && !cfg.ListenSet {
 		return nil
 	}
-	if w.listener, err = net.Listen("tcp", cfg.Listen); err != nil {
+	w.listener, err = net.Listen("tcp", cfg.Listen)
+	if err != nil {
 		return problem.Stopf("cannot serve the API: %w", err).Remedyf("set listen (NOWSTREAM_LISTEN) to a free address, or to off")
 	}
 	return nil

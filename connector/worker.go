@@ -21,8 +21,8 @@ import (
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/share"
 	"github.com/nowstream/nowstream/internal/stream"
 )
 
@@ -94,7 +94,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer cancel()
 
 	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked, Lost: w.lost}
-	if w.group, err = w.cluster.Join(w.config().Name, w.store.Offsets, w.id, handlers); err != nil {
+	w.group, err = w.cluster.Join(w.config().Name, w.store.Offsets, w.id, handlers)
+	if err != nil {
 		return err
 	}
 	close(w.joined)

@@ -34,7 +34,8 @@ func marshalAs[T any](format int, value T) []byte {
 
 // Unmarshal decodes what Marshal wrote. The version is judged first, since a newer format may not fit T at all.
 func Unmarshal[T any](data []byte) (value T, err error) {
-	if err = CheckFormat(data); err == nil {
+	err = CheckFormat(data)
+	if err == nil {
 		err = json.Unmarshal(data, &value)
 	}
 	return value, err

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // Action is what a request asks a stream's owner to do.
@@ -71,10 +73,8 @@ func (s *OffsetStore) Submit(ctx context.Context, request Request) ([]Request, e
 // Await returns once the owner has carried out all of the requests, or ctx ends.
 func (s *OffsetStore) Await(ctx context.Context, requests []Request) error {
 	for slices.ContainsFunc(requests, func(r Request) bool { return s.Value(KindRequest, r.name()) != nil }) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
+		if err := problem.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
 		}
 		if err := s.Sync(ctx); err != nil {
 			return err

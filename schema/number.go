@@ -137,7 +137,8 @@ func (n number) digit(i int) uint64 {
 	if i < len(n.whole) {
 		return uint64(n.whole[i] - '0')
 	}
-	if i -= len(n.whole); i < len(n.fraction) {
+	i -= len(n.whole)
+	if i < len(n.fraction) {
 		return uint64(n.fraction[i] - '0')
 	}
 	return 0

@@ -74,7 +74,8 @@ func (c checkpoint) write(w writer) error {
 func readCheckpoint(b backend) (c checkpoint, isNew bool, err error) {
 	err = b.view(func(r reader) error {
 		key, value := r.seek(checkpointKey)
-		if isNew = key == nil; isNew {
+		isNew = key == nil
+		if isNew {
 			return nil
 		}
 		if !bytes.Equal(key, checkpointKey) {

@@ -142,7 +142,8 @@ type transaction struct {
 }
 
 func (t *transaction) use(bucket *bbolt.Bucket) {
-	if t.bucket = bucket; bucket != nil {
+	t.bucket = bucket
+	if bucket != nil {
 		t.cursor = bucket.Cursor()
 	}
 }

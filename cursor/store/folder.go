@@ -49,7 +49,8 @@ func (d folder) root() string { return filepath.Dir(string(d)) }
 // create makes the folder and a file in it, and tries again if the folder is deleted in between.
 func (d folder) create(makeFile func() error) (err error) {
 	for range 5 {
-		if err = os.MkdirAll(string(d), 0o700); err == nil {
+		err = os.MkdirAll(string(d), 0o700)
+		if err == nil {
 			err = os.Chmod(d.root(), 0o700)
 		}
 		if err == nil {

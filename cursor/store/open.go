@@ -47,15 +47,18 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.topicID, err = l.Cluster.TopicID(ctx, l.Topic); err != nil {
+	l.topicID, err = l.Cluster.TopicID(ctx, l.Topic)
+	if err != nil {
 		return nil, err
 	}
-	if l.start, l.end, err = l.Cluster.Bounds(ctx, l.Topic, l.Partition); err != nil {
+	l.start, l.end, err = l.Cluster.Bounds(ctx, l.Topic, l.Partition)
+	if err != nil {
 		return nil, err
 	}
 	l.identity = xxhash.Sum64(fmt.Appendf(nil, "%q %q %q %d %d %d", clusterID, l.Topic, l.topicID, l.Partition, l.Version, format))
 
-	if l.folder, err = folderOf(opts, clusterID); err == nil {
+	l.folder, err = folderOf(opts, clusterID)
+	if err == nil {
 		l.folder.sweep()
 		var s *Store
 		s, err = l.openOnDisk(ctx)
@@ -181,7 +184,8 @@ func (l *loader) load(ctx context.Context, s *Store) error {
 			if r.Value == nil {
 				return asDamage(changes.add(entry{key: r.Key}))
 			}
-			if local = l.Convert(local[:0], r.Value); local == nil {
+			local = l.Convert(local[:0], r.Value)
+			if local == nil {
 				local = []byte{}
 			}
 			return asDamage(changes.add(entry{r.Key, local}))

@@ -34,7 +34,8 @@ type sorter struct {
 }
 
 func (s *sorter) add(e entry) error {
-	if s.pending = appendEntry(s.pending, e); len(s.pending) < runBytes {
+	s.pending = appendEntry(s.pending, e)
+	if len(s.pending) < runBytes {
 		return nil
 	}
 	if s.folder == "" {
@@ -74,7 +75,8 @@ func (s *sorter) spillRun() error {
 	chunk := make([]byte, crc32.Size, 2*chunkBytes)
 	run := s.takeRun()
 	for i, e := range run {
-		if chunk = appendEntry(chunk, e); len(chunk) >= chunkBytes || i == len(run)-1 {
+		chunk = appendEntry(chunk, e)
+		if len(chunk) >= chunkBytes || i == len(run)-1 {
 			_, _ = out.Write(binary.AppendUvarint(nil, uint64(len(chunk)))) // Flush reports errors
 			_, _ = out.Write(seal(nil, chunk))
 			chunk = chunk[:crc32.Size]
@@ -161,7 +163,8 @@ func (r *run) advance() (more bool, err error) {
 		if _, err := io.ReadFull(r.in, r.chunk); err != nil {
 			return false, err
 		}
-		if r.rest, err = unseal(nil, r.chunk); err != nil {
+		r.rest, err = unseal(nil, r.chunk)
+		if err != nil {
 			return false, err
 		}
 	}

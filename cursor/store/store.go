@@ -92,7 +92,8 @@ func (s *Store) Get(key []byte, visit func(value []byte)) error {
 		b, err := findBlock(r, s.bound)
 		for rest := b.entries; len(rest) > 0 && value == nil; {
 			var e entry
-			if e, rest = cutEntry(rest); bytes.Equal(e.key, key) {
+			e, rest = cutEntry(rest)
+			if bytes.Equal(e.key, key) {
 				value = bytes.Clone(e.value)
 			}
 		}
@@ -128,7 +129,8 @@ func (s *Store) Scan(from, until []byte, visit func(key, value []byte) (more boo
 		}
 		for rest := entries; len(rest) > 0; {
 			var e entry
-			if e, rest = cutEntry(rest); bytes.Compare(e.key, first) < 0 {
+			e, rest = cutEntry(rest)
+			if bytes.Compare(e.key, first) < 0 {
 				continue
 			}
 			if until != nil && bytes.Compare(e.key, until) >= 0 || !visit(e.key, e.value) {
@@ -149,7 +151,8 @@ func (s *Store) Apply(records []*kgo.Record, local [][]byte) error {
 	changes := make([]entry, len(records))
 	last := records[0]
 	for i, r := range records {
-		if changes[i] = (entry{r.Key, local[i]}); r.Offset >= last.Offset {
+		changes[i] = (entry{r.Key, local[i]})
+		if r.Offset >= last.Offset {
 			last = r
 		}
 	}
@@ -170,12 +173,14 @@ func (s *Store) write(changes []entry, at *checkpoint) error {
 			rest := changes[:min(len(changes), changesPerUpdate)]
 			taken := len(rest)
 			for blocks := 0; len(rest) > 0 && blocks < blocksPerUpdate; blocks++ {
-				if rest, err = mergeBlock(w, rest); err != nil {
+				rest, err = mergeBlock(w, rest)
+				if err != nil {
 					return err
 				}
 			}
 			changes = changes[taken-len(rest):]
-			if done = len(changes) == 0; !done || at == nil {
+			done = len(changes) == 0
+			if !done || at == nil {
 				return w.delete(checkpointKey)
 			}
 			s.at = *at

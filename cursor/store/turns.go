@@ -33,7 +33,8 @@ func awaitTurn(ctx context.Context, cluster *kafka.Cluster) (done func(), err er
 	leave := func() {
 		queues.Lock()
 		defer queues.Unlock()
-		if q.members--; q.members == 0 {
+		q.members--
+		if q.members == 0 {
 			delete(queues.of, cluster)
 		}
 	}

@@ -131,7 +131,8 @@ func (f folder) add(c chunk) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(c.Data, c.Offset); err == nil && c.Last {
+	_, err = file.WriteAt(c.Data, c.Offset)
+	if err == nil && c.Last {
 		delete(f.open, c.ID)
 		err = check(file, c)
 	}
@@ -157,7 +158,8 @@ func check(file io.Reader, last chunk) error {
 }
 
 func plainName(name string) string {
-	if name = path.Base(strings.ReplaceAll(name, `\`, "/")); name == "." || name == ".." || name == "/" {
+	name = path.Base(strings.ReplaceAll(name, `\`, "/"))
+	if name == "." || name == ".." || name == "/" {
 		return "unnamed"
 	}
 	return name

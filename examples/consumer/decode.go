@@ -31,7 +31,8 @@ func (d *decoder) asJSON(ctx context.Context, value []byte) (json.RawMessage, er
 			return nil, fmt.Errorf("fetch schema %d: %w", id, err)
 		}
 		// Every version has the same record name, so each needs a cache of its own.
-		if d.schemas[id], err = avro.ParseWithCache(found.Schema, "", &avro.SchemaCache{}); err != nil {
+		d.schemas[id], err = avro.ParseWithCache(found.Schema, "", &avro.SchemaCache{})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -67,13 +67,15 @@ func consume(ctx context.Context, out io.Writer, brokers []string, registryURL, 
 			for _, header := range record.Headers {
 				c.Headers[header.Key] = string(header.Value)
 			}
-			if c.Value, err = values.asJSON(ctx, record.Value); err != nil {
+			c.Value, err = values.asJSON(ctx, record.Value)
+			if err != nil {
 				return fmt.Errorf("partition %d, offset %d: %w", record.Partition, record.Offset, err)
 			}
 			if err := lines.Encode(c); err != nil {
 				return err
 			}
-			if count++; count == limit {
+			count++
+			if count == limit {
 				return nil
 			}
 		}

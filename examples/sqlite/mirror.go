@@ -100,7 +100,8 @@ func (m *mirror) decode(ctx context.Context, value []byte) (row map[string]any, 
 		if err != nil {
 			return nil, fmt.Errorf("look up schema %d: %w", id, err)
 		}
-		if written, err = avro.ParseWithCache(found.Schema, "", new(avro.SchemaCache)); err != nil {
+		written, err = avro.ParseWithCache(found.Schema, "", new(avro.SchemaCache))
+		if err != nil {
 			return nil, err
 		}
 		m.schemas[id] = written

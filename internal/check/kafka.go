@@ -128,7 +128,8 @@ func (b brokers) checkTopics(ctx context.Context, topics []string, state kafka.S
 	}
 	var reply *kmsg.MetadataResponse
 	err = kafka.Retry(ctx, func(ctx context.Context) (err error) {
-		if reply, err = request.RequestWith(ctx, client); err != nil {
+		reply, err = request.RequestWith(ctx, client)
+		if err != nil {
 			return err
 		}
 		for _, topic := range reply.Topics {

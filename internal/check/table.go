@@ -63,7 +63,8 @@ func (in *instance) checkTable(ctx context.Context, s *stream) {
 	}
 	in.checkColumns(s, seen.absent)
 	if !seen.whole {
-		if seen, err = in.sample(ctx, rows.Versions(), query.Query{}, largeSample); in.fail(s.subject(), err) {
+		seen, err = in.sample(ctx, rows.Versions(), query.Query{}, largeSample)
+		if in.fail(s.subject(), err) {
 			return
 		}
 	}
