@@ -19,6 +19,8 @@ type reconciler struct {
 	fullPassDue, recheckDue, accessDue, countDue, releaseDue bool
 	// afterResync says that a resync has marked the rows, so that their deletes are its messages.
 	afterResync bool
+	// afterFullPass says that every row has just been looked for, so the guard need not wait for a count's search.
+	afterFullPass bool
 	// counted is set once a count has ended that began after a sweep.
 	counted bool
 }
@@ -113,7 +115,7 @@ func (s *schedule) startFullPass() *run {
 		// One that takes longer than its interval still leaves the instance a rest.
 		took := l.view().now().Sub(pass.Began)
 		s.fullPass.next = time.Now().Add(max(interval-took, min(took, interval)))
-		s.fullPassDue, s.sweepDue, s.releaseDue = false, true, true
+		s.fullPassDue, s.sweepDue, s.releaseDue, s.afterFullPass = false, true, true, true
 		if pass.Owed {
 			l.Log.Info("every row has been compared")
 		}
@@ -174,8 +176,9 @@ func (s *schedule) startRelease() *run {
 	if s.afterResync {
 		p.origin = resyncPolicy.origin
 	}
-	s.releaseDue, s.afterResync = false, false
-	if c.Totals.Absent == 0 || l.deletesHeld() || s.count.running != nil {
+	searching := s.count.running != nil && !s.afterFullPass
+	s.releaseDue, s.afterResync, s.afterFullPass = false, false, false
+	if c.Totals.Absent == 0 || l.deletesHeld() || searching {
 		return nil
 	}
 	return &run{pass: &release{entryScan: entryScan{policy: p, wanted: func(e *cursor.Entry) bool {

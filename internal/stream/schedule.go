@@ -49,6 +49,8 @@ type schedule struct {
 	sweepDue, cleanupDue bool
 	// polled is set once the tail has reached the present, and active if its last poll found rows.
 	polled, active bool
+	// openRows are those that the last poll read in a second that was still open.
+	openRows []string
 	// deletesFrom and exitsFrom are where those polls go on. Neither is stored: the next sweep finds what a restart skips.
 	deletesFrom, exitsFrom time.Time
 	lastWake               time.Time
@@ -209,8 +211,8 @@ func (s *schedule) startTail() *run {
 	if s.loop.plan.Rows.TimeField == "" || !s.poll(&s.tail) {
 		return nil
 	}
-	poll := &tail{began: s.loop.view().now(), active: s.active}
-	return &run{pass: poll, done: func() { s.polled, s.active = true, poll.active }}
+	poll := &tail{began: s.loop.view().now(), active: s.active, reread: s.openRows}
+	return &run{pass: poll, done: func() { s.polled, s.active, s.openRows = true, poll.active, poll.open }}
 }
 
 // startExits notices within a poll that a row has left the filter, which the filtered tail cannot see.

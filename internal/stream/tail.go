@@ -19,6 +19,8 @@ type tail struct {
 	began time.Time
 	// active says that the table has just had changes, so a glance would only cost a request.
 	active bool
+	// reread lists the rows that the last poll read in a second that was still open, and open those that this one does.
+	reread, open []string
 }
 
 func (t *tail) Next(ctx context.Context, v view) (*batch, error) {
@@ -33,6 +35,16 @@ func (t *tail) Next(ctx context.Context, v view) (*batch, error) {
 		return nil, err
 	}
 	b := v.newBatch(tailPolicy, page)
+	// A second write in that second may have left the same sys_mod_count, and then only this read would show it.
+	// A row that is hidden from it is marked, and so is read again when it can be.
+	if page.Hidden > 0 && after == nil {
+		found, err := v.lists.Locate(ctx, v.plan.Rows, servicenow.Missing(t.reread, page.IDs()), false)
+		if err != nil {
+			b.release()
+			return nil, err
+		}
+		b.hidden = found.Hidden
+	}
 	t.active = len(page.Rows) > 0 || after != nil
 	switch {
 	case clockWentBack(v):
@@ -55,7 +67,13 @@ func (t *tail) Next(ctx context.Context, v view) (*batch, error) {
 	return b, nil
 }
 
-func (*tail) Committed(*batch) {}
+func (t *tail) Committed(b *batch) {
+	for _, row := range b.pages[0].Rows {
+		if !row.Time().Before(t.began) {
+			t.open = append(t.open, row.ID())
+		}
+	}
+}
 
 func clockWentBack(v view) bool {
 	settled := v.cursor.Settled
