@@ -124,7 +124,8 @@ func (r *Rig) Actions(topic, id string) []string {
 func Compact(messages []Message) map[string]Message {
 	live := map[string]Message{}
 	for _, m := range messages {
-		if live[m.Key] = m; m.Raw == nil {
+		live[m.Key] = m
+		if m.Raw == nil {
 			delete(live, m.Key)
 		}
 	}

@@ -21,7 +21,8 @@ func (s *scenario) another(now string, choices ...string) string {
 
 // changeOnceOrTwice may change a setting again, before or after the first change has been worked off.
 func (s *scenario) changeOnceOrTwice(edit func(*settings)) func() int {
-	if s.change(edit); s.chance(40) {
+	s.change(edit)
+	if s.chance(40) {
 		s.writeFor(s.seconds(s.random.IntN(2 * sweepInterval)))
 		s.change(edit)
 	}

@@ -65,7 +65,8 @@ func (s *scenario) inject(fault simulator.Fault) func() int { return s.Instance.
 func (s *scenario) disturb() {
 	if s.chance(50) {
 		fault := replyFaults[s.random.IntN(len(replyFaults))]
-		if fault.Times, fault.Probability = 1+s.random.IntN(8), 0.5; fault.Kind == simulator.Unauthorized {
+		fault.Times, fault.Probability = 1+s.random.IntN(8), 0.5
+		if fault.Kind == simulator.Unauthorized {
 			fault.Times = 1
 		}
 		s.begin(event{name: string(fault.Kind), start: func(*scenario) func() int { return s.inject(fault) }})

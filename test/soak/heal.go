@@ -26,7 +26,9 @@ func (s *scenario) heal() {
 	s.T.Logf("%s the storm ends", began.UTC().Format(clock))
 	restarted := began
 	for round := 1; ; round++ {
-		if s.revive(); s.interrupt != nil && time.Since(restarted) > 2*takeover {
+		s.revive()
+		// Only a full pass is promised to outlast its worker, so the restarts end with it.
+		if s.interrupt != nil && time.Since(restarted) > 2*takeover && !s.cursor(s.tables[0]).Reconciled.After(healed) {
 			s.interrupt()
 			restarted = time.Now()
 		}
@@ -121,7 +123,8 @@ func (s *scenario) deadLetters() map[string]bool {
 	letters := map[string]bool{}
 	for _, m := range s.site.Messages(s.Name + ".dead-letters") {
 		id := m.Fields()["sys_id"]
-		if letters[id] = true; !s.people.spoilt[id] {
+		letters[id] = true
+		if !s.people.spoilt[id] {
 			s.T.Fatalf("a dead letter for a sound row: %s", m.Raw)
 		}
 	}

@@ -69,7 +69,8 @@ func (j Judge) replay(messages []rig.Message) map[string]rig.Message {
 	}
 	held := map[string]rig.Message{}
 	for _, m := range messages {
-		if held[m.ID()] = m; m.Action() == "delete" {
+		held[m.ID()] = m
+		if m.Action() == "delete" {
 			delete(held, m.ID())
 		}
 	}

@@ -74,13 +74,15 @@ func (p *people) values() simulator.Row {
 		row["note"] = fmt.Sprint(clearNote, p.serial)
 	}
 	if p.chance(20) {
-		if row["spare"] = row["name"]; p.truth.spareSecret {
+		row["spare"] = row["name"]
+		if p.truth.spareSecret {
 			row["spare"] = simulator.SecretMarker + "spare"
 		}
 	}
 	if len(p.extra) > 0 {
 		column := p.extra[p.random.IntN(len(p.extra))]
-		if row[column] = row["name"]; !strings.HasPrefix(column, "plain") {
+		row[column] = row["name"]
+		if !strings.HasPrefix(column, "plain") {
 			row[column] = simulator.SecretMarker + column
 		}
 	}

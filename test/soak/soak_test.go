@@ -81,7 +81,8 @@ type virtualSite struct {
 func (s *virtualSite) Start(workerID, yaml string, env map[string]string) Worker {
 	usual := maps.Clone(s.Env)
 	defer func() { s.Env = usual }()
-	if maps.Copy(s.Env, env); env != nil {
+	maps.Copy(s.Env, env)
+	if env != nil {
 		if _, err := connector.ParseConfig([]byte(yaml), s.Env); err != nil {
 			s.T.Logf("worker %s is refused: %v", workerID, err)
 			return refusedWorker{}
