@@ -56,7 +56,6 @@ func TestOversizedRows(t *testing.T) {
 
 func TestAddedPartitions(t *testing.T) {
 	tr := newTrial(t, stockCluster(t))
-	tr.byTime = true
 	worker := tr.start("a")
 	tr.awaitFlow()
 	added, err := tr.cluster.Admin.UpdatePartitions(t.Context(), 4, tr.topics()...)
@@ -65,12 +64,18 @@ func TestAddedPartitions(t *testing.T) {
 	// A running client would find them within five minutes.
 	worker.Stop()
 	worker = tr.start("a")
-	e2e.Until(t, "every new partition has rows", func() bool {
-		ends, err := tr.cluster.Admin.ListCommittedOffsets(t.Context(), tr.topics()...)
-		offsets := ends.Offsets().Sorted()
-		return err == nil && len(offsets) == 4*len(tr.tables) && !slices.ContainsFunc(offsets, func(o kadm.Offset) bool { return o.At <= 0 })
-	})
+	for range 3 {
+		tr.awaitFlow()
+	}
 	tr.finish(worker)
+
+	ends, err := tr.cluster.Admin.ListEndOffsets(t.Context(), tr.topics()...)
+	must(t, errors.Join(err, ends.Error()))
+	offsets := ends.Offsets().Sorted()
+	moved := slices.ContainsFunc(offsets, func(o kadm.Offset) bool { return o.Partition > 0 && o.At > 0 })
+	if moved || len(offsets) != 4*len(tr.tables) {
+		t.Errorf("want four partitions for each topic, and rows only in the first; they end at %v", offsets)
+	}
 }
 
 func TestLogCleanerAmongAbortsAndTakeovers(t *testing.T) {

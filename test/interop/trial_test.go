@@ -31,8 +31,6 @@ type trial struct {
 
 	// excused are rows that may be missing or stale.
 	excused []string
-	// byTime has the judge merge partitions by time, for topics whose keys have moved between them.
-	byTime bool
 }
 
 // newTrial starts the edits, and no worker. The settings are NAME=value lines.
@@ -142,9 +140,6 @@ func (tr *trial) judge(reader readers.Reader) map[string]readers.Topic {
 func (tr *trial) findings(topics map[string]readers.Topic) (findings []string) {
 	for _, table := range tr.tables {
 		messages := topics[tr.Topic(table)].Messages
-		if tr.byTime {
-			slices.SortStableFunc(messages, func(a, b rig.Message) int { return a.At.Compare(b.At) })
-		}
 		judgement := rig.Judgement{Table: table, Excused: func(id string) bool { return slices.Contains(tr.excused, id) }}
 		if topics[tr.Topic(table)].Avro > 0 {
 			judgement.Decimals = []string{"u_hours_lost"}
