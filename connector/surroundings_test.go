@@ -56,6 +56,8 @@ func TestANewTopicGetsEveryRow(t *testing.T) {
 	withItems(t, 20, func(r *rig.Rig, _ []string) {
 		r.CatchUp(stream())
 		expectError(r, r.Once(stream("format: avro")), "format", "another topic")
+		// No cursor remembers the format of a stream under a new name.
+		expectError(r, r.Once(stream("name: renamed", "format: avro")), "not in the stream's format", "another topic")
 		r.CatchUp(stream("topic: other", "format: avro"))
 		if got := len(r.Messages("other")); got != 20 {
 			r.T.Errorf("the new topic has %d messages", got)

@@ -256,11 +256,6 @@ func TestWriterWhenCancelled(t *testing.T) {
 
 func TestWriterProblems(t *testing.T) {
 	onBothVersions(t, func(r *rig) {
-		missing := step("1")
-		missing.Messages[0].Topic = "missing"
-		r.wantDeath(r.open(r.cluster), missing, "create it")
-		r.wantSteps()
-
 		for code, remedy := range map[*kerr.Error]string{kerr.TransactionalIDAuthorizationFailed: "grant", kerr.UnsupportedVersion: "at_least_once"} {
 			fault := r.fail(kmsg.InitProducerID, "", code)
 			if _, err := producer.Open(r.Context(), r.cluster, "n-5"); !problem.IsFatal(err) || !strings.Contains(err.Error(), remedy) {
@@ -271,11 +266,13 @@ func TestWriterProblems(t *testing.T) {
 	})
 }
 
-func TestWriterStopsAtATopicThatIsGone(t *testing.T) {
+// The stream goes on, since it makes its topic again when it reopens.
+func TestWriterFailsRetriablyAtATopicThatIsGone(t *testing.T) {
 	onBothVersions(t, func(r *rig) {
 		batch := step("a")
 		batch.Messages[0].Topic = "gone"
-		r.wantDeath(r.open(r.cluster), batch, "create it and restart the stream")
+		r.wantDeath(r.open(r.cluster), batch, "")
+		r.wantSteps()
 	})
 }
 

@@ -78,16 +78,21 @@ func (s *Serde) Encode(dst []byte, m *Message) []byte {
 	return s.Append(dst, m)
 }
 
+// MatchesFraming reports whether a value is framed as those of this format are, which tells JSON from Avro without decoding it.
+func (s *Serde) MatchesFraming(value []byte) bool { return hasFrame(value) == s.framed }
+
+func hasFrame(value []byte) bool { return len(value) >= frameLength && value[0] == 0 }
+
 // Decode reads a value with the schema that its frame names. With a nil registry, the value must be one that Encode made.
 // An error is an ErrUndecodable, or a failure of the registry.
 func (s *Serde) Decode(ctx context.Context, registry *Registry, value []byte) ([]Member, error) {
 	decoder := s.ownDecoder
-	switch hasFrame := len(value) >= frameLength && value[0] == 0; {
-	case hasFrame && !s.framed:
+	switch {
+	case hasFrame(value) && !s.framed:
 		return nil, fmt.Errorf("%w: it is framed for a schema registry", ErrUndecodable)
-	case !hasFrame && s.framed:
+	case !hasFrame(value) && s.framed:
 		return nil, fmt.Errorf("%w: it names no schema", ErrUndecodable)
-	case hasFrame && registry != nil:
+	case s.framed && registry != nil:
 		var err error
 		decoder, err = s.registeredDecoder(ctx, registry, int(binary.BigEndian.Uint32(value[1:])))
 		if err != nil {

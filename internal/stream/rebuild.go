@@ -26,12 +26,17 @@ type rebuild struct {
 	republish  bool
 	neighbours []config.Stream
 	pending    map[string]*cursor.Entry
+	// otherFormat holds the partitions whose latest message is not in the stream's format.
+	otherFormat map[int32]bool
 	// refusal is set if the topic must not be used.
 	refusal error
 }
 
 func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bool) error {
-	r := &rebuild{loop: l, ledger: l.State.ledgerOf(c.Generation), republish: republish, neighbours: l.Task.Neighbours(), pending: map[string]*cursor.Entry{}}
+	r := &rebuild{
+		loop: l, ledger: l.State.ledgerOf(c.Generation), republish: republish, neighbours: l.Task.Neighbours(),
+		pending: map[string]*cursor.Entry{}, otherFormat: map[int32]bool{},
+	}
 	var commitErr error
 	err := l.Cluster.ReadTopic(ctx, c.Topic.Name, func(record *kgo.Record) error {
 		r.add(record)
@@ -50,6 +55,9 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 		l.Status.Warn("rows that the topic holds and the table has lost cannot be found: " + err.Error())
 	case err != nil:
 		return err
+	case len(r.otherFormat) > 0 && !republish:
+		return problem.Stopf("topic %s holds rows of %s that are not in the stream's format, %s", c.Topic.Name, l.Settings.Table, l.Settings.Format).
+			Remedyf("consumers cannot read a topic that mixes formats, so change format, or give the stream another topic")
 	}
 	if err := r.flush(ctx); err != nil {
 		return err
@@ -69,6 +77,13 @@ func (r *rebuild) add(record *kgo.Record) {
 				Remedyf("give the stream another topic, such as servicenow.{instance}.{table}, or keep both in one with key_prefix: instance")
 		}
 		return
+	}
+	switch {
+	case record.Value == nil:
+	case p.Format.MatchesFraming(record.Value):
+		delete(r.otherFormat, record.Partition)
+	default:
+		r.otherFormat[record.Partition] = true
 	}
 	entry := &cursor.Entry{Key: entryKey(p, m.ID, string(record.Key)), State: cursor.Unverified}
 	entry.Time, entry.Count, entry.Fingerprint = producer.ParseVersion(m.Version)

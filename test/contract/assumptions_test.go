@@ -29,7 +29,7 @@ var assumptions = []assumption{
 	{"an unknown table is a 400 that says so", "Refusing a misspelt table at start-up.", unknownTable},
 	{"limit and offset cut one order", "page_size, and stepping over long runs of hidden rows.", limitAndOffset},
 	{"replies carry the date", "Every time in a cursor, which is the instance's and never the host's.", dateHeader},
-	{"a version is a second and a count", "The ledger, which decides whether a row is news.", versions},
+	{"a version is a second and a count", "The ledger, which decides whether a row has changed.", versions},
 	{"a bare time is read as UTC", "The tail and the sweep. Set the user's time zone to GMT.", literalsAreUTC},
 	{"ranges of time are honoured", "The tail and the sweep. Grant the query_range ACL.", timeRanges},
 	{"paging by id visits each row once", "The backfill, reconcile, verify and shares. Grant the query_range ACL.", pagingByID},
@@ -49,7 +49,7 @@ var assumptions = []assumption{
 	{"the dictionary is quick to search by stamp and by type", "The two queries before each publish. Add the index that nowstream check names.", dictionaryIndexes},
 	{"a rotated table has a type that says so", "Telling rotated tables from extended ones.", rotationTypes},
 	{"an archive's references hold ids, or are no references", "Telling an archived id from archived text.", archivedReferences},
-	{"the audit of deletes names rows that are gone", "Deletes. Grant read access to sys_audit_delete, or set reconcile_interval.", deleteAudit},
+	{"the audit of deletes names rows that are gone", "Prompt deletes. Grant read access to sys_audit_delete; without it, only reconcile finds them.", deleteAudit},
 	{"a batch answers as a single request does", "Asking many quiet tables at once. Without it, set batch_api to false.", batches},
 }
 

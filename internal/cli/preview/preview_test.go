@@ -27,6 +27,7 @@ func TestCountsMatchTheTable(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *plantest.World) {
 		// The clock stands at the first second of a month, which must count once.
 		w.Instance.Insert("incident", simulator.Row{"priority": "4"})
+		w.Instance.Insert("incident", simulator.Row{"priority": "1", "active": "true"})
 		report, text := look(t, w, "table: task, filter: priority!=1^NQactive=false")
 		rows := slices.DeleteFunc(w.Instance.Rows("task"), func(row simulator.Row) bool { return row["priority"] == "1" && row["active"] != "false" })
 		if report.Rows != int64(len(rows)) || len(rows) == w.Instance.Count("task") {

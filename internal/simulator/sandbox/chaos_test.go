@@ -54,7 +54,7 @@ func TestCountingThroughFreezesCrashesAndOutages(t *testing.T) {
 				link := s.Network.NewLink()
 				cluster := must(kafka.Connect(t.Context(), s.Config.Kafka, kafka.Options{Dial: link.Dial}))
 				state = must(cluster.EnsureState(t.Context(), "chaos"))
-				group := must(cluster.Join("chaos", state.Offsets, "worker", kafka.Handlers{Assigned: func([]int32) {}, Revoked: func([]int32) {}}))
+				group := must(cluster.Join("chaos", state.Offsets, "worker", kafka.Handlers{Assigned: func([]int32) {}, Revoked: func([]int32) {}, Lost: func([]int32) {}}))
 				ctx, stop := context.WithCancel(t.Context())
 				own := state
 				workers.Go(func() {

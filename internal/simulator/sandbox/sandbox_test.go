@@ -91,7 +91,7 @@ func halfAnHour(t *testing.T) {
 	defer cluster.Close()
 	state := must(cluster.EnsureState(ctx, "virtual"))
 	assigned := make(chan []int32, 10)
-	group := must(cluster.Join("virtual", state.Offsets, "worker", kafka.Handlers{Assigned: func(p []int32) { assigned <- p }, Revoked: func([]int32) {}}))
+	group := must(cluster.Join("virtual", state.Offsets, "worker", kafka.Handlers{Assigned: func(p []int32) { assigned <- p }, Revoked: func([]int32) {}, Lost: func([]int32) {}}))
 	defer group.Leave()
 	if owned := <-assigned; len(owned) != int(state.Partitions) {
 		t.Fatalf("assigned %v", owned)
