@@ -13,13 +13,13 @@ func TestReloadRefusesWhatHidesNothing(t *testing.T) {
 		w := r.Start(pattern)
 		time.Sleep(time.Minute)
 		for _, misspelt := range []string{
-			pattern + "  - {table: u_item, name: masked, topic: masked, mask: {nmae: blank}}\n",
-			pattern + "  - {table: u_item, exclude_fields: [nmae]}\n",
-			pattern + "defaults: {mask: {nmae: blank}}\n",
-			pattern + "privacy: {u_item.nmae: blank}\n",
-			"streams: [{table: 'u_%', mask: {nmae: blank}}]\n",
+			pattern + "  - {table: u_item, name: masked, topic: masked, mask: {nname: blank}}\n",
+			pattern + "  - {table: u_item, exclude_fields: [nname]}\n",
+			pattern + "defaults: {mask: {nname: blank}}\n",
+			pattern + "privacy: {u_item.nname: blank}\n",
+			"streams: [{table: 'u_%', mask: {nname: blank}}]\n",
 		} {
-			expectError(r, w.Reload(r.T.Context(), r.Load("first", misspelt)), "nmae")
+			expectError(r, w.Reload(r.T.Context(), r.Load("first", misspelt)), "nname")
 		}
 	})
 }
@@ -41,7 +41,7 @@ func TestPrivacyRulesFollowReloads(t *testing.T) {
 			t.Fatal(err)
 		}
 		expectName("under the rule", "")
-		expectError(r, reload(stream("mask: {nmae: blank}")), "nmae")
+		expectError(r, reload(stream("mask: {nname: blank}")), "nname")
 		expectName("after a refused reload without it", "")
 		expectError(r, reload(stream("key_field: code")+"privacy: {u_item.code: omit}"), "key_field", "u_item.code")
 		if err := reload(stream()); err != nil {

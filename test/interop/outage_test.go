@@ -39,7 +39,7 @@ func bodyOf(t *testing.T, url string) string {
 	must(t, err)
 	response, err := http.DefaultClient.Do(request)
 	must(t, err)
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	must(t, err)
 	return string(body)

@@ -94,8 +94,11 @@ func (w *worker) searchLog() {
 
 func get(r *rig.Rig, url string) string {
 	client := http.Client{Transport: &http.Transport{DialContext: r.Network.Dial, DisableKeepAlives: true}}
-	reply := must(client.Do(must(http.NewRequestWithContext(context.Background(), http.MethodGet, url, nil))))
-	defer reply.Body.Close()
+	reply, err := client.Do(must(http.NewRequestWithContext(context.Background(), http.MethodGet, url, nil)))
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	defer func() { _ = reply.Body.Close() }()
 	return string(must(io.ReadAll(reply.Body)))
 }
 
