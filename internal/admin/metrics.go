@@ -68,7 +68,7 @@ var (
 	backfillRows  = gauge("stream_backfill_rows", "Rows that the backfill has read. Absent once it is over.", "stream")
 	backfillTotal = gauge("stream_backfill_estimated_rows", "Rows that the backfill expects to read. Absent if unknown.", "stream")
 	pages         = counter("stream_pages_total", "Pages read from the instance.", "stream")
-	rowsRead      = counter("stream_rows_read_total", "Rows read from the instance, whether or not they were news.", "stream")
+	rowsRead      = counter("stream_rows_read_total", "Rows read from the instance, whether or not they had changed.", "stream")
 	messages      = counter("stream_messages_total", "Changes published, by action.", "stream", "action")
 	bytesSent     = counter("stream_bytes_total", "Bytes published, before compression.", "stream")
 	deadLetters   = counter("stream_dead_letters_total", "Rows that could not be published.", "stream")

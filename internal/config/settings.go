@@ -49,7 +49,7 @@ type ServiceNow struct {
 	MaxRequestsPerHour int               `yaml:"max_requests_per_hour" default:"off" min:"1" doc:"Paces all of a worker's streams, to stay inside an administrator's budget."`
 	Timeout            time.Duration     `yaml:"timeout" default:"90s" min:"1ms" doc:"The longest that one request may take. The default is above the instance's own quota of 60 seconds."`
 	Retries            int               `yaml:"retries" default:"5" min:"0" max:"100" doc:"Retries of one request, after which the stream backs off and tries again, and 'run --once' fails. Waiting out a 429 is no retry."`
-	BatchAPI           bool              `yaml:"batch_api" default:"true" doc:"Asks many quiet tables for news in one request to the Batch API."`
+	BatchAPI           bool              `yaml:"batch_api" default:"true" doc:"Asks many quiet tables for changes in one request to the Batch API."`
 	Gzip               bool              `yaml:"gzip" default:"true" doc:"Asks for compressed replies."`
 	APIPath            string            `yaml:"api_path" default:"/api/now" doc:"Where the REST API is, behind a gateway that moves it."`
 	ExtraHeaders       map[string]Secret `yaml:"extra_headers" doc:"Headers sent with each request, for a gateway. A name that ends in '_file' takes its value from that file."`

@@ -134,5 +134,5 @@ func TestStreamSettingsDescribeWhatFlatTakes(t *testing.T) {
 	flat["table"] = "incident"
 	s, err := Default().StreamFromFlat("incident", flat)
 	wantProblems(t, err)
-	equal(t, "page_size", fmt.Sprintln(s.PageSize, described["page_size"].Type, described["format"].Choices), "1000 INT [json avro]\n")
+	equal(t, "page_size", fmt.Sprintln(s.PageSize, described["page_size"].Type, described["references"].Choices), "1000 INT [record id]\n")
 }

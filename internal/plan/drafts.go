@@ -11,13 +11,13 @@ import (
 // maxUnlisted ends the search for unlisted columns, so that an instance which keeps inventing them cannot stall a stream.
 const maxUnlisted = 100
 
-// Drafts is the one way from rows to messages. The pages must have been read with Rows.
+// Drafts is the one way from rows to messages. The pages must have been read with p.Rows.
 //
 // It first checks the dictionary: a column may have turned secret just before the read, and only a check after the read
 // can rule that out. If the plan no longer holds, it visits nothing and returns the new one, under which the rows must be
 // read again. Otherwise it withholds and transforms each row, and visit may encode the draft.
 //
-// With the buffer of an outbox it also registers the schema, whether or not there are rows.
+// When publishing, which is when buf belongs to an outbox, it also registers the schema. Deletes need that even with no rows.
 func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servicenow.Page, visit func(*producer.Draft)) (current *Plan, err error) {
 	if slices.ContainsFunc(pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
 		current, err = p.refresh(ctx, p.newlyUnlisted(pages))
@@ -40,7 +40,7 @@ func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servic
 	return p, nil
 }
 
-// Drafter makes the draft of a row that was read under a plan. With the buffer of an outbox it also registers the schema.
+// Drafter makes the draft of a row that was read under a plan. When publishing, it also registers the schema.
 type Drafter func(buf *producer.Buffer, p *Plan, row servicenow.Row) (*producer.Draft, error)
 
 // Drafts is Plan.Drafts for rows of several plans, which one check of the dictionary then serves. It calls use only if
@@ -72,6 +72,7 @@ func (p *Plan) draft(ctx context.Context, buf *producer.Buffer, row servicenow.R
 	if err := p.blankConditionals(ctx, row); err != nil {
 		return nil, err
 	}
+	// An audit row may quote a private column: it then needs a format that hashes the quote, or gets none and is withheld.
 	format, err := p.followRules(ctx, row)
 	if format == nil {
 		return producer.Withheld(buf, row), err
@@ -105,8 +106,8 @@ func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
 	return columns
 }
 
-// warnOfUnlisted remembers the columns that the dictionary still lacks, so that each is looked for once.
-func (p *Plan) warnOfUnlisted(columns []string) {
+// noteUnlisted remembers the columns that the dictionary still lacks, so that each is looked for once.
+func (p *Plan) noteUnlisted(columns []string) {
 	p.unlisted = slices.DeleteFunc(columns, p.knows)
 	for _, column := range p.unlisted {
 		p.warnf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)

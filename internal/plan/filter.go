@@ -43,7 +43,7 @@ func (r *resolver) filter(ctx context.Context) query.Query {
 			r.fail("filter", problem.Usagef("the sys_id of a view cannot be queried").Remedyf("use %s_sys_id", r.Table.Members[0].Prefix))
 		}
 		if strings.Contains(name, ".") && r.Stream.ReconcileInterval == 0 && r.Stream.Mode != config.Initial {
-			r.warnf("filter: %s lies in another row, whose changes do not make this row news; turn reconcile_interval on to follow them", name)
+			r.warnf("filter: %s lies in another row, whose changes do not stamp this one; turn reconcile_interval on to follow them", name)
 		}
 	}
 	return filter

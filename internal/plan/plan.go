@@ -91,7 +91,7 @@ func (p *Planner) replan(ctx context.Context, old *Plan, unlisted []string) (*Pl
 	if err != nil {
 		return nil, asStop(err)
 	}
-	fresh.warnOfUnlisted(slices.Concat(old.unlisted, unlisted))
+	fresh.noteUnlisted(slices.Concat(old.unlisted, unlisted))
 	if fresh.Rows.TimeField != old.Rows.TimeField && old.Rows.TimeField != "" || !slices.Equal(fresh.Rows.IDFields, old.Rows.IDFields) {
 		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
 			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)

@@ -71,7 +71,7 @@ func (f *backfill) Next(ctx context.Context, v view) (*batch, error) {
 		hidden = hidden || read.Page.Hidden > 0
 	}
 	b := v.newBatch(backfillPolicy, pages...)
-	b.store, b.last, f.rows = true, len(progress.Ranges) == 0, progress.Rows
+	b.storeCursor, b.last, f.rows = true, len(progress.Ranges) == 0, progress.Rows
 	if b.last {
 		progress = nil
 	}

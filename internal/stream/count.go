@@ -92,7 +92,7 @@ func (c *count) Next(ctx context.Context, v view) (*batch, error) {
 	}
 	b := v.newBatch(countPolicy)
 	if len(c.todo) == 0 {
-		b.last, b.store = true, c.owed
+		b.last, b.storeCursor = true, c.owed
 		b.advance = func(next *cursor.Cursor) { next.CountOwed = next.CountOwed && !c.owed }
 		return b, nil
 	}
@@ -151,12 +151,12 @@ func (c *count) compare(v view, r idRange, b *batch) error {
 	}
 	if r.whole() && !c.polled {
 		// Most often the difference is a change that the next poll brings anyway.
-		b.afterPoll, c.polled = true, true
+		b.pollFirst, c.polled = true, true
 		return nil
 	}
 	own, middle := sumRange(v, r)
 	if r.whole() && own != v.cursor.Totals.Sums {
-		b.store, b.advance = true, v.ledger.Recount
+		b.storeCursor, b.advance = true, v.ledger.Recount
 	}
 	gap := unexplained.Plus(own, -1)
 	dense := own.Rows <= v.cursor.Totals.Sums.Rows/denseRanges && max(gap.Rows, -gap.Rows)*listedRows >= own.Rows

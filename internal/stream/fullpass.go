@@ -40,7 +40,7 @@ func (f *fullPass) Next(ctx context.Context, v view) (*batch, error) {
 	}
 	position, hidden := f.FullPass, f.comparison.next.hidden > 0
 	position.After, position.Compared = f.comparison.next.after, f.comparison.next.compared
-	b.store, b.advance = true, func(c *cursor.Cursor) {
+	b.storeCursor, b.advance = true, func(c *cursor.Cursor) {
 		c.FullPass, c.PassOwed = &position, false
 		// A count does not show which rows an owed pass missed, but it notices when they can be read.
 		c.CountOwed = c.CountOwed || f.Owed && hidden && !v.plan.Hashed

@@ -14,14 +14,18 @@ const hiddenMisses = 2
 // gate alone decides what is published, by comparing a row with its ledger entry.
 // Its methods are pure functions, in which a nil entry is a row that the ledger does not have.
 type gate struct {
+	// policy is that of the batch's pass (pass.go).
 	policy
 	// The stream's settings.
 	inserts, updates, deletes, deleteOnExit, changedOnly bool
 	// table says that the topic is compacted, and rotated that the instance drops old rows by rotation.
 	table, rotated bool
-	// unlistedBefore and markers are as in view. deletesUnlisted says that a delete for such a row can be addressed.
-	unlistedBefore           time.Time
-	markers, deletesUnlisted bool
+	// Consumers may know rows from before unrecordedBefore that the ledger does not, as when a stream had no backfill.
+	// deletesUnrecorded says that such a row gets a delete, which needs its key to follow from its id.
+	unrecordedBefore  time.Time
+	deletesUnrecorded bool
+	// markers keeps an entry for each removed row, so that an older read of the row cannot bring it back.
+	markers bool
 	// now is the instance's time.
 	now time.Time
 }
@@ -46,32 +50,32 @@ type decision struct {
 	deleteReason string
 	// action is insert or update if the row is to be published.
 	action string
-	// skipped is the action that the settings left out, if they did.
-	skipped string
+	// skippedAction is the action that the settings left out, if they did.
+	skippedAction string
 	// entry is the row's entry from now on.
 	entry *cursor.Entry
 }
 
-// row judges a row that was read.
-func (g gate) row(old *cursor.Entry, row observed) decision {
+// judgeRow is for a row that was read.
+func (g gate) judgeRow(old *cursor.Entry, row observed) decision {
 	if g.prefetched && old != nil && old.State != cursor.Unverified {
 		return decision{entry: old}
 	}
 	fresh := &cursor.Entry{Time: row.time, Count: row.count, Fingerprint: row.fingerprint, Key: row.key, Unsent: row.skipped}
 	switch {
-	case old == nil && g.seed && row.time.Before(g.unlistedBefore):
+	case old == nil && g.seed && row.time.Before(g.unrecordedBefore):
 		return decision{entry: fresh}
 	case old.InTopic():
-		return g.published(old, fresh, row)
+		return g.judgePublished(old, fresh, row)
 	case old != nil && old.State == cursor.Deleted:
-		return g.unpublished(nil, fresh, row, false)
+		return g.judgeUnpublished(nil, fresh, row, false)
 	}
-	return g.unpublished(old, fresh, row, old == nil && g.predates(row))
+	return g.judgeUnpublished(old, fresh, row, old == nil && g.predates(row))
 }
 
-// published judges a row that the topic holds. It does not ask whether the row is newer:
+// judgePublished is for a row that the topic holds. It does not ask whether the row is newer:
 // an undelete or an import takes time and count backwards.
-func (g gate) published(old, fresh *cursor.Entry, row observed) decision {
+func (g gate) judgePublished(old, fresh *cursor.Entry, row observed) decision {
 	// kept is the entry if the topic keeps the message that it has.
 	kept := &cursor.Entry{Time: row.time, Count: row.count, Fingerprint: old.Fingerprint, Key: old.Key}
 	edited := !old.HasVersion(row.time, row.count)
@@ -80,14 +84,19 @@ func (g gate) published(old, fresh *cursor.Entry, row observed) decision {
 	case row.skipped && g.deleteOnExit:
 		return decision{deleteReason: producer.ReasonFilter, entry: fresh}
 	case row.skipped:
-		return decision{skipped: when(edited, config.Update), entry: kept}
+		return decision{skippedAction: when(edited, config.Update), entry: kept}
 	case g.republish:
+		// It is published whatever its entry says.
 	case old.Fingerprint == 0 && !edited:
+		// The entry had no fingerprint yet, and takes this one.
 		return decision{entry: fresh}
 	case !changed:
 		return decision{entry: kept}
-	case !g.updates && !g.prefetched, g.changedOnly && (edited || !g.exact) && producer.SameValues(old.Fingerprint, row.fingerprint):
-		return decision{skipped: when(edited, config.Update), entry: kept}
+	case !g.updates && !g.prefetched:
+		return decision{skippedAction: when(edited, config.Update), entry: kept}
+	case g.changedOnly && (edited || !g.exact) && producer.SameValues(old.Fingerprint, row.fingerprint):
+		// changed_only leaves out an edit that altered no published value.
+		return decision{skippedAction: when(edited, config.Update), entry: kept}
 	}
 	d := decision{action: config.Update, entry: fresh}
 	if g.prefetched {
@@ -99,8 +108,8 @@ func (g gate) published(old, fresh *cursor.Entry, row observed) decision {
 	return d
 }
 
-// unpublished judges a row that the topic does not hold. With existed, consumers may know it from elsewhere.
-func (g gate) unpublished(old, fresh *cursor.Entry, row observed, existed bool) decision {
+// judgeUnpublished is for a row that the topic does not hold. With existed, consumers may know it from elsewhere.
+func (g gate) judgeUnpublished(old, fresh *cursor.Entry, row observed, existed bool) decision {
 	edited := !old.HasVersion(row.time, row.count)
 	action := config.Insert
 	// Where inserts are not wanted, an edit still is, even one made before the row's first poll.
@@ -116,22 +125,22 @@ func (g gate) unpublished(old, fresh *cursor.Entry, row observed, existed bool) 
 	default:
 		fresh.Fingerprint, fresh.Unsent = 0, true
 	}
-	return decision{skipped: when(edited, action), entry: fresh}
+	return decision{skippedAction: when(edited, action), entry: fresh}
 }
 
 // predates reports whether a row with no entry is older than the stream, so that a change to it is an update.
 func (g gate) predates(row observed) bool {
 	switch {
-	case g.unlistedBefore.IsZero() || g.prefetched || row.restored:
+	case g.unrecordedBefore.IsZero() || g.prefetched || row.restored:
 		return false
 	case row.created.IsZero():
 		return row.count > 0
 	}
-	return row.created.Before(g.unlistedBefore)
+	return row.created.Before(g.unrecordedBefore)
 }
 
-// rejected judges a row of which no message could be made. It reports whether the row is due a dead letter.
-func (g gate) rejected(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
+// judgeRejected is for a row of which no message could be made. It reports whether the row is due a dead letter.
+func (g gate) judgeRejected(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
 	entry = &cursor.Entry{Time: row.time, Count: row.count, Unsent: true, Rejected: true}
 	if old.InTopic() {
 		entry.Fingerprint, entry.Key, entry.Unsent = cursor.NoMatch, old.Key, false
@@ -139,14 +148,14 @@ func (g gate) rejected(old *cursor.Entry, row observed) (entry *cursor.Entry, de
 	return entry, g.republish || !old.HasVersion(row.time, row.count) || !old.Rejected
 }
 
-// unreadable judges a row that the instance cannot render, and gives it one dead letter until it can.
+// judgeUnreadable is for a row that the instance cannot render, and gives it one dead letter until it can.
 // The entry keeps the version that the topic holds, since the row may turn out not to have changed.
-func (g gate) unreadable(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
+func (g gate) judgeUnreadable(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
 	known := old != nil && old.State != cursor.Deleted
 	switch {
 	case g.prefetched && old != nil && old.State != cursor.Unverified:
 		return old, false
-	case old == nil && g.seed && row.time.Before(g.unlistedBefore):
+	case old == nil && g.seed && row.time.Before(g.unrecordedBefore):
 		return &cursor.Entry{Time: row.time, Count: row.count}, false
 	case !known:
 		return &cursor.Entry{Count: -1, Unsent: true, Unreadable: true}, true
@@ -160,8 +169,8 @@ func (g gate) unreadable(old *cursor.Entry, row observed) (entry *cursor.Entry, 
 	return &next, g.republish || !old.Unreadable
 }
 
-// gone judges a row that the instance does not even count. audited is the time of its audit row, if it has one.
-func (g gate) gone(old *cursor.Entry, audited time.Time) decision {
+// judgeGone is for a row that the instance does not even count. audited is the time of its audit row, if it has one.
+func (g gate) judgeGone(old *cursor.Entry, audited time.Time) decision {
 	reason := producer.ReasonAudited
 	if audited.IsZero() {
 		reason = producer.ReasonAbsent
@@ -170,7 +179,7 @@ func (g gate) gone(old *cursor.Entry, audited time.Time) decision {
 	case old == nil && audited.IsZero():
 		return decision{}
 	case old == nil:
-		return decision{deleteReason: when(g.deletes && g.deletesUnlisted, reason), entry: g.marker(audited)}
+		return decision{deleteReason: when(g.deletes && g.deletesUnrecorded, reason), entry: g.marker(audited)}
 	case old.State == cursor.Deleted && old.Time.Before(audited):
 		return decision{entry: g.marker(audited)}
 	case old.State == cursor.Deleted:
@@ -179,15 +188,17 @@ func (g gate) gone(old *cursor.Entry, audited time.Time) decision {
 		// Should deletes be wanted later, the table must still lose the row.
 		return decision{entry: withState(old, cursor.Outside)}
 	case !g.deletes, old.Unsent && g.inserts, audited.IsZero() && g.rotated:
+		// Deletes are not wanted, or no consumer has the row, or rotation dropped it.
 		return decision{entry: g.marker(audited)}
 	case audited.IsZero() && !g.released:
+		// The guard counts the absent rows before any is deleted.
 		return decision{entry: withState(old, cursor.Absent)}
 	}
 	return decision{deleteReason: reason, entry: g.marker(audited)}
 }
 
-// left judges a row that exists, and does not match the filter.
-func (g gate) left(old *cursor.Entry) decision {
+// judgeLeft is for a row that exists, and does not match the filter.
+func (g gate) judgeLeft(old *cursor.Entry) decision {
 	switch {
 	case old != nil && old.State == cursor.Deleted:
 		return decision{entry: old}
@@ -203,8 +214,8 @@ func (g gate) left(old *cursor.Entry) decision {
 	return decision{deleteReason: producer.ReasonFilter, entry: g.marker(time.Time{})}
 }
 
-// hidden judges a row that the instance counts and does not show. That is more often lost access than intent.
-func (g gate) hidden(old *cursor.Entry) decision {
+// judgeHidden is for a row that the instance counts and does not show. That is more often lost access than intent.
+func (g gate) judgeHidden(old *cursor.Entry) decision {
 	if old == nil || old.State == cursor.Deleted || old.State == cursor.Outside {
 		return decision{entry: old}
 	}
@@ -213,12 +224,13 @@ func (g gate) hidden(old *cursor.Entry) decision {
 		next.Misses = min(next.Misses+1, hiddenMisses)
 	}
 	if next.Misses == hiddenMisses {
-		return g.gone(next, time.Time{})
+		return g.judgeGone(next, time.Time{})
 	}
 	return decision{entry: next}
 }
 
-// marker returns the entry of a row that has been removed. It is timed now, since the row's own timestamp may be years old.
+// marker returns the entry of a row that has been removed. The cleanup drops a marker by its time, so that is
+// now, rounded up to a whole second, and not the row's own timestamp, which may be years old.
 func (g gate) marker(audited time.Time) *cursor.Entry {
 	if !g.markers {
 		return nil

@@ -254,7 +254,7 @@ func (l *loop) adopt(ctx context.Context, p *plan.Plan) error {
 
 // store commits a change to the cursor alone. With forget, the known differences go too.
 func (l *loop) store(ctx context.Context, forget bool, change func(*cursor.Cursor)) error {
-	b := &batch{plan: l.plan, store: true, advance: change}
+	b := &batch{plan: l.plan, storeCursor: true, advance: change}
 	if forget && len(l.State.differences) > 0 {
 		b.differences = new([]cursor.KnownDifference)
 	}

@@ -39,15 +39,15 @@ type batch struct {
 	generation int
 	// differences replaces the known differences, if it is not nil.
 	differences *[]cursor.KnownDifference
-	// records are more writes to the offsets topic.
+	// records are more writes to the offsets topic, such as the removal of a request that has been carried out.
 	records []*kgo.Record
 	// advance changes the cursor, if it is set.
 	advance func(*cursor.Cursor)
 
-	// store commits the cursor even if no row changed. Otherwise quiet streams write nothing.
-	store bool
-	// afterPoll has the loop publish the latest changes and deletes first.
-	afterPoll bool
+	// storeCursor commits the cursor even if no row changed. Otherwise quiet streams write nothing.
+	storeCursor bool
+	// pollFirst has the loop publish the latest changes and deletes first.
+	pollFirst bool
 	last      bool
 }
 

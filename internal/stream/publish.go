@@ -38,13 +38,15 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 	if b.differences != nil {
 		records = append(records, l.State.differencesRecord(*b.differences))
 	}
+	changed := len(t.out.Messages)+len(t.changes.Records)+len(records) > 0
 	// A failed local copy has given the gate wrong answers, and Commit then ends the session.
-	if b.store || len(t.out.Messages)+len(t.changes.Records)+len(records) > 0 || l.State.ledgers.Err() != nil {
+	copyFailed := l.State.ledgers.Err() != nil
+	if changed || b.storeCursor || copyFailed {
 		out := producer.Batch{Messages: t.out.Messages, Ledger: t.changes.Records}
 		if topic := t.cursor.Topic; topic.IsTable() {
 			out.Partitions = map[string]int32{topic.Name: topic.Partitions}
 		}
-		// The cursor goes first, for at_least_once: a request must not vanish before its effect is stored.
+		// The cursor goes first, so that with at_least_once a request is not removed before its effect is stored.
 		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, records...)
 		if err := l.Task.Commit(ctx, out, &t.changes); err != nil {
 			return err
@@ -64,9 +66,10 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 
 // transaction gathers what the gate decides about one batch.
 type transaction struct {
-	view    view
-	batch   *batch
-	gate    gate
+	view  view
+	batch *batch
+	gate  gate
+	// format1 reads the ledger entries that the first release stored.
 	format1 *format1Hashes
 
 	out     *producer.Outbox
@@ -80,7 +83,7 @@ type transaction struct {
 
 func (l *loop) newTransaction(b *batch) *transaction {
 	v := l.view()
-	s, unlisted := v.settings, v.unlistedBefore()
+	s, unrecorded := v.settings, v.unrecordedBefore()
 	t := &transaction{
 		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters),
 		entries: map[string]*cursor.Entry{}, cursor: v.cursor, collected: time.Now(),
@@ -88,8 +91,8 @@ func (l *loop) newTransaction(b *batch) *transaction {
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,
 			inserts: s.Publishes(config.Insert), updates: s.Publishes(config.Update) && s.Mode != config.Initial, deletes: s.Publishes(config.Delete),
 			deleteOnExit: s.DeletesOnExit(), changedOnly: s.ChangedOnly,
-			unlistedBefore: unlisted, markers: v.needsMarkers(),
-			deletesUnlisted: !unlisted.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding),
+			unrecordedBefore: unrecorded, markers: v.needsMarkers(),
+			deletesUnrecorded: !unrecorded.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding),
 		},
 	}
 	if b.advance != nil {
@@ -112,19 +115,19 @@ func (t *transaction) addRow(draft *producer.Draft) {
 		time: row.Time(), count: row.ModCount(), created: row.Created(),
 		fingerprint: draft.Fingerprint, key: draft.Key, skipped: draft.Skipped, restored: !t.batch.audited[id].IsZero(),
 	}
-	// A view's row can be newer than the member that dates it.
+	// A database view takes its creation time from one member, and its row may have appeared later.
 	if t.view.plan.Table.IsView() && !t.view.cursor.Seeding {
 		seen.created = time.Time{}
 	}
 	old := t.format1.migrate(stored, t.view.plan, draft)
-	d := t.gate.row(old, seen)
+	d := t.gate.judgeRow(old, seen)
 	if d.action == "" {
 		t.apply(id, stored, d)
 		return
 	}
 	message, err := t.out.Encode(draft, t.change(d.action, producer.Version(seen.time, seen.count, seen.fingerprint)))
 	if err != nil {
-		entry, deadLetter := t.gate.rejected(old, seen)
+		entry, deadLetter := t.gate.judgeRejected(old, seen)
 		if deadLetter {
 			t.out.DeadLetter(t.view.settings, id, d.action, err.Error())
 		}
@@ -147,19 +150,19 @@ func (t *transaction) addMissingRows() {
 		}
 	}
 	for _, id := range b.gone {
-		t.addMissing(id, func(old *cursor.Entry) decision { return t.gate.gone(old, b.audited[id]) })
+		t.addMissing(id, func(old *cursor.Entry) decision { return t.gate.judgeGone(old, b.audited[id]) })
 	}
 	for _, id := range b.left {
-		t.addMissing(id, t.gate.left)
+		t.addMissing(id, t.gate.judgeLeft)
 	}
 	for _, id := range b.hidden {
-		t.addMissing(id, t.gate.hidden)
+		t.addMissing(id, t.gate.judgeHidden)
 	}
 }
 
 func (t *transaction) addUnreadable(row servicenow.Unreadable) {
 	old := t.entry(row.ID)
-	entry, deadLetter := t.gate.unreadable(old, observed{time: row.Time, count: row.ModCount})
+	entry, deadLetter := t.gate.judgeUnreadable(old, observed{time: row.Time, count: row.ModCount})
 	if deadLetter {
 		t.out.DeadLetter(t.view.settings, row.ID, config.Update, row.Reason)
 	}
@@ -167,7 +170,7 @@ func (t *transaction) addUnreadable(row servicenow.Unreadable) {
 }
 
 func (t *transaction) addMissing(id string, judge func(old *cursor.Entry) decision) {
-	// verify has read the topic itself, so it knows better than the ledger what is there.
+	// A repair's request carries the keys that verify read in the topic, which outrank the ledger.
 	if key, inTopic := t.batch.keys[id]; inTopic {
 		old, found := t.entry(id), cursor.Entry{Count: -1, Fingerprint: cursor.NoMatch}
 		if old.InTopic() {
@@ -191,8 +194,8 @@ func (t *transaction) apply(id string, old *cursor.Entry, d decision) {
 		}
 		t.out.Add(id, config.Delete, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
 	}
-	if d.skipped != "" {
-		t.out.Tally.Note(id, d.skipped, status.Skipped)
+	if d.skippedAction != "" {
+		t.out.Tally.Note(id, d.skippedAction, status.Skipped)
 	}
 	t.set(id, old, d.entry)
 }

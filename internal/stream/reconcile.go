@@ -90,7 +90,7 @@ type recounted struct{ pass }
 func (r recounted) Next(ctx context.Context, v view) (*batch, error) {
 	b, err := r.pass.Next(ctx, v)
 	if err == nil && b.last {
-		b.store, b.advance = true, v.ledger.Recount
+		b.storeCursor, b.advance = true, v.ledger.Recount
 	}
 	return b, err
 }
@@ -205,6 +205,6 @@ func (r *release) Next(ctx context.Context, v view) (*batch, error) {
 	}
 	// An audit row may have come since, which gives a delete its true reason.
 	b := v.newBatch(r.policy)
-	b.afterPoll, r.polled = true, true
+	b.pollFirst, r.polled = true, true
 	return b, nil
 }

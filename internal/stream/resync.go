@@ -55,7 +55,7 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 		progress, b.records = nil, append(b.records, r.removal)
 	}
 	b.policy.released = r.request.Force
-	b.store, b.advance = true, func(c *cursor.Cursor) { c.Resync = progress }
+	b.storeCursor, b.advance = true, func(c *cursor.Cursor) { c.Resync = progress }
 	return b, nil
 }
 

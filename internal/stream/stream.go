@@ -58,7 +58,7 @@ type Options struct {
 	Cluster    *kafka.Cluster
 	Offsets    *cursor.OffsetStore
 	Task       Task
-	// Budget and DictionaryCheck pace what all of the worker's streams do by routine.
+	// All of a worker's streams share these two, which pace reconcile and the checks of the dictionary.
 	Budget          *Budget
 	DictionaryCheck *rate.Sometimes
 	// State belongs to the stream until Run returns.
@@ -67,7 +67,7 @@ type Options struct {
 	Status *status.Recorder
 	// Wake ends the wait between polls.
 	Wake problem.Wakeup
-	// AsTable has a missing topic created as a table.
+	// AsTable has a missing topic created compacted: as a table, and not a feed.
 	AsTable bool
 	// Once makes every failure final, and ends the catch-up with a count.
 	Once bool
@@ -79,7 +79,7 @@ type Options struct {
 type loop struct {
 	Options
 	plan *plan.Plan
-	// revision is the catalog's when the plan was last found to hold.
+	// revision is that of the cached dictionary when the plan was last checked against it.
 	revision uint64
 	schedule *schedule
 	// rows reads whole rows and lists reads versions; they cope with different page sizes.
@@ -164,7 +164,7 @@ func (l *loop) round(ctx context.Context) (busy bool, err error) {
 	}
 	if l.recheckSurroundings {
 		l.recheckSurroundings = false
-		// The next sweep asks again.
+		// A retriable failure is dropped, since the next sweep checks again.
 		if err := l.checkSurroundings(ctx); err != nil && !l.retriable(ctx, err) {
 			return false, err
 		}
@@ -184,7 +184,7 @@ func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 		return false, err
 	}
 	defer b.release()
-	if b.afterPoll {
+	if b.pollFirst {
 		if err := l.poll(ctx); err != nil {
 			return false, err
 		}

@@ -48,7 +48,7 @@ func (s *sweep) Next(ctx context.Context, v view) (*batch, error) {
 		}
 	}
 	b := v.newBatch(sweepPolicy)
-	b.store, b.last = true, true
+	b.storeCursor, b.last = true, true
 	b.advance = func(c *cursor.Cursor) {
 		caughtUp := s.began
 		if v.plan.Rows.TimeField == "" {

@@ -52,7 +52,7 @@ func (t *tail) Next(ctx context.Context, v view) (*batch, error) {
 		from := v.lookBack(v.now().Add(-v.settings.PollInterval))
 		v.log.Warn("the instance's clock has gone back; reading changes again", "from", from, "settled", v.cursor.Settled)
 		b.advance = func(c *cursor.Cursor) { c.Settled, c.Tail, c.TailAfter = from, from, nil }
-		b.store, b.last = true, true
+		b.storeCursor, b.last = true, true
 	case page.End:
 		// The second in which the poll began was still open, so the next poll reads it again from its start.
 		b.advance = func(c *cursor.Cursor) { c.Tail, c.TailAfter = latest(t.began, c.Settled), nil }

@@ -75,9 +75,9 @@ func (v view) scope() query.Query {
 	return query.And(v.plan.Filter, query.Where(v.plan.Rows.TimeField, ">=", query.Time(v.cursor.Since)))
 }
 
-// unlistedBefore returns the time before which consumers may know of rows that the ledger does not.
+// unrecordedBefore returns the time before which consumers may know of rows that the ledger does not.
 // It is zero if the ledger has every row that they know of.
-func (v view) unlistedBefore() time.Time {
+func (v view) unrecordedBefore() time.Time {
 	switch {
 	case v.cursor.Seeding:
 		return v.cursor.Settled
@@ -88,7 +88,7 @@ func (v view) unlistedBefore() time.Time {
 }
 
 // needsMarkers reports whether a row with no entry could be published, or deleted, on the strength of an old read.
-func (v view) needsMarkers() bool { return v.cursor.Backfill != nil || !v.unlistedBefore().IsZero() }
+func (v view) needsMarkers() bool { return v.cursor.Backfill != nil || !v.unrecordedBefore().IsZero() }
 
 // readByID reads as many of the ids as fit one request, and returns the rest. Every pass that has only
 // heard of a row comes through here, so that what is published is always the row's present state.

@@ -75,7 +75,7 @@ var phases = map[string]phase{
 		marks:        []string{`"fingerprint":"\d+","key":"C-`},
 		format1Marks: []string{`"full_ledger":true`, `"hash":"\d+","key":"C-`, `"key":"columns/u_item"`},
 		resume: func(w *world) {
-			// Only the stored fingerprints can tell that these are no news, and only the stored key can address the delete.
+			// Only the stored fingerprints can tell that these have not changed, and only the stored key can address the delete.
 			w.Instance.Delete(items, id(2))
 			w.touchEveryItem()
 			if added := w.added(itemTopic, w.catchUp); len(added) != 1 || added[0].Key != "C-2" || added[0].Action() != "delete" {
