@@ -151,3 +151,20 @@ func TestARowOfATableNeverChangesPartition(t *testing.T) {
 		}
 	})
 }
+
+func TestAFeedGetsTheLastWeeksDeletesOnceTheyAreWanted(t *testing.T) {
+	withItems(t, 20, func(r *rig.Rig, ids []string) {
+		noDeletes := stream("actions: [insert, update]")
+		r.CatchUp(noDeletes)
+		for _, id := range ids[:2] {
+			time.Sleep(8 * 24 * time.Hour)
+			r.Instance.Delete(table, id)
+			r.CatchUp(noDeletes)
+		}
+		r.CatchUp(stream())
+		expectMessages(r, 21)
+		if got := lastOf(r, ids[1]).Action(); got != "delete" {
+			r.T.Errorf("the last message of the row is an %s", got)
+		}
+	})
+}

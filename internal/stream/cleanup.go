@@ -9,7 +9,8 @@ import (
 // tombstonesPerBatch bounds one transaction.
 const tombstonesPerBatch = 10000
 
-// cleanup removes entries that nothing will ask for again: those of an earlier generation, or old markers.
+// cleanup removes entries that nothing will ask for again: those of an earlier generation, old markers,
+// or deletes that a feed left unpublished long ago.
 type cleanup struct {
 	ledger     cursor.Ledger
 	generation int

@@ -184,9 +184,11 @@ func (g gate) judgeGone(old *cursor.Entry, audited time.Time) decision {
 		return decision{entry: g.marker(audited)}
 	case old.State == cursor.Deleted:
 		return decision{entry: old}
-	case !g.deletes && g.table && old.InTopic():
-		// Should deletes be wanted later, the table must still lose the row.
-		return decision{entry: withState(old, cursor.Outside)}
+	case !g.deletes && awaitsDelete(old):
+		return decision{entry: old}
+	case !g.deletes && old.InTopic() && (g.table || !g.rotated):
+		// Should deletes be wanted later, this one is due. It is timed now, for the cleanup.
+		return decision{entry: &cursor.Entry{Time: g.now, Count: -1, Fingerprint: cursor.NoMatch, Key: old.Key, State: cursor.Outside}}
 	case !g.deletes, old.Unsent && g.inserts, audited.IsZero() && g.rotated:
 		// Deletes are not wanted, or no consumer has the row, or rotation dropped it.
 		return decision{entry: g.marker(audited)}
@@ -236,6 +238,11 @@ func (g gate) marker(audited time.Time) *cursor.Entry {
 		return nil
 	}
 	return &cursor.Entry{Time: latest(g.now.Add(time.Second), audited), Count: -1, State: cursor.Deleted}
+}
+
+// awaitsDelete is true of a row that went while the stream published no deletes.
+func awaitsDelete(e *cursor.Entry) bool {
+	return e.State == cursor.Outside && e.Count < 0 && e.Fingerprint == cursor.NoMatch
 }
 
 func withState(old *cursor.Entry, state cursor.RowState) *cursor.Entry {

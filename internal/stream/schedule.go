@@ -296,6 +296,9 @@ func (s *schedule) delaySweep(work time.Duration) {
 // markersPerEntry keeps a scan of a large ledger from being made for the sake of a few markers.
 const markersPerEntry = 0.001
 
+// feedRetention is Kafka's default. A feed's ledger forgets an unpublished delete after as long, or it would grow without end.
+const feedRetention = 7 * 24 * time.Hour
+
 func (s *schedule) startCleanup() *run {
 	state := s.loop.State
 	if len(state.retired) > 0 {
@@ -303,8 +306,15 @@ func (s *schedule) startCleanup() *run {
 		pass := &cleanup{ledger: state.ledgerOf(generation), generation: generation, unwanted: func(*cursor.Entry) bool { return true }}
 		return &run{pass: pass, done: func() { state.retired = state.retired[1:] }}
 	}
-	// During a backfill every marker is kept, since a prefetched page may still hold its row.
 	c := state.cursor
+	if !c.Topic.IsTable() && !s.loop.Settings.Publishes(config.Delete) && !time.Now().Before(s.cleanup.next) {
+		s.cleanup.next = time.Now().Add(feedRetention / 7)
+		expiry := s.loop.view().now().Add(-feedRetention)
+		return &run{pass: &cleanup{ledger: state.ledger(), generation: c.Generation, unwanted: func(e *cursor.Entry) bool {
+			return awaitsDelete(e) && e.Time.Before(expiry)
+		}}}
+	}
+	// During a backfill every marker is kept, since a prefetched page may still hold its row.
 	if !s.cleanupDue || c.Backfill != nil || float64(c.Totals.Deleted) <= markersPerEntry*float64(c.Totals.Entries) {
 		return nil
 	}
