@@ -96,7 +96,8 @@ func (s *scenario) changeFormat() func() int {
 // failOverToOlderMask adds a mask on the worker that has a stream, and then leaves the stream to one that lacks it.
 func (s *scenario) failOverToOlderMask() func() int {
 	if s.settings.mask != "" {
-		s.change(func(c *settings) { c.mask = "" })
+		// With nothing else changed, the mask's return would be a rollback, for which its worker waits.
+		s.change(func(c *settings) { c.mask, c.skipsD = "", !c.skipsD })
 	}
 	table := s.tables[0]
 	if !s.awaitPublished() {
