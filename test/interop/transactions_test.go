@@ -133,10 +133,11 @@ func (tr *trial) awaitMembers(count int) {
 // By default the partitions forget an idle producer after a day, and the coordinator after a week.
 func TestExpiredProducerAndTransactionalIDs(t *testing.T) {
 	onlyInFull(t)
+	// Each sweep commits the cursor, so sweeps must be further apart than the expiry.
 	tr := newTrial(t, cluster.Start(t, cluster.Options{Properties: []string{
 		"producer.id.expiration.ms=3000", "producer.id.expiration.check.interval.ms=500",
 		"transactional.id.expiration.ms=20000", "transaction.remove.expired.transaction.cleanup.interval.ms=500",
-	}}))
+	}}), "NOWSTREAM_SWEEP_INTERVAL=30s")
 	worker := tr.start("a")
 	tr.awaitFlow()
 
