@@ -112,7 +112,7 @@ func (r *rollout) due(store *cursor.OffsetStore, worker string) (due map[string]
 func (r *rollout) blockers(store *cursor.OffsetStore, worker string) []cursor.Loaded {
 	var all []cursor.Loaded
 	for _, other := range store.Heartbeats(worker) {
-		if other.Live() || other.At.After(r.loaded) && (!other.Stopped || time.Since(other.At) < rollbackDelay) {
+		if other.LiveSince(r.loaded) || other.At.After(r.loaded) && time.Since(other.At) < rollbackDelay {
 			all = append(all, store.Loaded(other.Worker))
 		}
 	}

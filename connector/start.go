@@ -59,11 +59,11 @@ func (w *worker) start(ctx context.Context) (err error) {
 		return err
 	}
 	w.id = cmp.Or(cfg.WorkerID, defaultWorkerID(w.listener))
-	return kafka.Final(w.enrol(ctx, cfg, streams))
+	return kafka.Final(w.register(ctx, cfg, streams))
 }
 
-// enrol is the first that a worker writes about itself, once nothing else can keep it from starting.
-func (w *worker) enrol(ctx context.Context, cfg *config.Config, streams []config.Stream) error {
+// register is the first that a worker writes about itself, once nothing else can keep it from starting.
+func (w *worker) register(ctx context.Context, cfg *config.Config, streams []config.Stream) error {
 	if own := cfg.ServiceNow.InstanceID(); w.store.Instance() != own {
 		if err := w.store.SetInstance(ctx, own); err != nil {
 			return err

@@ -143,6 +143,22 @@ func TestAFailoverToOlderSettingsLeaksNothing(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatStartsJustAfterANewerOneCrashedLeaksNothing(t *testing.T) {
+	older, newer := onePartition+stream(), onePartition+stream("mask: {note: blank}")
+	withItems(t, 1, func(r *rig.Rig, ids []string) {
+		a := r.StartAs("a", older)
+		time.Sleep(5 * time.Second)
+		reload(r, a, "a", newer)
+		time.Sleep(5 * time.Second)
+		a.Crash()
+		time.Sleep(5 * time.Second)
+		r.StartAs("b", older)
+		time.Sleep(2 * time.Minute)
+		expectNote(r, ids[0], "private", "")
+		expectHeld(r, "a")
+	})
+}
+
 func TestRollingUpdatesAndRollbacksGoThroughByThemselves(t *testing.T) {
 	plain, masked := onePartition+stream(), onePartition+stream("mask: {note: blank}")
 	for _, surge := range []bool{false, true} {

@@ -84,7 +84,10 @@ type Heartbeat struct {
 }
 
 // Live reports whether the worker is taken to be running.
-func (h Heartbeat) Live() bool { return !h.Stopped && time.Since(h.At) < reportLifetime }
+func (h Heartbeat) Live() bool { return h.LiveSince(time.Now()) }
+
+// LiveSince reports whether the worker was taken to be running at t or later, and has not said since that it stopped.
+func (h Heartbeat) LiveSince(t time.Time) bool { return !h.Stopped && t.Sub(h.At) < reportLifetime }
 
 // Beat writes a worker's heartbeat, which is due every ReportInterval, and removes the records of workers that are long gone.
 func (s *OffsetStore) Beat(ctx context.Context, worker string, stopped bool) error {

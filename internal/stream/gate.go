@@ -82,6 +82,7 @@ func (g gate) judgePublished(old, fresh *cursor.Entry, row observed) decision {
 	changed := edited || old.Fingerprint != row.fingerprint
 	switch {
 	case row.skipped && g.deleteOnExit:
+		fresh.Fingerprint = cursor.NoMatch
 		return decision{deleteReason: producer.ReasonFilter, entry: fresh}
 	case row.skipped:
 		return decision{skippedAction: when(edited, config.Update), entry: kept}
@@ -120,7 +121,7 @@ func (g gate) judgeUnpublished(old, fresh *cursor.Entry, row observed, existed b
 	switch {
 	case wanted && !row.skipped:
 		return decision{action: action, entry: fresh}
-	case existed && !row.skipped:
+	case existed && !row.skipped, row.skipped && hadItsDelete(old):
 		fresh.Fingerprint = cursor.NoMatch
 	default:
 		fresh.Fingerprint, fresh.Unsent = 0, true
@@ -189,7 +190,7 @@ func (g gate) judgeGone(old *cursor.Entry, audited time.Time) decision {
 	case !g.deletes && old.InTopic() && (g.table || !g.rotated):
 		// Should deletes be wanted later, this one is due. It is timed now, for the cleanup.
 		return decision{entry: &cursor.Entry{Time: g.now, Count: -1, Fingerprint: cursor.NoMatch, Key: old.Key, State: cursor.Outside}}
-	case !g.deletes, old.Unsent && g.inserts, audited.IsZero() && g.rotated:
+	case !g.deletes, old.Unsent && g.inserts, hadItsDelete(old), audited.IsZero() && g.rotated:
 		// Deletes are not wanted, or no consumer has the row, or rotation dropped it.
 		return decision{entry: g.marker(audited)}
 	case audited.IsZero() && !g.released:
@@ -238,6 +239,11 @@ func (g gate) marker(audited time.Time) *cursor.Entry {
 		return nil
 	}
 	return &cursor.Entry{Time: latest(g.now.Add(time.Second), audited), Count: -1, State: cursor.Deleted}
+}
+
+// hadItsDelete is true of a row that was deleted from the topic because skip_if came to match it.
+func hadItsDelete(e *cursor.Entry) bool {
+	return e != nil && e.Unsent && e.Fingerprint == cursor.NoMatch
 }
 
 // awaitsDelete is true of a row that went while the stream published no deletes.

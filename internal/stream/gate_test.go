@@ -57,6 +57,8 @@ func TestGate(t *testing.T) {
 		skipped = observed{time: newer.time, count: 2, skipped: true}
 		rekeyed = observed{time: newer.time, count: 2, fingerprint: edited, key: "new"}
 		none    time.Time
+
+		exited = table(tailPolicy).judgeRow(table(tailPolicy).judgeRow(sent, skipped).entry, observed{count: 3, skipped: true}).entry
 	)
 	for _, c := range []struct {
 		name string
@@ -99,6 +101,7 @@ func TestGate(t *testing.T) {
 		{"an unaudited delete", table(countPolicy).judgeGone(sent, none), "-> absent"},
 		{"one that a resync finds", table(resyncPolicy).judgeGone(sent, none), "-> absent"},
 		{"one that the guard has released", table(releasePolicy).judgeGone(sent, none), "delete:absent -> none"},
+		{"one of a row that skip_if has deleted", table(deletesPolicy, noInserts).judgeGone(exited, noon), "-> none"},
 		{"an id that nobody knows", table(resyncPolicy).judgeGone(nil, none), "-> none"},
 		{"a row that rotation dropped", table(countPolicy, rotated).judgeGone(sent, none), "-> none"},
 		{"a delete that is not wanted", table(countPolicy, noDeletes).judgeGone(sent, none), "-> outside"},

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -106,5 +107,10 @@ func (s *scenario) yamlOf(streams ...string) string {
 }
 
 func (s *scenario) block(table, name string, lines ...string) string {
-	return fmt.Sprintf("{table: %s, name: %s, topic: %s, %s}", table, name, s.topic(table), strings.Join(append(lines, s.steady...), ", "))
+	lines = append(lines, s.steady...)
+	// It would be refused while actions leaves deletes out.
+	if s.settings.actions != "" && !strings.Contains(s.settings.actions, "delete") {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return line == "on_filter_exit: delete" })
+	}
+	return fmt.Sprintf("{table: %s, name: %s, topic: %s, %s}", table, name, s.topic(table), strings.Join(lines, ", "))
 }
