@@ -12,7 +12,7 @@ const (
 	// windowBytes is what Linux maps at one page fault.
 	windowBytes = 64 << 10
 	// maxWindows counts those that hold blocks. The branches above them take as many again at most.
-	maxWindows = 256
+	maxWindows = 64
 )
 
 var mapped struct {
