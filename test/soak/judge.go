@@ -109,11 +109,19 @@ func (j Judge) firstWrong(id string, versions []simulator.Version, messages []ri
 	for i, m := range messages {
 		fields := fieldsOf(m)
 		explains := func(v simulator.Version) bool { return j.explains(v, m, fields) }
-		found := slices.IndexFunc(versions[at:], explains)
-		name, named := fields["dv_owner"]
-		if i > 0 && m.Action() == "delete" == (messages[i-1].Action() == "delete") && maps.Equal(fields, previous) {
+		same := i > 0 && m.Action() == "delete" == (messages[i-1].Action() == "delete") && maps.Equal(fields, previous)
+		// While inserts are left out, a row that is restored and deleted again has two deletes in a row.
+		if same && m.Action() == "delete" && j.leavesOutInserts(m.At) {
+			again := slices.IndexFunc(versions[at+1:], func(v simulator.Version) bool { return v.Action == "delete" && explains(v) })
+			if again >= 0 && versions[at].Action == "delete" {
+				at, same = at+1+again, false
+			}
+		}
+		if same {
 			repeats++
 		}
+		found := slices.IndexFunc(versions[at:], explains)
+		name, named := fields["dv_owner"]
 		problem := ""
 		switch {
 		case strings.Contains(fmt.Sprint(m.Key, m.Headers, string(m.Raw)), simulator.SecretMarker):
@@ -135,6 +143,12 @@ func (j Judge) firstWrong(id string, versions []simulator.Version, messages []ri
 		at, previous = at+found, fields
 	}
 	return ""
+}
+
+func (j Judge) leavesOutInserts(at time.Time) bool {
+	return slices.ContainsFunc(j.periods, func(p period) bool {
+		return p.near(at, 0) && p.actions != "" && !strings.Contains(p.actions, "insert")
+	})
 }
 
 // explains reports whether a worker that had read this version would be right to publish the message.
