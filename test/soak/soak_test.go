@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,13 @@ func TestSoak(t *testing.T) {
 			})
 		}
 	})
+	// Scheduling can keep an event from striking in the one seed that has it, so it gets up to three more.
+	for i, e := range events {
+		for turn := 2; turn < 5 && *seeds >= len(events) && slices.Contains(fired.Idle(), e.name); turn++ {
+			seed := i + turn*len(events)
+			t.Run(fmt.Sprint("extra seed ", seed), func(t *testing.T) { runSeed(t, uint64(seed), fired) })
+		}
+	}
 	t.Logf("%d seeds; what struck: %s", *seeds, fired)
 	if idle := fired.Idle(); *seeds >= len(events) && len(idle) > 0 {
 		t.Errorf("these never struck: %q", idle)
