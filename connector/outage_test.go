@@ -51,7 +51,10 @@ func TestAFailingAuditTableHoldsUpNoInsert(t *testing.T) {
 			time.Sleep(time.Minute)
 			expectActions(r, id, "insert")
 		}
-		late := r.Instance.Insert(table, row{"name": "late"}, ago(r, 5*time.Minute))
+		// Once the counts have caught up, none shows this edit, so a sweep alone can find it.
+		time.Sleep(10 * time.Minute)
+		late := ids[1]
+		r.Instance.Update(table, late, row{"name": "late"}, ago(r, 5*time.Minute), simulator.WithSameCount())
 		time.Sleep(3 * time.Minute)
 		expectHeaders(r, late, map[string]string{"nowstream.origin": "live"})
 		expectActions(r, ids[0], "insert", "delete")
