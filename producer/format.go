@@ -25,6 +25,8 @@ type Spec struct {
 	Stream   config.Stream
 	Instance config.ServiceNow
 	Topic    string
+	// BaseTable is set where the topic holds rows of several classes. It is the table that they extend, and Stream.Table is the class.
+	BaseTable string
 	// Columns are the value's columns in order, sys_id first.
 	Columns []discovery.Column
 	// Known holds every readable column that the key, headers, display values or transforms name.
@@ -74,11 +76,7 @@ func NewFormat(spec Spec) (*Format, error) {
 	if err := errors.Join(append(l.errs, envelopeErr)...); err != nil {
 		return nil, err
 	}
-	subject := spec.Topic + "-value"
-	if s.Subject == config.SubjectTable {
-		subject = "sn_" + s.Table
-	}
-	f.Serde, err = schema.NewSerde(s.Format, subject, s.Table, f.Fields())
+	f.Serde, err = schema.NewSerde(schema.Spec{Stream: s, Topic: spec.Topic, Instance: spec.Instance.InstanceID(), BaseTable: spec.BaseTable, Fields: f.Fields()})
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ package schema
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
@@ -57,7 +58,28 @@ type Message struct {
 	Values []Value
 	// Unfit is where Append adds the index of each value that does not fit its field's kind, and that it wrote as null.
 	Unfit []int
+
+	// The rest is read only by an envelope.
+
+	Op Op
+	// Before is the row as it was last published, with one value for each field. It is nil for OpRead and OpCreate.
+	Before []Value
+	// ChangedAt is when the instance made the change, or zero if that is not known. CollectedAt is when it was read.
+	ChangedAt, CollectedAt time.Time
+	// Snapshot says that the row was read by a backfill or a share, and not found as a change.
+	Snapshot bool
 }
+
+// Op is Debezium's letter for a kind of change.
+type Op byte
+
+// A row has one OpRead or OpCreate, then only OpUpdate, and OpDelete at its end.
+const (
+	OpRead   Op = 'r'
+	OpCreate Op = 'c'
+	OpUpdate Op = 'u'
+	OpDelete Op = 'd'
+)
 
 // Value is one field's value, spelt as the Table API spells it.
 type Value struct {

@@ -26,7 +26,7 @@ func TestCodecs(t *testing.T) {
 	values := []Value{{Text: []byte("a1")}, {Text: []byte(`say "hi"`)}, {Text: []byte("12")}, {Text: []byte("soon")}, {Null: true}}
 	for name := range formats {
 		t.Run(name, func(t *testing.T) {
-			serde, err := NewSerde(name, "incident-value", "incident", fields)
+			serde, err := NewSerde(Spec{Stream: config.Stream{Format: name, Table: "incident"}, Topic: "incident", Fields: fields})
 			if err != nil {
 				t.Fatal(err)
 			}

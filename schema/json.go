@@ -75,6 +75,9 @@ func (c *jsonCodec) decode(value []byte) ([]Member, bool) {
 	return members, err == nil && token.Kind() == '}' && len(bytes.TrimSpace(value[decoder.InputOffset():])) == 0
 }
 
+// AppendJSON is how the format json spells the Table API's text as a value of this kind, or null and false if it does not fit.
+func (k Kind) AppendJSON(dst, text []byte) ([]byte, bool) { return k.appendJSON(dst, text) }
+
 // appendJSON appends the Table API's text as a JSON value of this kind.
 // If the text does not fit the kind, it appends null and reports false.
 func (k Kind) appendJSON(dst, text []byte) ([]byte, bool) {
@@ -101,6 +104,10 @@ func (k Kind) appendJSON(dst, text []byte) ([]byte, bool) {
 	case Date, DateTime, Time:
 		if _, ok := k.parseSeconds(text); ok {
 			return append(k.appendISO(append(dst, '"'), text), '"'), true
+		}
+	case TextMap, Changes:
+		if jsontext.Value(text).IsValid() {
+			return append(dst, text...), true
 		}
 	}
 	return append(dst, "null"...), false

@@ -16,6 +16,10 @@ const (
 	Date     // a day
 	DateTime // a moment
 	Time     // a time of day
+	// TextMap is text by name, given as a JSON object. Where the format has a schema, a member that is no string is its JSON text.
+	TextMap
+	// Changes is given as a JSON array of objects of field, old and new. Where the format has a schema, old and new are text.
+	Changes
 )
 
 // KindOf maps a dictionary's internal_type to a kind. Currency is text, so that no digit is lost.

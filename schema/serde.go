@@ -32,9 +32,25 @@ type Serde struct {
 	decoders sync.Map
 }
 
-// NewSerde makes the serde of a table's messages.
-func NewSerde(formatName, subject, table string, fields []Field) (*Serde, error) {
-	formatName = cmp.Or(formatName, config.JSON)
+// Spec says which messages a serde is for.
+type Spec struct {
+	// Stream gives the format, the envelope and the subject. Its table names the record.
+	Stream config.Stream
+	Topic  string
+	// Instance is the instance's id, for an envelope's source.
+	Instance string
+	// BaseTable is set where the topic holds rows of several classes: it is the table that they all extend.
+	BaseTable string
+	// Fields are those of a row, sys_id first.
+	Fields []Field
+}
+
+// NewSerde makes the serde of the messages' values.
+func NewSerde(spec Spec) (*Serde, error) {
+	formatName, table, fields, subject := cmp.Or(spec.Stream.Format, config.JSON), spec.Stream.Table, spec.Fields, spec.Topic+"-value"
+	if spec.Stream.Subject == config.SubjectTable {
+		subject = "sn_" + table
+	}
 	f, known := formats[formatName]
 	if !known {
 		return nil, fmt.Errorf("format %q has no codec", formatName)

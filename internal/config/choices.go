@@ -18,16 +18,27 @@ const (
 	PrefixInstance = "instance"
 	PrefixCustom   = "custom"
 
-	JSON  = "json"
-	Avro  = "avro"
+	JSON             = "json"
+	ConnectJSON      = "connect_json"
+	Avro             = "avro"
+	JSONSchemaFormat = "json_schema"
+	Protobuf         = "protobuf"
+
+	EnvelopeNone = "none"
+	Debezium     = "debezium"
+
+	KeyText   = "text"
+	KeyRecord = "record"
+
 	Typed = "typed"
 	Raw   = "raw"
 
 	ReferenceRecord = "record"
 	ReferenceID     = "id"
 
-	SubjectTopic = "topic" // <topic>-value
-	SubjectTable = "table" // sn_<table>
+	SubjectTopic  = "topic"  // <topic>-value
+	SubjectTable  = "table"  // sn_<table>
+	SubjectRecord = "record" // the record's full name
 
 	DeleteRecord    = "record"
 	DeleteTombstone = "tombstone"

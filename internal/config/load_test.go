@@ -21,7 +21,7 @@ func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 		SchemaRegistry: SchemaRegistry{AutoRegister: true},
 		Defaults: Stream{
 			Active: true, Topic: "servicenow.{table}", Mode: InitialAndIncremental,
-			Actions: []string{Insert, Update, Delete}, KeyField: "sys_id", KeyPrefix: PrefixNone, Format: JSON, Values: Typed,
+			Actions: []string{Insert, Update, Delete}, KeyField: "sys_id", KeyPrefix: PrefixNone, Format: JSON, Envelope: EnvelopeNone, Values: Typed,
 			References: ReferenceRecord, Subject: SubjectTopic, PageSize: 1000, PollInterval: 5 * time.Second,
 			Lookback: 10 * time.Minute, SweepInterval: time.Minute, ReconcileInterval: 24 * time.Hour, ReconcileMaxDeletePercent: 20,
 		},

@@ -29,7 +29,7 @@ type Config struct {
 	ServiceNow        ServiceNow        `yaml:"servicenow" env:"SERVICENOW_" doc:"How to reach the instance. The way of logging in follows from the credentials that are set."`
 	Profiles          map[string]Login  `yaml:"profiles" doc:"Other logins to the same instance, by name, for a share's 'as'."`
 	Kafka             Kafka             `yaml:"kafka" env:"KAFKA_" doc:"How to reach the cluster and how to write to it."`
-	SchemaRegistry    SchemaRegistry    `yaml:"schema_registry" env:"SCHEMA_REGISTRY_" doc:"The registry that Avro needs."`
+	SchemaRegistry    SchemaRegistry    `yaml:"schema_registry" env:"SCHEMA_REGISTRY_" doc:"The registry that 'avro', 'json_schema' and 'protobuf' need."`
 	ExcludeTables     []string          `yaml:"exclude_tables" doc:"Tables, or patterns of them, that no pattern matches. A table named in a stream is read all the same."`
 	DiscoveryInterval time.Duration     `yaml:"discovery_interval" default:"10m" min:"1ms" doc:"How often patterns are expanded again, to find new tables."`
 	Privacy           map[string]string `yaml:"privacy" choices:"hash,blank,omit,publish" doc:"Rules by source column, as in 'sys_user.email: hash'. A rule follows the value into every stream and share. 'publish' lets an encrypted column leave."`
@@ -123,7 +123,7 @@ type SASL struct {
 	Extensions   map[string]string `yaml:"extensions" doc:"OAUTHBEARER extensions, such as 'logicalCluster'."`
 }
 
-// SchemaRegistry says how to reach the registry that Avro needs.
+// SchemaRegistry says how to reach the registry that the formats with a registered schema need.
 type SchemaRegistry struct {
 	URL          string            `yaml:"url" doc:"The registry's address."`
 	Username     string            `yaml:"username" doc:"The user or API key, for basic login."`
@@ -158,12 +158,14 @@ type Stream struct {
 	KeyField                  string        `yaml:"key_field" default:"sys_id" doc:"The field whose value is the message's key. A reference gives its id, and an empty value falls back to 'sys_id'."`
 	KeyPrefix                 string        `yaml:"key_prefix" default:"none" choices:"none,instance,custom" doc:"What goes before the key's value."`
 	KeyCustomPrefix           string        `yaml:"key_custom_prefix" doc:"The prefix for 'key_prefix: custom', of up to 100 characters."`
-	KeySeparator              *string       `yaml:"key_separator" doc:"Goes between prefix and value, unless the prefix ends with it. By default ':' for 'instance' and '-' for 'custom'."` // nil: the default of the prefix
+	KeySeparator              *string       `yaml:"key_separator" doc:"Goes between prefix and value, unless the prefix ends with it. By default ':' for 'instance' and '-' for 'custom'."`                                  // nil: the default of the prefix
+	KeyFormat                 string        `yaml:"key_format" choices:"text,record" doc:"The key as plain text, or as a struct of the key field in the stream's format. By default 'text', and 'record' with an envelope."` // see HasRecordKey
 	Headers                   []string      `yaml:"headers" doc:"Fields to send as headers too, each under its own name."`
-	Format                    string        `yaml:"format" default:"json" choices:"json,avro" doc:"The encoding of the value. Avro needs 'schema_registry.url'."`
+	Format                    string        `yaml:"format" default:"json" choices:"json,connect_json,avro,json_schema,protobuf" doc:"The encoding of the value. 'connect_json' holds its schema in each message. The last three need 'schema_registry.url'."`
+	Envelope                  string        `yaml:"envelope" default:"none" choices:"none,debezium" doc:"'debezium' wraps each change in 'before', 'after', 'source', 'op' and 'ts_ms'. It implies 'previous'."`
 	Values                    string        `yaml:"values" default:"typed" choices:"typed,raw" doc:"'typed' gives native booleans, numbers and times; 'raw' keeps the Table API's strings."`
 	References                string        `yaml:"references" default:"record" choices:"record,id" doc:"In Avro, a reference is a record of 'value' and 'display_value', or only the id."`
-	Subject                   string        `yaml:"subject" default:"topic" choices:"topic,table" doc:"The Avro schema's subject: '<topic>-value' or 'sn_<table>'."`
+	Subject                   string        `yaml:"subject" default:"topic" choices:"topic,table,record" doc:"The schema's subject in the registry: '<topic>-value', 'sn_<table>', or the record's full name."`
 	DisplayValues             []string      `yaml:"display_values" doc:"Fields whose display value is added as 'dv_<field>'."`
 	DeleteFormat              string        `yaml:"delete_format" choices:"record,tombstone,both" doc:"A delete is a value that holds 'sys_id', a null value, or one after the other. By default 'tombstone' on a table and 'record' on a feed."` // empty until ForTopic
 	PageSize                  int           `yaml:"page_size" default:"1000" min:"1" max:"10000" doc:"The most rows in one request. It shrinks when the instance struggles, then grows back."`

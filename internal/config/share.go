@@ -18,6 +18,7 @@ var shareDefaults = map[string]string{"mode": Initial, "topic": "servicenow.shar
 // tableOptions are the settings that mean nothing to an endpoint.
 var tableOptions = []string{
 	"table", "start", "filter", "timestamp_field", "fields", "exclude_fields", "display_values", "values", "references", "subject",
+	"envelope", "key_format",
 	"topics", "ids", "order_by", "since_last", "archive", "children", "with", "related", "confirm",
 }
 
