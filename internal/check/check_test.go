@@ -202,9 +202,18 @@ func TestHundredsOfTables(t *testing.T) {
 		if len(report.Streams) != 300 || len(troubles(report)) != 30 {
 			t.Errorf("%d streams:\n%s", len(report.Streams), text)
 		}
-		// Only the timed query, and the second opinion on a refusal, go alone.
-		if requests := w.Instance.Counters().Requests; requests > 350 {
-			t.Errorf("%d requests", requests)
+		// Each table has one request of its own: the timed query, or the second opinion on a refusal.
+		alone := map[string]int{}
+		for _, request := range w.Instance.Requests() {
+			if !request.Batched && strings.HasPrefix(request.Table, "u_many_") {
+				if alone[request.Table]++; alone[request.Table] > 1 {
+					t.Errorf("%s is asked alone again: %s", request.Table, request.URL)
+				}
+			}
+		}
+		// How the others fall into batches depends on the order in which goroutines run: there are 48 to 51.
+		if shared := w.Instance.Counters().Requests - len(alone); shared > 60 {
+			t.Errorf("%d requests serve all tables", shared)
 		}
 		// The last are 300 full passes a day, of one page each.
 		if want := int64(3*720 + 2*180 + 13); report.Estimate.RequestsPerHour != want {
