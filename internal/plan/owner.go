@@ -25,7 +25,7 @@ func AdmitInstance(store *cursor.OffsetStore, cfg *config.Config, streams []conf
 	}
 	return problem.Usagef("the name %s is in use for the instance %.80q, and this worker is for %q", cfg.Name, stored, own).
 		Remedyf("give this worker another name (NOWSTREAM_NAME) and other topics, such as servicenow.{instance}.{table}; " +
-			"if it is the same instance behind a new address, or replaces it, see \"Another instance\" in docs/operations.md")
+			"if it is the same instance behind a new address, or replaces it, see \"I point it at another instance\" in docs/what-if.md")
 }
 
 // storedInstance goes by the cursors where no worker has stored the instance, as in state of format 1.

@@ -63,11 +63,11 @@ func TestTheChecksOnlyRead(t *testing.T) {
 }
 
 func TestThePageListsEveryAssumption(t *testing.T) {
-	page, err := os.ReadFile("../../docs/contract.md")
+	page, err := os.ReadFile("../../docs/testing.md")
 	must(t, err)
 	for _, a := range assumptions {
 		if line := "| " + a.name + " | " + a.rests + " |"; !strings.Contains(strings.ReplaceAll(string(page), "`", ""), line) {
-			t.Errorf("docs/contract.md lacks: %s", line)
+			t.Errorf("docs/testing.md lacks: %s", line)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"os"
 	"regexp"
 	"testing"
@@ -11,7 +12,8 @@ import (
 
 // Loading a configuration does not compile its paths and expressions, so the manual's are opened here.
 func TestTheManualsEndpointsOpen(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/endpoints.md")
+	manual, err := os.ReadFile("../../../docs/shares.md")
+	_, manual, _ = bytes.Cut(manual, []byte("## Paged endpoints"))
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)
 	if len(examples) == 0 {
 		t.Fatalf("no examples: %v", err)
