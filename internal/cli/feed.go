@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/connector"
@@ -40,7 +42,8 @@ func newFeed(a *app, cfg *config.Config) (*feed, error) {
 		topics = append(topics, s.TopicName(sandbox.InstanceName))
 	}
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(cfg.Kafka.Brokers...), kgo.ConsumeTopics(topics...),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(500*time.Millisecond), kgo.MetadataMinAge(redrawInterval))
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(500*time.Millisecond), kgo.MetadataMinAge(redrawInterval),
+		kgo.KeepRetryableFetchErrors())
 	return &feed{a, consumer, cfg.Streams, map[string][]byte{}, map[string]int64{}, map[string]int64{}}, err
 }
 
@@ -97,9 +100,21 @@ func (f *feed) showChanges(ctx context.Context) error {
 func (f *feed) poll(ctx context.Context) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, redrawInterval)
 	defer cancel()
-	// The client retries by itself, and the only error left is that the moment is over.
-	records := f.consumer.PollFetches(ctx).Records()
+	fetches := f.consumer.PollFetches(ctx)
+	records := fetches.Records()
 	var lines strings.Builder
+	// The client retries everything by itself, except a topic that has been deleted and created again.
+	for _, failed := range fetches.Errors() {
+		if !errors.Is(failed.Err, kerr.UnknownTopicID) {
+			continue
+		}
+		f.consumer.PurgeTopicsFromConsuming(failed.Topic)
+		f.consumer.AddConsumeTopics(failed.Topic)
+		if f.backfilled[failed.Topic] > 0 {
+			f.backfilled[failed.Topic] = 0
+			fmt.Fprintf(&lines, "  %s  %s was deleted, so it is read again from its start\n", time.Now().Format(time.TimeOnly), failed.Topic)
+		}
+	}
 	for _, r := range records {
 		key, h := string(r.Key), producer.ReadHeaders(r)
 		if action := h.Action; h.Origin == producer.Backfill {
@@ -109,6 +124,8 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 			name, detail := describeChange(action, key, f.rows[key], r.Value)
 			if h.Origin == producer.Resync {
 				detail = "published again on request"
+			} else if h.Origin == producer.Reconcile {
+				detail = "found by reconcile"
 			}
 			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, h.Table, name, detail)
 		}

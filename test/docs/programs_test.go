@@ -60,7 +60,7 @@ func (s *shell) settings(variables expand.Environ, file string) (environ []strin
 		}
 	}
 	maps.Copy(env, s.Env)
-	env["NOWSTREAM_LISTEN"] = anyPort
+	env["NOWSTREAM_LISTEN"], env["NOWSTREAM_SWEEP_INTERVAL"] = anyPort, "2s"
 	cfg, err := config.Parse(text, env)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"mvdan.cc/sh/v3/interp"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
 	"github.com/nowstream/nowstream/test/testtool"
@@ -194,6 +195,8 @@ func (s *shell) exec(ctx context.Context, args []string) error {
 		return s.curl(ctx, call, args)
 	case program == "kcat":
 		return s.kcat(ctx, call, args)
+	case program == "sleep": // a page only sleeps between the tries of a loop
+		return problem.Sleep(ctx, time.Second)
 	case slices.Contains(filters, program):
 		return finish(s.command(ctx, call, program, args))
 	case !slices.Contains(notRun, program):

@@ -61,13 +61,15 @@ func start(opts Options, network *Network) (*Sandbox, error) {
 }
 
 func (s *Sandbox) serve(opts Options) (err error) {
-	if s.server, err = serve(s.Network, opts.InstancePort, s.Instance); err != nil {
+	s.Broker, err = NewBroker(opts.Broker)
+	if err != nil {
+		return err
+	}
+	s.server, err = serve(s.Network, opts.InstancePort, s)
+	if err != nil {
 		return fmt.Errorf("start the simulated instance: %w", err)
 	}
 	s.InstanceURL = s.server.url
-	if s.Broker, err = NewBroker(opts.Broker); err != nil {
-		return err
-	}
 	if s.Registry, err = NewRegistry(opts.Registry); err != nil {
 		return err
 	}
