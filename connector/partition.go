@@ -144,7 +144,9 @@ func (p *partition) keepWaiting(t *task) {
 	case t.target != status.Running:
 		t.status.Enter(t.target)
 	case !p.worker.once:
-		t.status.Update(func(s *status.Stream) { s.State, s.Waiting = status.Running, t.hold+"; "+holdRemedy })
+		t.status.Update(func(s *status.Stream) {
+			s.State, s.Waiting, s.Restarting = status.Running, t.hold+"; "+holdRemedy, false
+		})
 	case !t.failed():
 		t.fail(problem.Stopf("%s", t.hold).Remedyf("run with the workers' settings"))
 	}
@@ -177,8 +179,12 @@ func (p *partition) assign() {
 func (p *partition) newTask(l assignedStream, last status.Stream) *task {
 	w := p.worker
 	t := newTask(w, l)
-	if last.Topic == l.settings.TopicName(w.config().ServiceNow.InstanceName) {
+	sameTopic := last.Topic == l.settings.TopicName(w.config().ServiceNow.InstanceName)
+	if sameTopic {
 		t.status.Resume(last, w.instance.Client.Now())
+	}
+	if last.Topic == "" || sameTopic && last.CursorTime.IsZero() {
+		stream.ShowStored(t.status, l.settings, w.store)
 	}
 	if l.hold != "" && t.target == status.Running {
 		t.log.Warn("stream waits, since its settings here are older", "cause", l.hold, "remedy", holdRemedy)
@@ -208,7 +214,7 @@ func (p *partition) report() cursor.Report {
 			reported.Warnings = append(reported.Warnings, "the configuration of worker "+other+" lacks this stream, which would stand still if it moved there")
 		}
 		if own := outage.Affecting(reported.Topic, store.Offsets, store.Ledger); own != nil && reported.State == status.Running {
-			reported.Waiting = own.Error()
+			reported.Waiting, reported.RetryAt = own.Error(), time.Time{}
 		}
 		report.Streams = append(report.Streams, reported.Assessed())
 	}

@@ -47,7 +47,11 @@ func (w *worker) publishReports(ctx context.Context) error {
 func summaryOf(report cursor.Report) string {
 	var summary strings.Builder
 	for _, s := range report.Streams {
-		fmt.Fprintln(&summary, s.Name, s.State, s.Health, s.Attention, s.TopicKind, s.Phase, s.Error, s.Waiting != "", len(s.Warnings))
+		fmt.Fprintln(&summary, s.Name, s.State, s.Health, s.Attention, s.TopicKind, s.Phase, s.Error, s.Waiting != "", len(s.Warnings),
+			s.Restarting, s.WindowOpens.IsZero(), s.DeadLetterRows > 0)
+		if s.State == status.Failed {
+			fmt.Fprintln(&summary, s.Counts.Errors) // a restart that fails again is news
+		}
 	}
 	return summary.String()
 }
@@ -98,7 +102,7 @@ func (w *worker) Worker() status.Worker {
 	for _, p := range dropped {
 		for _, s := range p.report().Streams {
 			if s.State == status.Running {
-				s.State, s.Waiting = status.Unassigned, worker.Waiting
+				s.State, s.Waiting, s.RetryAt = status.Unassigned, worker.Waiting, time.Time{}
 			}
 			worker.Streams = append(worker.Streams, s.Assessed())
 		}

@@ -57,7 +57,7 @@ func TestSchedulesSpreadOverWorkersAndRunOncePerDueTime(t *testing.T) {
 			t.Errorf("the shares ran on %v, and the pinned one on %s", workers, runsOf(r, "pinned")[0].Worker)
 		}
 		shown := r.OffsetStore().Statuses(nil, "")
-		if len(shown) != len(names) || shown[0].Name != "share:pinned" || shown[0].Worker != "b" || shown[0].Counts.Inserts != 10 || !strings.Contains(shown[0].Waiting, "00:20:00") {
+		if len(shown) != len(names) || shown[0].Name != "share:pinned" || shown[0].Worker != "b" || shown[0].Counts.Inserts != 10 || shown[0].NextDue.Format(time.TimeOnly) != "00:20:00" {
 			t.Errorf("status: %+v", shown)
 		}
 

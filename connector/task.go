@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -57,7 +58,7 @@ func newTask(w *worker, l assignedStream) *task {
 	t.status.Update(func(st *status.Stream) {
 		*st = status.Stream{
 			Name: l.settings.Name, Table: l.settings.Table, Topic: l.settings.TopicName(cfg.ServiceNow.InstanceName),
-			State: t.target, Phase: status.PhaseStarting, Worker: w.id,
+			State: t.target, Phase: status.PhaseStarting, Worker: w.id, Inactive: !l.settings.Active,
 		}
 	})
 	return t
@@ -78,6 +79,10 @@ func (t *task) apply(ctx context.Context, s *session, requests []cursor.Request)
 		case s.completed(request):
 		case request.Action == cursor.Resync:
 			resyncs = append(resyncs, request)
+		case request.Action == cursor.Cancel:
+			if err := t.cancelResyncs(ctx, s, request, resyncs); err != nil {
+				return err
+			}
 		default:
 			if err := t.execute(ctx, s, request); err != nil {
 				return err
@@ -107,6 +112,31 @@ func (t *task) apply(ctx context.Context, s *session, requests []cursor.Request)
 		t.fail(t.refusal)
 	default:
 		t.start(ctx, s)
+	}
+	return nil
+}
+
+// cancelResyncs removes those of the earlier requests that a cancellation covers, together with itself.
+func (t *task) cancelResyncs(ctx context.Context, s *session, cancellation cursor.Request, earlier []cursor.Request) error {
+	if slices.ContainsFunc(earlier, cancellation.Cancels) {
+		t.stop()
+	}
+	// The loop may have finished one before it stopped.
+	cancelled := slices.DeleteFunc(slices.Clone(earlier), func(r cursor.Request) bool { return !cancellation.Cancels(r) || s.completed(r) })
+	var records []*kgo.Record
+	if len(cancelled) > 0 {
+		records = s.states.Of(t.settings.Name).CancelResync(cancelled[0])
+		t.log.Info("resync cancelled", "request", cancelled[0].ResyncID())
+	}
+	done := append(cancelled, cancellation)
+	for _, request := range done {
+		records = append(records, t.worker.store.Done(request))
+	}
+	if err := s.commit(ctx, producer.Batch{Cursor: records}, &cursor.Changes{}); err != nil {
+		return err
+	}
+	for _, request := range done {
+		s.complete(request)
 	}
 	return nil
 }
@@ -178,13 +208,17 @@ func (t *task) stop() {
 
 // fail stops the stream, and leaves its cursor where it is. It counts as failed until a restart has got somewhere.
 func (t *task) fail(err error) {
-	t.status.Fail(err)
 	now := &failure{err: fmt.Errorf("stream %s: %w", t.settings.Name, err), count: 1}
 	last := t.failure.Load()
 	if last != nil {
 		now.count += last.count
 	}
 	now.restartAt = time.Now().Add(restartBackoff.Delay(now.count))
+	retryAt := now.restartAt
+	if t.refusal != nil || t.worker.once {
+		retryAt = time.Time{}
+	}
+	t.status.Fail(err, retryAt)
 	if last == nil || last.err.Error() != now.err.Error() {
 		cause, remedy := problem.Split(err)
 		t.log.Error("stream stopped", "cause", cause, "remedy", remedy)
@@ -232,6 +266,7 @@ func (r runningTask) Healthy() {
 		r.task.status.Enter(status.Running)
 		r.task.log.Info("stream recovered")
 	}
+	r.task.status.Working()
 }
 
 func (r runningTask) CaughtUp() {

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // Cursor is a stream's place in its table. All times are the instance's.
@@ -43,6 +45,8 @@ type Cursor struct {
 	// Reconciled is when the last finished read of every row began, and FullPass the one under way.
 	Reconciled time.Time `json:"reconciled,omitzero"`
 	FullPass   *FullPass `json:"full_pass,omitempty"`
+	// Repaired is what reconcile has published since Reconciled.
+	Repaired status.Repairs `json:"repaired,omitzero"`
 	// PassOwed asks for a full pass at once, and CountOwed for a comparison of counts and ids.
 	PassOwed  bool `json:"pass_owed,omitzero"`
 	CountOwed bool `json:"count_owed,omitzero"`
@@ -114,6 +118,8 @@ type FullPass struct {
 	Owed     bool      `json:"owed,omitzero"`
 	After    []string  `json:"after,omitempty"`
 	Compared string    `json:"compared,omitempty"`
+	// RepairedBefore is what the cursor's Repaired was when the pass began.
+	RepairedBefore status.Repairs `json:"repaired_before,omitzero"`
 }
 
 // Begun reports whether the stream has run in this generation.

@@ -25,6 +25,7 @@ const (
 	KindColumns     Kind = "columns"     // columns/STREAM, of format 1, removed by its migration
 	KindDifferences Kind = "differences" // differences/STREAM: the known differences, written by the owner alone
 	KindRequest     Kind = "request"     // request/STREAM/ID, removed by the owner as it carries it out
+	KindResync      Kind = "resync"      // resync/STREAM: the progress or result of the last resync, written by the owner alone
 	KindTarget      Kind = "target"      // target/STREAM: paused or stopped
 	KindDefinition  Kind = "definition"  // definition/STREAM: a stream made over the API
 	KindStatus      Kind = "status"      // status/PARTITION

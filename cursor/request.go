@@ -21,6 +21,7 @@ const (
 	Set     Action = "set"     // follow changes from Time on, with no backfill
 	Reset   Action = "reset"   // start afresh
 	Resync  Action = "resync"  // publish rows again
+	Cancel  Action = "cancel"  // drop the resyncs that were asked for earlier, or only that of Group
 	Restart Action = "restart" // reload and run again, also after a failure
 )
 
@@ -40,6 +41,9 @@ type Request struct {
 	Keys map[string]string `json:"keys,omitempty"`
 	// Force releases the deletes that reconcile_max_delete_percent holds back. With neither IDs nor Filter, that is all that is done.
 	Force bool `json:"force,omitzero"`
+	// Group names the resync that this is a part of, unless that is ID. Rest counts the ids in its later parts.
+	Group string `json:"group,omitempty"`
+	Rest  int    `json:"rest,omitzero"`
 }
 
 // Submit writes a request, in several parts if it has many ids, and returns them for Await.
@@ -48,8 +52,14 @@ func (s *OffsetStore) Submit(ctx context.Context, request Request) ([]Request, e
 	if len(request.IDs) > 0 {
 		parts = nil
 	}
+	if len(request.IDs) > idsPerRequest && request.Group == "" {
+		request.Group = rand.Text()
+	}
+	rest := len(request.IDs)
 	for ids := range slices.Chunk(request.IDs, idsPerRequest) {
+		rest -= len(ids)
 		part := request
+		part.Rest = rest
 		part.IDs, part.Keys = ids, map[string]string{}
 		for _, id := range ids {
 			if key, ok := request.Keys[id]; ok {

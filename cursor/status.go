@@ -66,8 +66,8 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 			stream.Worker, stream.ReportedAt = report.Worker, report.At
 			if !live {
 				stream = report.aged(stream)
-				stream.Worker, stream.Waiting = "", ""
-				if stream.State != status.Failed {
+				stream.Worker, stream.Waiting, stream.RetryAt = "", "", time.Time{}
+				if stream.State != status.Failed && !stream.Inactive {
 					stream.State = s.withoutOwner(stream.Name)
 				}
 			}
@@ -81,7 +81,9 @@ func (s *OffsetStore) Statuses(known []config.Stream, instance string) []status.
 		}
 		stream := status.Stream{Name: settings.Name, Table: settings.Table, Topic: settings.TopicName(instance), State: s.withoutOwner(settings.Name)}
 		// Every worker learns of a definition by itself, in a moment.
-		if owner, ok := owners[s.Partition(stream.Name)]; ok && s.Value(KindDefinition, stream.Name) == nil {
+		if owner, ok := owners[s.Partition(stream.Name)]; !settings.Active {
+			stream.State, stream.Inactive = status.Stopped, true
+		} else if ok && s.Value(KindDefinition, stream.Name) == nil {
 			stream.State, stream.Worker = status.Failed, owner
 			stream.Error = "the configuration of its owner, " + owner + ", lacks this stream"
 			stream.Remedy = "give every worker the same streams, then send each SIGHUP"
@@ -107,7 +109,7 @@ func (s *OffsetStore) onlyOthersKnow(known []config.Stream, reported map[string]
 	var streams []config.Stream
 	for name := range names {
 		if _, ok := reported[name]; !ok {
-			streams = append(streams, config.Stream{Name: name})
+			streams = append(streams, config.Stream{Name: name, Active: true})
 		}
 	}
 	return streams
@@ -124,7 +126,10 @@ func (s *OffsetStore) LastReported(partition int32) map[string]status.Stream {
 }
 
 func (r Report) aged(stream status.Stream) status.Stream {
-	if stream.Phase != status.PhaseDone {
+	switch {
+	case !stream.NextDue.IsZero():
+		stream.LagSeconds = max(0, time.Since(stream.NextDue)).Round(time.Millisecond).Seconds()
+	case !stream.CursorTime.IsZero() && stream.Phase != status.PhaseDone:
 		stream.LagSeconds += time.Since(r.At).Seconds()
 	}
 	return stream

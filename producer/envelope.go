@@ -133,7 +133,7 @@ func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
 }
 
 // deadLetter makes the small record that stands for a row that could not be published. The reason must hold no value of the row.
-func deadLetter(topic, stream, table, id, reason string) *kgo.Record {
+func deadLetter(topic, instance, stream, table, id, reason string) *kgo.Record {
 	const maxReason = 1000
 	if len(reason) > maxReason {
 		reason = reason[:maxReason] + "…"
@@ -148,5 +148,6 @@ func deadLetter(topic, stream, table, id, reason string) *kgo.Record {
 		{Key: headerTable, Value: []byte(table)},
 		{Key: headerStream, Value: []byte(stream)},
 		{Key: headerID, Value: []byte(id)},
+		{Key: headerInstance, Value: []byte(instance)},
 	}}
 }

@@ -218,8 +218,8 @@ func TestRecordsStayPutWhileTheBufferGrows(t *testing.T) {
 }
 
 func TestDeadLetter(t *testing.T) {
-	matchGolden(t, "dead-letter.txt", transcript(deadLetter("nowstream.dead-letters", "incidents", "incident", "a1", `too "large"`)))
-	if size := len(deadLetter("d", "s", "t", "a1", strings.Repeat("é", 1<<20)).Value); size > 2000 {
+	matchGolden(t, "dead-letter.txt", transcript(deadLetter("nowstream.dead-letters", "acme", "incidents", "incident", "a1", `too "large"`)))
+	if size := len(deadLetter("d", "i", "s", "t", "a1", strings.Repeat("é", 1<<20)).Value); size > 2000 {
 		t.Errorf("a dead letter of %d bytes", size)
 	}
 }

@@ -20,6 +20,7 @@ type Outbox struct {
 
 	cluster     *kafka.Cluster
 	deadLetters string
+	instance    string
 	topic       string
 	limit       int
 }
@@ -28,9 +29,10 @@ type Outbox struct {
 var outboxes = sync.Pool{New: func() any { return &Outbox{Buffer: Buffer{inOutbox: true}} }}
 
 // NewOutbox returns an empty outbox. The topics of its messages must have been ensured on the cluster.
-func NewOutbox(cluster *kafka.Cluster, deadLetters string) *Outbox {
+// Dead letters go to the topic deadLetters, and name the instance.
+func NewOutbox(cluster *kafka.Cluster, deadLetters, instance string) *Outbox {
 	o := outboxes.Get().(*Outbox)
-	o.cluster, o.deadLetters, o.topic = cluster, deadLetters, ""
+	o.cluster, o.deadLetters, o.instance, o.topic = cluster, deadLetters, instance, ""
 	return o
 }
 
@@ -87,6 +89,6 @@ func (o *Outbox) Add(id, action string, messages ...*kgo.Record) {
 
 // DeadLetter records that a row could not be published. The reason must hold none of its values.
 func (o *Outbox) DeadLetter(stream config.Stream, id, action, reason string) {
-	o.Messages = append(o.Messages, deadLetter(o.deadLetters, stream.Name, stream.Table, id, reason))
+	o.Messages = append(o.Messages, deadLetter(o.deadLetters, o.instance, stream.Name, stream.Table, id, reason))
 	o.Tally.NoteDeadLetter(id, action, reason)
 }

@@ -126,9 +126,9 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 	if w.dead != nil {
 		return w.dead
 	}
-	w.dead = ctx.Err()
+	topics := b.topics()
+	w.dead = cmp.Or(ctx.Err(), w.checkLimits(topics))
 	if w.dead == nil {
-		topics := b.topics()
 		done := w.cluster.Watch(topics...)
 		w.dead = w.cluster.Blame(w.commit(ctx, b), topics...)
 		done()
@@ -137,6 +137,16 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 		w.client.Close() // so that nothing still buffered is sent later
 	}
 	return w.dead
+}
+
+// checkLimits refuses a batch that may hold a message larger than this client sends, so that the caller opens another Writer.
+func (w *Writer) checkLimits(topics []string) error {
+	for _, topic := range topics {
+		if kept := w.batchBytes[topic]; kept > 0 && w.cluster.MaxBatchBytes(topic) > kept {
+			return fmt.Errorf("the max.message.bytes of %s was raised, which takes a new producer", topic)
+		}
+	}
+	return nil
 }
 
 func (w *Writer) commit(caller context.Context, b Batch) error {

@@ -55,6 +55,13 @@ func (c *Cluster) learnLimits(settings map[string]map[string]string) {
 	}
 }
 
+// RefreshLimit reads a topic's max.message.bytes again. If that fails, the known limit stands.
+func (c *Cluster) RefreshLimit(ctx context.Context, topic string) {
+	if settings, err := c.settings(ctx, topic); err == nil {
+		c.learnLimits(settings)
+	}
+}
+
 // LowerLimit learns from records of one partition, in order, that were refused as too large when sent in
 // batches of up to tried bytes. A record is ruled out only once it has been refused in a batch of its own.
 func (c *Cluster) LowerLimit(ctx context.Context, tried int, refused []*kgo.Record) {
@@ -62,9 +69,7 @@ func (c *Cluster) LowerLimit(ctx context.Context, tried int, refused []*kgo.Reco
 	if c.MaxBatchBytes(topic) < tried {
 		return // another writer has learnt it already
 	}
-	if settings, err := c.settings(ctx, topic); err == nil {
-		c.learnLimits(settings)
-	}
+	c.RefreshLimit(ctx, topic)
 	if c.MaxBatchBytes(topic) < tried {
 		return // the topic was reconfigured
 	}

@@ -68,7 +68,7 @@ func TestOnlyAnOutboxRegistersTheSchema(t *testing.T) {
 		if hasID() {
 			t.Error("a plain buffer registered the schema")
 		}
-		plantest.Must(p.Drafts(t.Context(), &producer.NewOutbox(nil, "").Buffer, nil, nil))
+		plantest.Must(p.Drafts(t.Context(), &producer.NewOutbox(nil, "", "").Buffer, nil, nil))
 		if !hasID() {
 			t.Error("a delete would be committed with no schema")
 		}

@@ -16,8 +16,10 @@ const widestZone = 15 * time.Hour
 
 // knownRow is a row whose id and timestamp are known, so that range conditions can be tried on it.
 type knownRow struct {
-	id   string
-	time time.Time
+	// hidden says that the last probe found the row counted and not shown.
+	hidden bool
+	id     string
+	time   time.Time
 }
 
 type knownRowKey struct{ table, timeField string }
@@ -30,6 +32,12 @@ func (c *Client) Probe(ctx context.Context, source Source) error { return c.prob
 // that an empty answer can be believed.
 func (c *Client) ProbeAgain(ctx context.Context, source Source) error {
 	return c.probe(ctx, source, false)
+}
+
+// ProbeRowHidden reports whether the last probe of a source was shown no row.
+func (c *Client) ProbeRowHidden(source Source) bool {
+	known, ok := c.knownRows.Load(knownRowKey{source.Table, source.TimeField})
+	return !ok || known.(knownRow).hidden
 }
 
 func (c *Client) probe(ctx context.Context, source Source, thorough bool) error {
@@ -65,7 +73,13 @@ func (c *Client) probeRow(ctx context.Context, selection *Selection, target know
 	id := splitID(target.id, len(selection.idFields()))[0]
 	matches := func(where query.Query) (bool, error) {
 		page, err := c.sample(ctx, selection, scan.sorted(query.And(row, where)), 1, 0)
-		return err == nil && page.objects+page.Hidden > 0, err
+		if err != nil || page.objects+page.Hidden == 0 {
+			return false, err
+		}
+		seen := target
+		seen.hidden = page.objects == 0
+		c.knownRows.CompareAndSwap(knownRowKey{selection.Table, selection.TimeField}, target, seen)
+		return true, nil
 	}
 	within := func(margin time.Duration) query.Query {
 		where := query.Where(idField, ">=", id)
@@ -146,7 +160,7 @@ func (c *Client) noteKnownRow(page *Page) bool {
 	for _, row := range page.Rows {
 		source := row.buffer.selection.Source
 		if (source.TimeField == "" || !row.Time().IsZero()) && query.Literal(row.id) {
-			c.knownRows.LoadOrStore(knownRowKey{source.Table, source.TimeField}, knownRow{row.id, row.Time()})
+			c.knownRows.LoadOrStore(knownRowKey{source.Table, source.TimeField}, knownRow{id: row.id, time: row.Time()})
 			return true
 		}
 	}

@@ -76,7 +76,7 @@ func (r *run) takeOver(ctx context.Context, from source) error {
 	if err := r.load(settings); err != nil {
 		return err
 	}
-	r.out = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters)
+	r.out = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters, r.cfg.ServiceNow.InstanceID())
 	if r.at.Run.Outcome == Unfinished && !r.options.Restart {
 		err = r.resume()
 	} else {
@@ -200,7 +200,7 @@ func (r *run) commit(ctx context.Context) error {
 	r.Status.Commit(&r.out.Tally)
 	r.Status.Update(func(s *status.Stream) { s.Backfill = run.Progress() })
 	r.out.Release()
-	r.out, r.note, r.records = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters), note{}, nil
+	r.out, r.note, r.records = producer.NewOutbox(r.Cluster, r.OffsetStore.DeadLetters, r.cfg.ServiceNow.InstanceID()), note{}, nil
 	return nil
 }
 
@@ -284,9 +284,8 @@ func (r *run) awaitWindow(ctx context.Context) error {
 	if closed == 0 {
 		return ctx.Err()
 	}
-	reason := "waiting for backfill_window, which opens in " + closed.Round(time.Minute).String()
-	r.Logger.Info(reason)
-	r.Status.Wait(reason)
+	r.Logger.Info("waiting for backfill_window, which opens in " + closed.Round(time.Minute).String())
+	r.Status.WaitUntil("the share waits for backfill_window", time.Now().Add(closed))
 	defer r.Status.Wait("")
 	return problem.Sleep(ctx, closed)
 }

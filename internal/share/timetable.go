@@ -3,6 +3,7 @@ package share
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,9 @@ func newTimetable(w Worker, settings config.Share, schedule cron.Schedule) *time
 	t.status.Update(func(s *status.Stream) {
 		*s = status.Stream{Name: StatusPrefix + settings.Name, Table: settings.Table, Topic: Topics(cfg, settings)[0], Phase: status.PhaseStarting, Worker: w.ID}
 	})
+	if state, err := loadScheduleState(w.OffsetStore, settings.Name); err == nil { // serve reports a failure
+		t.showIdle(state)
+	}
 	return t
 }
 
@@ -85,10 +89,11 @@ func (t *timetable) run(ctx context.Context) {
 			return
 		case problem.IsFatal(err):
 			t.failed.Store(true)
-			t.status.Fail(err)
+			next := t.schedule.Next(time.Now().UTC())
+			t.status.Fail(err, next)
 			cause, remedy := problem.Split(err)
 			t.log.Error("share stopped until it is next due", "cause", cause, "remedy", remedy)
-			_ = problem.Sleep(ctx, time.Until(t.schedule.Next(time.Now().UTC())))
+			_ = problem.Sleep(ctx, time.Until(next))
 			t.failed.Store(false)
 		case err != nil && !errors.Is(err, errNotDue):
 			failures++
@@ -127,10 +132,8 @@ func (t *timetable) serve(ctx context.Context) error {
 		return err
 	}
 	if _, due := t.due(state); !due {
-		t.status.Update(func(s *status.Stream) {
-			s.State, s.Phase, s.Error, s.Remedy, s.Backfill = status.Running, status.PhaseDone, "", "", nil
-			s.Waiting = "next due at " + t.next(state).Format(time.RFC3339)
-		})
+		t.status.Enter(status.Running)
+		t.showIdle(state)
 		return nil
 	}
 	if t.settings.Worker == "" {
@@ -144,13 +147,33 @@ func (t *timetable) serve(ctx context.Context) error {
 		return err
 	}
 	t.status.Enter(status.Running)
-	t.status.Update(func(s *status.Stream) { s.Phase, s.Warnings = status.PhaseBackfill, nil })
+	t.status.Update(func(s *status.Stream) {
+		s.Phase, s.Warnings, s.NextDue, s.Restarting = status.PhaseBackfill, nil, time.Time{}, false
+	})
 	summary, err := s.Run(ctx, env)
 	if err != nil {
 		return err
 	}
 	t.log.Info("share finished", "run", summary.Number, "rows", summary.Rows, "dead_letters", summary.DeadLetters, "not_found", summary.NotFound)
 	return w.OffsetStore.Sync(ctx)
+}
+
+// showIdle shows a share between runs: when it is next due, and what its last run left undone.
+func (t *timetable) showIdle(state scheduleState) {
+	last := state.Last
+	var reasons []status.Reason
+	if last.DeadLetters > 0 {
+		text := fmt.Sprintf("some rows (%d) of the last run could not be published; `nowstream dead-letters list %s` says why", last.DeadLetters, t.settings.Name)
+		reasons = append(reasons, status.Reason{Kind: status.DeadLetters, Text: text})
+	}
+	t.status.Attend(reasons)
+	t.status.Update(func(s *status.Stream) {
+		s.Phase, s.Backfill, s.Restarting = status.PhaseScheduled, nil, false
+		s.NextDue, s.LastRun, s.DeadLetterRows = t.next(state), last.Ended, last.DeadLetters
+		if last.Outcome == Complete || last.Outcome == Unconfirmed {
+			s.Phase = status.PhaseDone
+		}
+	})
 }
 
 func (t *timetable) next(state scheduleState) time.Time {

@@ -1,6 +1,9 @@
 package status
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Health says whether a stream's topic can be trusted to equal its table.
 type Health string
@@ -25,22 +28,56 @@ type Reason struct {
 	Kind, Text string
 }
 
+// The kinds of Reason.
+const (
+	HeldDeletes = "held deletes"
+	HiddenRows  = "hidden rows"
+	DeadLetters = "dead letters"
+	AuditTable  = "audit table"
+)
+
 // Assessed returns the status with the Health that the rest of it implies.
 // A stream with no owner is judged by its last report, and by its lag, which goes on growing.
 func (s Stream) Assessed() Stream {
-	following := s.Phase == PhaseTail || s.Phase == PhaseStarting && s.Backfill == nil && !s.CursorTime.IsZero()
-	current := s.Phase == PhaseDone || following && s.Waiting == "" && s.LagSeconds <= maxHealthyLag.Seconds()
 	switch {
 	case s.State == Failed:
-		s.Health = HealthFailed
-	case len(s.Attention) > 0:
-		s.Health = HealthAttention
-	case !current, s.PassOwed, s.State == Paused, s.State == Stopped:
-		s.Health = HealthBehind
+		s.Health, s.HealthReason = HealthFailed, "failed"
+	case s.Restarting:
+		s.Health, s.HealthReason = HealthFailed, "restarting"
+	case len(s.Attention) > 0 && !s.Inactive:
+		s.Health, s.HealthReason = HealthAttention, strings.Join(s.Attention, ", ")
+	case s.whyBehind() != "":
+		s.Health, s.HealthReason = HealthBehind, s.whyBehind()
 	default:
-		s.Health = HealthOK
+		s.Health, s.HealthReason = HealthOK, ""
 	}
 	return s
+}
+
+// whyBehind returns "" for a stream that is current.
+func (s Stream) whyBehind() string {
+	late := s.LagSeconds > maxHealthyLag.Seconds()
+	idle := s.Phase == PhaseDone || s.Phase == PhaseScheduled
+	started := idle || s.Phase == PhaseTail || s.Phase == PhaseStarting && !s.CursorTime.IsZero()
+	switch {
+	case s.Inactive:
+		return "inactive"
+	case s.State == Paused, s.State == Stopped:
+		return strings.ToLower(string(s.State))
+	case s.State == Unassigned && (late || !started):
+		return "unassigned"
+	case s.Waiting != "" && (s.Phase != PhaseDone || !s.NextDue.IsZero()):
+		return "waiting"
+	case s.Phase == PhaseBackfill, s.Backfill != nil && !idle:
+		return "backfilling"
+	case !started:
+		return "starting"
+	case late:
+		return "lagging"
+	case s.PassOwed:
+		return "reading rows again"
+	}
+	return ""
 }
 
 // The kinds of topic.

@@ -14,15 +14,16 @@ func TestHealth(t *testing.T) {
 	for want, streams := range map[Health][]Stream{
 		HealthOK: {
 			{State: Running, Phase: PhaseTail, LagSeconds: 3}, {State: Unassigned, Phase: PhaseTail, LagSeconds: 20},
-			{State: Running, Phase: PhaseDone, Waiting: "next due"}, {State: Running, Phase: PhaseStarting, CursorTime: time.Now()},
+			{State: Running, Phase: PhaseScheduled, NextDue: time.Now()}, {State: Running, Phase: PhaseStarting, CursorTime: time.Now()},
 		},
 		HealthBehind: {
 			{State: Unassigned}, {State: Running, Phase: PhaseStarting}, {State: Running, Phase: PhaseBackfill}, {State: Paused, Phase: PhaseTail},
 			{State: Running, Phase: PhaseTail, Waiting: "rate limited"}, {State: Unassigned, Phase: PhaseTail, LagSeconds: 61},
-			{State: Running, Phase: PhaseTail, PassOwed: true},
+			{State: Running, Phase: PhaseTail, PassOwed: true}, {State: Stopped, Inactive: true, Attention: held},
+			{State: Unassigned, Phase: PhaseDone, NextDue: time.Now(), LagSeconds: 61},
 		},
 		HealthAttention: {{State: Running, Phase: PhaseBackfill, Attention: held}, {State: Unassigned, Attention: held}},
-		HealthFailed:    {{State: Failed, Phase: PhaseTail, Attention: held}},
+		HealthFailed:    {{State: Failed, Phase: PhaseTail, Attention: held}, {State: Running, Phase: PhaseTail, Restarting: true}},
 	} {
 		for _, s := range streams {
 			if got := s.Assessed().Health; got != want {

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -10,8 +11,12 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
-// maxWarnings keeps a status record small.
-const maxWarnings = 8
+const (
+	// maxWarnings keeps a status record small.
+	maxWarnings = 8
+	// slowAnswer is how long a request may go unanswered before the stream counts as waiting for it.
+	slowAnswer = 10 * time.Second
+)
 
 // Tally is what one transaction did.
 type Tally struct {
@@ -70,6 +75,13 @@ type Recorder struct {
 	items   ring[item]
 	// grace is how far the cursor may trail the instance's clock before that counts as lag.
 	grace time.Duration
+	// requests are those that await an answer, the oldest first.
+	requests []*request
+}
+
+type request struct {
+	to   string
+	made time.Time
 }
 
 // NewRecorder returns a recorder that keeps the given numbers of pages and items.
@@ -84,30 +96,50 @@ func (r *Recorder) Update(change func(*Stream)) {
 	change(&r.stream)
 }
 
-// Enter sets the state, and forgets why the stream waited or failed.
+// Enter sets the state, and forgets why the stream waited or failed. A failed one that runs again is Restarting.
 func (r *Recorder) Enter(state State) {
-	r.Update(func(s *Stream) { s.State, s.Waiting, s.Error, s.Remedy = state, "", "", "" })
+	r.Update(func(s *Stream) {
+		s.Restarting = state == Running && (s.Restarting || s.State == Failed)
+		s.State, s.Waiting, s.Error, s.Remedy, s.RetryAt = state, "", "", "", time.Time{}
+	})
 }
 
-// Fail says that the stream has stopped, and why.
-func (r *Recorder) Fail(err error) {
+// Working says that the stream has published, or has found nothing to do, which ends a restart.
+func (r *Recorder) Working() { r.Update(func(s *Stream) { s.Restarting = false }) }
+
+// Fail says that the stream has stopped, why, and when it tries again if it does.
+func (r *Recorder) Fail(err error, retryAt time.Time) {
 	r.Update(func(s *Stream) {
-		s.State, s.Waiting = Failed, ""
+		s.State, s.Waiting, s.Restarting, s.RetryAt = Failed, "", false, retryAt.UTC()
 		s.Error, s.Remedy = problem.Split(err)
 		s.Counts.Errors++
 	})
 }
 
 // Wait says why the stream is waiting, or with "" that it no longer is.
-func (r *Recorder) Wait(reason string) { r.Update(func(s *Stream) { s.Waiting = reason }) }
+func (r *Recorder) Wait(reason string) { r.WaitUntil(reason, time.Time{}) }
+
+// WaitUntil is Wait with the time of the next try, which readers count down to. A zero time is unknown.
+func (r *Recorder) WaitUntil(reason string, until time.Time) {
+	r.Update(func(s *Stream) { s.Waiting, s.RetryAt = reason, until.UTC() })
+}
 
 // Retry counts a passing failure.
 func (r *Recorder) Retry(err error, delay time.Duration) {
 	r.log.Warn("trying again", "in", delay.String(), "cause", err)
-	r.Update(func(s *Stream) {
-		s.Waiting = "trying again in " + delay.String() + ": " + err.Error()
-		s.Counts.Errors++
-	})
+	r.WaitUntil(problem.Plain(err), time.Now().Add(delay))
+	r.Update(func(s *Stream) { s.Counts.Errors++ })
+}
+
+// Request notes that the stream awaits an answer, until done is called. A server that hangs gives no other sign.
+func (r *Recorder) Request(to string) (done func()) {
+	made := &request{to, time.Now()}
+	r.Update(func(*Stream) { r.requests = append(r.requests, made) })
+	return func() {
+		r.Update(func(*Stream) {
+			r.requests = slices.DeleteFunc(r.requests, func(other *request) bool { return other == made })
+		})
+	}
 }
 
 // Warn logs a warning and shows it in the status, once.
@@ -123,11 +155,17 @@ func (r *Recorder) Warn(warning string) {
 // Resume goes on from a stream's last report until the stream has started, so that a new owner changes neither health nor lag.
 func (r *Recorder) Resume(last Stream, instanceNow time.Time) {
 	r.Update(func(s *Stream) {
-		s.TopicKind, s.PassOwed, s.ReconciledAt, s.Backfill, s.CursorTime = last.TopicKind, last.PassOwed, last.ReconciledAt, last.Backfill, last.CursorTime
-		if last.Phase == PhaseDone {
-			s.Phase = PhaseDone
+		s.TopicKind, s.PassOwed, s.Backfill, s.CursorTime, s.DeadLetterRows = last.TopicKind, last.PassOwed, last.Backfill, last.CursorTime, last.DeadLetterRows
+		s.ReconciledAt, s.Repaired, s.CountedAt, s.ReconcileSeconds = last.ReconciledAt, last.Repaired, last.CountedAt, last.ReconcileSeconds
+		s.Restarting = s.State == Running && (last.State == Failed || last.Restarting)
+		if last.Phase == PhaseDone || s.State != Running {
+			s.Phase = last.Phase
 		}
-		r.grace = instanceNow.Sub(last.CursorTime) - time.Duration(last.LagSeconds*float64(time.Second))
+		lag := time.Since(last.NextDue)
+		if last.NextDue.IsZero() {
+			lag = time.Duration(last.LagSeconds * float64(time.Second))
+		}
+		r.grace = instanceNow.Sub(last.CursorTime) - lag
 		for i, kind := range last.Attention[:min(len(last.Attention), len(last.Warnings))] {
 			r.reasons = append(r.reasons, Reason{kind, last.Warnings[i]})
 		}
@@ -149,6 +187,13 @@ func (r *Recorder) Attend(reasons []Reason) {
 // Reach notes the cursor's time, and by how much it may trail the instance's clock without lagging.
 func (r *Recorder) Reach(cursorTime time.Time, grace time.Duration) {
 	r.Update(func(s *Stream) { s.CursorTime, r.grace = cursorTime, grace })
+}
+
+// CursorTime returns what Reach or Resume last noted.
+func (r *Recorder) CursorTime() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stream.CursorTime
 }
 
 // Page notes a read from the instance.
@@ -184,15 +229,23 @@ func (r *Recorder) Commit(t *Tally) {
 func (r *Recorder) Status(instanceNow time.Time) Stream {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := r.stream
+	s, now := r.stream, time.Now()
+	if len(r.requests) > 0 && s.State == Running {
+		// A wait with an end, such as a rate limit, explains a slow request better.
+		oldest := r.requests[0]
+		if age := now.Sub(oldest.made); age >= slowAnswer && (s.Waiting == "" || !s.RetryAt.IsZero() && now.Sub(s.RetryAt) >= slowAnswer) {
+			s.Waiting, s.RetryAt = fmt.Sprintf("%s has not answered for %s", oldest.to, age.Round(time.Second)), time.Time{}
+		}
+	}
 	if !s.CursorTime.IsZero() && s.Phase != PhaseDone {
-		s.LagSeconds = max(0, instanceNow.Sub(s.CursorTime)-r.grace).Round(time.Millisecond).Seconds()
+		lag := (instanceNow.Sub(s.CursorTime) - r.grace).Round(time.Millisecond)
+		s.LagSeconds, s.NextDue = max(0, lag).Seconds(), now.Add(-lag).UTC()
 	}
 	var texts []string
 	for _, reason := range r.reasons {
 		s.Attention, texts = append(s.Attention, reason.Kind), append(texts, reason.Text)
 	}
-	s.Warnings, s.ReportedAt = append(texts, s.Warnings...), time.Now()
+	s.Warnings, s.ReportedAt = append(texts, s.Warnings...), now
 	return s.Assessed()
 }
 

@@ -21,35 +21,75 @@ const (
 	PhaseBackfill = "backfill"
 	PhaseTail     = "tail"
 	PhaseDone     = "done"
+	// PhaseScheduled is that of a share that has yet to finish its first run.
+	PhaseScheduled = "scheduled"
 )
 
 // Stream is one stream as its owner last reported it.
 type Stream struct {
-	Name      string   `json:"name"`
-	Table     string   `json:"table"`
-	Topic     string   `json:"topic"`
-	TopicKind string   `json:"topic_kind,omitempty"` // empty until the stream has started
-	State     State    `json:"state"`
-	Health    Health   `json:"health"`
-	Phase     string   `json:"phase,omitempty"`
-	Worker    string   `json:"worker_id,omitempty"`
-	Waiting   string   `json:"waiting,omitempty"`
-	Error     string   `json:"error,omitempty"`
-	Remedy    string   `json:"remedy,omitempty"`
-	Warnings  []string `json:"warnings,omitempty"`
+	Name      string `json:"name"`
+	Table     string `json:"table"`
+	Topic     string `json:"topic"`
+	TopicKind string `json:"topic_kind,omitempty"` // empty until the stream has started
+	State     State  `json:"state"`
+	Health    Health `json:"health"`
+	// HealthReason says in a word or two why the health is not ok.
+	HealthReason string `json:"health_reason,omitempty"`
+	Phase        string `json:"phase,omitempty"`
+	Worker       string `json:"worker_id,omitempty"`
+	// Inactive says that its settings turn it off.
+	Inactive bool `json:"inactive,omitzero"`
+	// Restarting says that it runs again after a failure, and has yet to publish or to find nothing to do.
+	Restarting bool `json:"restarting,omitzero"`
+
+	Waiting string `json:"waiting,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Remedy  string `json:"remedy,omitempty"`
+	// RetryAt is when a stream that waits or has failed tries again, if that is known.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	// WindowOpens is set while a resync or an owed pass waits for backfill_window.
+	WindowOpens time.Time `json:"window_opens,omitzero"`
+	Warnings    []string  `json:"warnings,omitempty"`
 	// Attention holds the kinds of the reasons for attention, whose texts begin Warnings.
 	Attention []string `json:"attention,omitempty"`
+	// DeadLetterRows counts the rows that have had a dead letter and are still not published.
+	DeadLetterRows int64 `json:"dead_letter_rows,omitzero"`
+
 	// PassOwed says that rows must still be read again, after a change of settings or a gap in access.
 	PassOwed bool `json:"pass_owed,omitempty"`
-	// ReconciledAt is when the last full pass, or else the backfill, began.
+	// ReconciledAt is when the last full pass, or else the backfill, began. Repaired is what reconcile has found since.
 	ReconciledAt time.Time `json:"reconciled_at,omitzero"`
+	Repaired     Repairs   `json:"repaired"`
+	// CountedAt is when a count last ended.
+	CountedAt time.Time `json:"counted_at,omitzero"`
+	// ReconcileSeconds is the time between full passes, or zero if there are none.
+	ReconcileSeconds float64 `json:"reconcile_interval_seconds,omitzero"`
+
 	// LagSeconds is how far the stream has fallen behind its schedule of polls; near zero when healthy.
-	LagSeconds   float64   `json:"lag_seconds"`
+	LagSeconds float64 `json:"lag_seconds"`
+	// NextDue is when the next poll, or a share's next run, is due. Lag counts from then. It is on the worker's clock.
+	NextDue      time.Time `json:"next_due,omitzero"`
 	CursorTime   time.Time `json:"cursor_time,omitzero"`
 	LastActivity time.Time `json:"last_activity,omitzero"`
-	Backfill     *Progress `json:"backfill,omitempty"`
-	Counts       Counts    `json:"counts"`
-	ReportedAt   time.Time `json:"reported_at,omitzero"`
+	// LastRun is when a share's last run ended.
+	LastRun  time.Time `json:"last_run,omitzero"`
+	Backfill *Progress `json:"backfill,omitempty"`
+	// Resync is the one that is under way or waits, or else the last. Readers add it from the offsets topic.
+	Resync     *Resync   `json:"resync,omitempty"`
+	Counts     Counts    `json:"counts"`
+	ReportedAt time.Time `json:"reported_at,omitzero"`
+}
+
+// Repairs counts the rows in which reconcile found the topic to differ from the table, and published the difference.
+type Repairs struct {
+	Missing int64 `json:"missing"`
+	Stale   int64 `json:"stale"`
+	Extra   int64 `json:"extra"`
+}
+
+// Plus adds other, times sign.
+func (r Repairs) Plus(other Repairs, sign int64) Repairs {
+	return Repairs{r.Missing + sign*other.Missing, r.Stale + sign*other.Stale, r.Extra + sign*other.Extra}
 }
 
 // Progress is how far a finite read has come. Total is an estimate, and zero if unknown.

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"time"
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
@@ -52,8 +51,8 @@ func (f *backfill) Next(ctx context.Context, v view) (*batch, error) {
 	}
 	reads, err := f.walker.Take()
 	if len(reads) == 0 {
-		if closed := v.settings.BackfillWindow.Wait(time.Now()); closed > 0 {
-			v.status.Wait("the backfill waits for backfill_window, which opens in " + closed.Round(time.Minute).String())
+		if opens := windowOpens(v.settings); !opens.IsZero() {
+			v.status.WaitUntil("the backfill waits for backfill_window", opens)
 		}
 		if err != nil {
 			f.stop()

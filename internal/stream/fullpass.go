@@ -17,7 +17,7 @@ type fullPass struct {
 
 // newFullPass goes on with the cursor's pass, unless a new one is owed: that must cover the rows already passed too.
 func newFullPass(v view) *fullPass {
-	f := &fullPass{FullPass: cursor.FullPass{Began: v.now(), Owed: v.cursor.PassOwed}}
+	f := &fullPass{FullPass: cursor.FullPass{Began: v.now(), Owed: v.cursor.PassOwed, RepairedBefore: v.cursor.Repaired}}
 	if v.cursor.FullPass != nil && !v.cursor.PassOwed {
 		f.FullPass = *v.cursor.FullPass
 	}
@@ -46,6 +46,7 @@ func (f *fullPass) Next(ctx context.Context, v view) (*batch, error) {
 		c.CountOwed = c.CountOwed || f.Owed && hidden && !v.plan.Hashed
 		if b.last {
 			c.FullPass, c.Reconciled, c.Seeding = nil, f.Began, false
+			c.Repaired = c.Repaired.Plus(f.RepairedBefore, -1)
 		}
 	}
 	return b, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -41,6 +42,8 @@ type batch struct {
 	differences *[]cursor.KnownDifference
 	// records are more writes to the offsets topic, such as the removal of a request that has been carried out.
 	records []*kgo.Record
+	// resync is the progress of the resync that read the batch. The commit adds what was published, and stores it.
+	resync *status.Resync
 	// advance changes the cursor, if it is set.
 	advance func(*cursor.Cursor)
 

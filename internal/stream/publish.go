@@ -34,7 +34,7 @@ func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error
 // commit changes the stream's state only once Kafka has it.
 func (l *loop) commit(ctx context.Context, t *transaction) error {
 	name, b := l.Settings.Name, t.batch
-	records := b.records
+	records := append(l.storeOutcome(t), b.records...)
 	if b.differences != nil {
 		records = append(records, l.State.differencesRecord(*b.differences))
 	}
@@ -55,6 +55,9 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 	l.State.cursor = t.cursor
 	if b.differences != nil {
 		l.State.differences = *b.differences
+	}
+	if b.resync != nil {
+		l.State.resync = *b.resync
 	}
 	l.Status.Commit(&t.out.Tally)
 	if len(t.out.Messages) > 0 {
@@ -85,7 +88,7 @@ func (l *loop) newTransaction(b *batch) *transaction {
 	v := l.view()
 	s, unrecorded := v.settings, v.unrecordedBefore()
 	t := &transaction{
-		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters),
+		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
 		entries: map[string]*cursor.Entry{}, cursor: v.cursor, collected: time.Now(),
 		gate: gate{
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,

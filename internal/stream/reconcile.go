@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // reconciler is the part of the schedule that finds what no timestamp and no audit row shows.
@@ -162,6 +163,8 @@ func (s *schedule) startCount() *run {
 	s.countDue = false
 	return &run{pass: newCount(l.view()), heavy: true, budgeted: !c.CountOwed && !l.Once, done: func() {
 		s.counted, s.releaseDue = s.counted || afterSweep, true
+		now := l.view().now()
+		l.Status.Update(func(st *status.Stream) { st.CountedAt = now })
 	}}
 }
 
@@ -188,10 +191,7 @@ func (s *schedule) startRelease() *run {
 }
 
 // deletesHeld reports whether too many rows have gone with no audit row. Lost access and a cloned instance look the same.
-func (l *loop) deletesHeld() bool {
-	t := l.State.cursor.Totals
-	return t.Absent > int64(l.Settings.MaxUnauditedDeletes(int(t.InTopic)))
-}
+func (l *loop) deletesHeld() bool { return l.stored().deletesHeld() }
 
 // release publishes the deletes that the guard has let through, each once a read by id has again found nothing.
 type release struct {

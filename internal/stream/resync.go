@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/internal/status"
 )
+
+// resyncCountWait is how long live changes may be held up for the sake of a total.
+const resyncCountWait = 5 * time.Second
 
 // resync publishes rows again on request. It reads them in the stream's own loop, at the moment of
 // publishing, so it can never put an older version after a newer one.
@@ -26,6 +30,10 @@ type resync struct {
 	// held reads the rows whose deletes are held, once a forced request's own rows are done.
 	held     *entryScan
 	readLast bool
+	// progress is as the last commit left it.
+	progress status.Resync
+	// prepare runs once, before the first read.
+	prepare func(context.Context)
 }
 
 func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
@@ -33,11 +41,17 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 	if stored := v.cursor.Resync; stored != nil && stored.Request == r.request.ID {
 		*progress = *stored
 	}
+	if r.prepare != nil {
+		r.prepare(ctx)
+		r.prepare, r.progress.Total = nil, r.total(ctx, v)
+	}
 	r.readLast = false
+	next, doneBefore := r.progress, progress.Done
 	b, err := r.read(ctx, v, progress)
 	if r.isToBlame(ctx, v, err) {
 		// A bad request must not stop the stream, or it would block its own removal.
 		v.status.Warn("a resync was dropped: " + err.Error())
+		next.Error = err.Error()
 		b, err = v.newBatch(resyncPolicy), nil
 		b.last = true
 	}
@@ -48,18 +62,60 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 		_, inTopic := r.request.Keys[id]
 		return inTopic || v.ledger.Get(id).InTopic()
 	})
+	read := progress.Done - doneBefore
 	if b.last && r.request.Force && r.held == nil {
 		r.readLast, b.last = true, false
 	}
 	if b.last {
 		progress, b.records = nil, append(b.records, r.removal)
 	}
-	b.policy.released = r.request.Force
+	b.policy.released, b.resync = r.request.Force, r.after(next, b, read)
 	b.storeCursor, b.advance = true, func(c *cursor.Cursor) { c.Resync = progress }
 	return b, nil
 }
 
+// total returns about how many rows the resync will read, or zero if that is unknown.
+func (r *resync) total(ctx context.Context, v view) int64 {
+	switch {
+	case r.progress.Total > 0, onlyReleases(r.request):
+		return r.progress.Total
+	case r.request.Filter == "" && v.cursor.Backfill != nil:
+		return v.cursor.Backfill.Total
+	case r.request.Filter == "":
+		return v.cursor.Totals.Sums.Rows
+	}
+	filter, err := r.filter(ctx, v)
+	if err != nil {
+		return 0 // the read reports it
+	}
+	ctx, cancel := context.WithTimeout(ctx, resyncCountWait)
+	defer cancel()
+	total, _ := v.client.Count(ctx, v.settings.Table, query.And(v.plan.Filter, filter)) // progress can do without
+	return total
+}
+
+// after returns the progress once a batch, for which so many of the request's ids were read, is committed.
+func (r *resync) after(next status.Resync, b *batch, ids int) *status.Resync {
+	next.Rows += int64(ids)
+	if len(r.request.IDs) == 0 {
+		for _, page := range b.pages {
+			next.Rows += int64(len(page.Rows) + len(page.Unreadable))
+		}
+	}
+	next.Gone += int64(len(b.gone) + len(b.left) - len(r.pendingUnknown))
+	next.NotFound += int64(len(r.pendingUnknown))
+	next.Hidden += int64(len(b.hidden))
+	if b.last && r.request.Rest == 0 {
+		next.State, next.Ended = status.ResyncDone, time.Now().UTC()
+		if next.Error != "" {
+			next.State = status.ResyncFailed
+		}
+	}
+	return &next
+}
+
 func (r *resync) Committed(b *batch) {
+	r.progress = *b.resync
 	if r.held != nil {
 		r.held.Committed(b)
 		return

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
@@ -252,8 +253,14 @@ func (s *schedule) startResync() *run {
 	if !ok {
 		return nil
 	}
-	pass := &resync{request: request, removal: l.Offsets.Done(request)}
-	return &run{pass: pass, heavy: len(request.IDs) == 0 && !request.Force, done: func() {
+	pass := &resync{request: request, removal: l.Offsets.Done(request), progress: request.Progress(l.State.resync)}
+	pass.prepare = func(ctx context.Context) {
+		// The remedy for a message that was too large is to raise the topic's limit, and resync.
+		if l.State.cursor.Totals.DeadLetters > 0 {
+			l.Cluster.RefreshLimit(ctx, l.plan.Topic)
+		}
+	}
+	return &run{pass: pass, heavy: request.KeepsToWindow(), done: func() {
 		l.Task.Complete(request)
 		s.sweepDue, s.releaseDue, s.afterResync = true, true, true
 		pass.reportMissing(l.Status)
@@ -270,7 +277,7 @@ func (s *schedule) startSweep() *run {
 	r := &run{pass: pass}
 	end := func() {
 		s.loop.recheckSurroundings = true
-		s.afterSweep(pass.changes.sawHidden)
+		s.afterSweep(pass.changes.sawHidden || pass.probeHidden)
 		s.delaySweep(r.work.Total())
 	}
 	r.done = func() {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // State is what a stream has committed.
@@ -18,6 +19,8 @@ type State struct {
 
 	cursor      cursor.Cursor
 	differences []cursor.KnownDifference
+	// resync is the progress or the result of the last one.
+	resync status.Resync
 	// retired lists the other generations that have entries, until those are removed from the topic.
 	retired []int
 	// reset says that an operator has asked for every row to be published again.
@@ -63,19 +66,24 @@ type storedDifferences struct {
 }
 
 func (s *States) load(stream string) *State {
-	state := &State{name: stream, offsets: s.offsets, ledgers: s.Ledgers}
+	state := &State{name: stream, offsets: s.offsets, ledgers: s.Ledgers, resync: s.offsets.LastResync(stream)}
 	state.cursor, state.unusable = s.offsets.Cursor(stream)
 	state.reset = s.offsets.Value(cursor.KindCursor, stream) != nil && !state.cursor.Begun() && state.cursor.Began.IsZero()
 	state.retire()
-	// Known differences only save work, so a record that cannot be read is passed over.
-	known, err := cursor.Unmarshal[storedDifferences](s.offsets.Value(cursor.KindDifferences, stream))
-	if err == nil && known.Generation == state.cursor.Generation {
-		state.differences = known.Differences
-	}
+	state.differences = loadDifferences(s.offsets, stream, state.cursor)
 	if err := state.loadFormat1(); err != nil {
 		state.unusable = err
 	}
 	return state
+}
+
+// loadDifferences passes over a record that cannot be read, since known differences only save work.
+func loadDifferences(offsets *cursor.OffsetStore, stream string, c cursor.Cursor) []cursor.KnownDifference {
+	known, err := cursor.Unmarshal[storedDifferences](offsets.Value(cursor.KindDifferences, stream))
+	if err != nil || known.Generation != c.Generation {
+		return nil
+	}
+	return known.Differences
 }
 
 // retire lists the ledgers that are not the cursor's. Entries that have no cursor say nothing about what a new backfill has published.
@@ -95,7 +103,7 @@ func (s *State) NextGeneration() int {
 
 // Reset retires the ledger, once the cursor of a new generation has been committed.
 func (s *State) Reset(fresh cursor.Cursor) {
-	*s = State{name: s.name, offsets: s.offsets, ledgers: s.ledgers, cursor: fresh, reset: fresh.Began.IsZero()}
+	*s = State{name: s.name, offsets: s.offsets, ledgers: s.ledgers, cursor: fresh, resync: s.resync, reset: fresh.Began.IsZero()}
 	s.retire()
 }
 

@@ -16,6 +16,8 @@ type sweep struct {
 	conclusive bool
 	changes    versionScan
 	scans      sequence
+	// probeHidden says that the probe's row is not shown. On a quiet table, nothing else tells of lost access.
+	probeHidden bool
 }
 
 func newSweep(v view, conclusive bool) *sweep {
@@ -42,6 +44,7 @@ func (s *sweep) Next(ctx context.Context, v view) (*batch, error) {
 	if err := v.client.ProbeAgain(ctx, v.plan.Rows.Source); err != nil {
 		return nil, err
 	}
+	s.probeHidden = v.cursor.Totals.Sums.Rows > 0 && v.client.ProbeRowHidden(v.plan.Rows.Source)
 	if len(v.auditClasses) > 0 {
 		if err := v.audit.Probe(ctx); err != nil {
 			return nil, err
