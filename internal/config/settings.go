@@ -153,6 +153,8 @@ type Stream struct {
 	TimestampField            string        `yaml:"timestamp_field" doc:"The column that shows changes. By default 'sys_updated_on', else 'sys_created_on'. Setting it lets a view be tailed."`
 	Fields                    []string      `yaml:"fields" doc:"The columns to publish, dot-walks included. By default all. 'sys_id' is always published."`
 	ExcludeFields             []string      `yaml:"exclude_fields" doc:"Columns to leave out, besides those under 'defaults'. Only '[]' clears those."`
+	Children                  bool          `yaml:"children" default:"false" doc:"Publishes the rows of child tables with the columns of their own class."`
+	Variables                 bool          `yaml:"variables" default:"false" doc:"Adds 'variables', a map of the row's catalog answers by name. Masked answers are left out."`
 	Actions                   []string      `yaml:"actions" default:"insert,update,delete" choices:"insert,update,delete" doc:"The kinds of change to publish."`
 	ChangedOnly               bool          `yaml:"changed_only" default:"false" doc:"Publishes an update only if a selected field changed."`
 	KeyField                  string        `yaml:"key_field" default:"sys_id" doc:"The field whose value is the message's key. A reference gives its id, and an empty value falls back to 'sys_id'."`
@@ -181,6 +183,10 @@ type Stream struct {
 	// FromPattern is set for each of a pattern's streams.
 	FromPattern bool      `yaml:"-"`
 	Inherited   Inherited `yaml:"-"`
+	// SameTopic holds the tables of the stream's pattern, if that sends them all to one topic.
+	SameTopic TableSet `yaml:"-"`
+	// InShare is set in the settings of a share.
+	InShare bool `yaml:"-"`
 }
 
 // Transforms reshape rows on their way out.
@@ -202,7 +208,6 @@ type Share struct {
 	Jobs      int       `yaml:"jobs" default:"0" min:"0" max:"16" doc:"How many ranges of sys_id are read at once; 0 is 'max_connections'."`
 	SinceLast bool      `yaml:"since_last" default:"false" doc:"Exports only what changed since the last complete run."`
 	Archive   bool      `yaml:"archive" default:"false" doc:"Publishes the archive table's rows as rows of the live table."`
-	Children  bool      `yaml:"children" default:"false" doc:"Publishes the rows of child tables with their own columns."`
 	With      []string  `yaml:"with" choices:"journal,audit,history,attachments,schema" doc:"Records that belong to the rows, each kind on its own topic."`
 	Related   []string  `yaml:"related" doc:"Other tables' records that refer to the rows, as TABLE.FIELD."`
 	As        string    `yaml:"as" doc:"A login from 'profiles', so that the export holds only what that user may see."`

@@ -19,7 +19,7 @@ var shareDefaults = map[string]string{"mode": Initial, "topic": "servicenow.shar
 var tableOptions = []string{
 	"table", "start", "filter", "timestamp_field", "fields", "exclude_fields", "display_values", "values", "references", "subject",
 	"envelope", "key_format",
-	"topics", "ids", "order_by", "since_last", "archive", "children", "with", "related", "confirm",
+	"topics", "ids", "order_by", "since_last", "archive", "children", "variables", "with", "related", "confirm",
 }
 
 // Share returns the share of that name, or else the one that the defaults make of that table.
@@ -50,7 +50,7 @@ func (c *Config) newShare() Share {
 	applyDefaults(reflect.ValueOf(&s).Elem())
 	plain := s.Stream
 	s.Stream = c.Defaults.clone()
-	s.Mode, s.Topic = shareDefaults["mode"], shareDefaults["topic"]
+	s.Mode, s.Topic, s.InShare = shareDefaults["mode"], shareDefaults["topic"], true
 	s.Actions, s.DeleteFormat, s.OnFilterExit = plain.Actions, plain.DeleteFormat, plain.OnFilterExit
 	s.ChangedOnly, s.ReconcileInterval, s.ReconcileIntervalSet = plain.ChangedOnly, plain.ReconcileInterval, false
 	return s

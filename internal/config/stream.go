@@ -22,12 +22,41 @@ func (c *Config) Stream(name string) (Stream, bool) {
 	if !streamName.MatchString(table) || c.Excludes(table) {
 		return Stream{}, false
 	}
-	for _, s := range c.Streams {
+	for i, s := range c.Streams {
 		if s.IsPattern() && MatchTable(s.Table, table) {
-			return s.For(table), true
+			s = s.For(table)
+			if !strings.Contains(s.Topic, "{table}") && !strings.Contains(s.Topic, "{stream}") {
+				s.SameTopic = c.tablesOfPattern(i)
+			}
+			return s, true
 		}
 	}
 	return Stream{}, false
+}
+
+// TableSet is the tables that match Pattern and nothing in Except. The zero set is empty.
+type TableSet struct {
+	Pattern string
+	Except  []string
+}
+
+// Has reports whether a table is in the set.
+func (t TableSet) Has(table string) bool {
+	matches := func(pattern string) bool { return MatchTable(pattern, table) }
+	return t.Pattern != "" && matches(t.Pattern) && !slices.ContainsFunc(t.Except, matches)
+}
+
+// tablesOfPattern leaves out the tables that are excluded, or that a named stream or an earlier pattern takes.
+func (c *Config) tablesOfPattern(index int) TableSet {
+	set := TableSet{Pattern: c.Streams[index].Table, Except: slices.Clone(c.ExcludeTables)}
+	for i, other := range c.Streams {
+		if other.IsPattern() && i < index {
+			set.Except = append(set.Except, other.Table)
+		} else if !other.IsPattern() && MatchTable(set.Pattern, other.Name) {
+			set.Except = append(set.Except, other.Name)
+		}
+	}
+	return set
 }
 
 // Excludes reports whether exclude_tables keeps patterns from matching the table.
