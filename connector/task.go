@@ -147,7 +147,7 @@ func (t *task) execute(ctx context.Context, s *session, request cursor.Request) 
 	name, store := t.settings.Name, t.worker.store
 	state := s.states.Of(name)
 	var records []*kgo.Record
-	fresh := cursor.Cursor{Generation: state.NextGeneration(), Began: request.Time}
+	fresh := state.Successor(request.Time)
 	moves := request.Action == cursor.Set || request.Action == cursor.Reset
 	if moves {
 		records = append(records, store.Record(cursor.KindCursor, name, fresh.Marshal()), store.Record(cursor.KindColumns, name, nil))

@@ -55,6 +55,13 @@ type Cursor struct {
 	Seeding bool   `json:"seeding,omitzero"`
 	Totals  Totals `json:"totals,omitzero"`
 
+	// PruneOwed says that the ledger may have values of rows that messages no longer hold.
+	PruneOwed bool `json:"prune_owed,omitzero"`
+	// EventScope names the rows among which skip_if selects changes, if it does.
+	EventScope string `json:"event_scope,omitempty"`
+	// Replaced is set from a set or a reset of a changelog until the stream has begun again.
+	Replaced *Replaced `json:"replaced,omitempty"`
+
 	// FullLedger is read from format 1, whose ledger could hold only recent rows.
 	FullLedger bool `json:"full_ledger,omitzero"`
 	// Published is read from format 1.
@@ -70,6 +77,8 @@ type Source struct {
 	// MaskKey identifies the mask_key of a hashed key, without giving it away.
 	MaskKey string `json:"mask_key,omitempty"`
 	Format  string `json:"message_format,omitempty"`
+	// Envelope is empty for none.
+	Envelope string `json:"envelope,omitempty"`
 	// Filter is read from format 1, where it could not change.
 	Filter string `json:"filter,omitempty"`
 }

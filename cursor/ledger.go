@@ -24,7 +24,12 @@ type Ledgers struct {
 func (s *OffsetStore) OpenLedgers(ctx context.Context, partition int32, dir string, log *slog.Logger) (*Ledgers, error) {
 	local, err := store.Open(ctx, store.Options{
 		Dir: dir, Cluster: s.cluster, Topic: s.Ledger, Partition: partition, Version: localVersion, Log: log,
-		Convert: func(dst, value []byte) []byte { return new(parseEntry(value)).appendLocal(dst) },
+		Convert: func(dst, key, value []byte) []byte {
+			if isPreviousKey(key) {
+				return append(dst, value...)
+			}
+			return new(parseEntry(value)).appendLocal(dst)
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -19,6 +19,9 @@ func (f *Format) Describe() []string {
 	if f.raw {
 		lines = append(lines, "raw")
 	}
+	if f.previous != nil {
+		lines = append(lines, "previous")
+	}
 	if f.transforms != nil {
 		lines = append(lines, f.transforms.DescribeInputs()...)
 	}
@@ -46,6 +49,7 @@ func (f *Format) describe(s source, withDisplay bool) string {
 	case fromComputed:
 		text = "computed " + f.transforms.Computed[s.index].Name
 	}
+	text += conversionNames[s.as]
 	if s.mask != transform.Clear {
 		text += " " + f.transforms.DescribeMask(s.mask)
 	}

@@ -23,6 +23,11 @@ type Draft struct {
 	id      []byte
 	values  []schema.Value // one for each field
 	headers []schema.Value // one for each of the stream's own headers
+
+	// published is the row as last published, and lastRead its watched fields as last read. Unless known, the row is new.
+	published string
+	lastRead  map[string]string
+	known     bool
 }
 
 // Withheld returns the draft of a row of which nothing may leave.
@@ -35,9 +40,27 @@ func Withheld(buf *Buffer, row servicenow.Row) *Draft {
 // Draft applies the transforms and masks to a row. Only package plan calls it, which first withholds what is secret.
 func (f *Format) Draft(buf *Buffer, row servicenow.Row) *Draft {
 	d := Withheld(buf, row)
-	d.format, d.Skipped, d.id = f, false, append(d.id, row.ID()...)
+	d.format, d.id = f, append(d.id, row.ID()...)
+	d.evaluate()
+	return d
+}
+
+// IsWithheld reports whether nothing of the row may leave, whatever skip_if says.
+func (d *Draft) IsWithheld() bool { return d.format == nil }
+
+// Class returns the table whose columns the draft has. It is empty for a withheld row.
+func (d *Draft) Class() string {
+	if d.IsWithheld() {
+		return ""
+	}
+	return string(d.format.table)
+}
+
+func (d *Draft) evaluate() {
+	f := d.format
+	d.Skipped, d.Fingerprint, d.headers = false, 0, d.headers[:0]
 	if f.transforms != nil {
-		d.Skipped, d.err = f.transforms.Apply(&buf.scratch, d.column)
+		d.Skipped, d.err = f.transforms.Apply(&d.buf.scratch, d.column)
 	}
 	d.Key = d.ownKey()
 	switch {
@@ -48,7 +71,6 @@ func (f *Format) Draft(buf *Buffer, row servicenow.Row) *Draft {
 		d.readValues()
 		d.Fingerprint = d.fingerprint()
 	}
-	return d
 }
 
 // Version returns the row's header nowstream.version.
@@ -117,8 +139,13 @@ func (d *Draft) text(s source) []byte {
 	case fromID:
 		text = d.id
 	}
-	if s.mask == transform.Clear {
+	switch {
+	case s.mask == transform.Clear && s.as == asText:
 		return text
+	case s.mask == transform.Clear:
+		return d.convert(s, text)
+	case s.as == asCurrency:
+		return nil
 	}
 	return d.format.transforms.Mask(&d.buf.scratch, s.mask, text)
 }
@@ -127,6 +154,9 @@ func (d *Draft) text(s source) []byte {
 func (d *Draft) column(index int) []byte {
 	if index == idIndex {
 		return d.id
+	}
+	if index <= firstInput {
+		return d.format.inputs[firstInput-index].read(d)
 	}
 	return d.Row.Value(index)
 }

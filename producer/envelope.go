@@ -31,6 +31,12 @@ const (
 	headerTombstoneFollows = "nowstream.tombstone_follows"
 )
 
+// The headers of a stream that keeps its rows as last published.
+const (
+	headerChanged = "nowstream.changed"
+	headerMasks   = "nowstream.masks"
+)
+
 // The values of the header nowstream.origin.
 const (
 	Backfill  = "backfill"
@@ -90,6 +96,9 @@ type Change struct {
 	Reason  string    // of a delete
 	Version string    // opaque; differs between a row's versions
 	At      time.Time // when the change was collected
+	// For the envelope of a delete: when the instance made it, if that is known, and what Draft.Published last gave.
+	DeletedAt time.Time
+	Before    string
 }
 
 // envelope is what a stream's messages have in common, whatever their value.

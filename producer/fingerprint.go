@@ -34,6 +34,8 @@ func SameValues(a, b uint64) bool { return a>>editBits != 0 && a>>editBits == b>
 type term struct {
 	seed uint64
 	part int // valuesPart or editPart
+	// constant leaves the value out. One that is computed from old or changed() differs at the next read of the same row.
+	constant bool
 }
 
 const (
@@ -67,6 +69,10 @@ func (d *Draft) fingerprint() uint64 {
 }
 
 func (t *term) add(parts *[2]uint64, value *schema.Value) {
+	if t.constant {
+		parts[t.part] += mix(t.seed)
+		return
+	}
 	if len(value.Text) == 0 {
 		return
 	}

@@ -37,6 +37,9 @@ type Spec struct {
 	RuleKey config.Secret
 	// EditColumns are those that change with every edit, which SameValues ignores.
 	EditColumns []string
+	// For a stream that keeps its rows as last published, these name the columns that may leave only in some rows: answers
+	// to catalog variables, and copies of other columns. CopyRules changes whenever a copy may have to be hidden anew.
+	Answers, Copies, CopyRules []string
 }
 
 // Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
@@ -48,10 +51,12 @@ type Format struct {
 	headers    []header
 	displayed  []string
 	transforms *transform.Rows // nil without any
-	names      []string        // the selection's fields
+	inputs     []input
+	previous   *previous // nil unless the stream keeps its rows as last published
+	names      []string  // the selection's fields
 
-	raw          bool
-	deleteFormat string
+	raw, enveloped bool
+	deleteFormat   string
 }
 
 // NewFormat works out the stream's key, headers and value. It reports every mistake in the settings together.
@@ -68,11 +73,16 @@ func NewFormat(spec Spec) (*Format, error) {
 		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
 		headers:      l.headers(),
 		transforms:   l.transforms,
+		inputs:       l.inputs,
+		enveloped:    s.HasEnvelope(),
 		names:        spec.Selection.Fields,
 		raw:          s.Values == config.Raw,
 		deleteFormat: s.DeleteFormat,
 	}
 	f.displayed = l.displayed(f)
+	if l.errs == nil && s.KeepsPrevious() {
+		l.errs = append(l.errs, f.keepPrevious(spec, l.watched))
+	}
 	if err := errors.Join(append(l.errs, envelopeErr)...); err != nil {
 		return nil, err
 	}
@@ -107,6 +117,7 @@ func (f *Format) Hashing(spec Spec, names []string) (*Format, error) {
 			Remedyf("exclude those columns, and compute nothing from them")
 	}
 	hashing.Serde = f.Serde
+	hashing.previous.nameAs(f.previous)
 	return hashing, nil
 }
 

@@ -19,6 +19,7 @@ type source struct {
 	mask  transform.Mask
 	// displayMask is that of the column which a display value shows from another row.
 	displayMask transform.Mask
+	as          conversion
 }
 
 type origin uint8
@@ -70,7 +71,10 @@ type layout struct {
 	columns    map[string]discovery.Column
 	transforms *transform.Rows
 	computed   []schema.Field
-	errs       []error
+	// inputs and watched are filled in as the expressions are checked (watch.go).
+	inputs  []input
+	watched []source
+	errs    []error
 }
 
 func newLayout(spec Spec) (*layout, error) {
@@ -88,16 +92,15 @@ func newLayout(spec Spec) (*layout, error) {
 		return l, nil
 	}
 	var err error
-	l.transforms, err = transform.NewRows(t, spec.RuleKey, func(name string) (transform.Column, bool) {
-		f, ok := l.column(name)
-		return transform.Column{Kind: f.Kind, Index: f.index, Rule: ruleMasks[l.columns[name].Rule.Action]}, ok
-	})
+	l.transforms, err = transform.NewRows(t, spec.RuleKey, l.input)
 	if err != nil {
 		return nil, err
 	}
 	l.computed = l.transforms.Computed
 	return l, nil
 }
+
+const displayPrefix = "dv_"
 
 // idIndex stands for the row's id where a column's index is expected; a view has no such column.
 const idIndex = -1
@@ -110,7 +113,7 @@ func (l *layout) column(name string) (field, bool) {
 	column, known := l.columns[name]
 	index := l.Selection.Index(name)
 	return field{
-		Field:    schema.Field{Name: name, Kind: schema.KindOf(column.Type)},
+		Field:    schema.Field{Name: name, Kind: l.kindOf(column)},
 		source:   source{index: index, mask: maskOf(l.Stream, column), displayMask: ruleMasks[column.DisplayRule.Action]},
 		labelled: isLabelled(column),
 	}, known && index >= 0
@@ -144,7 +147,7 @@ func (l *layout) fields() []field {
 	fields := []field{l.find("fields", idField)}
 	for _, column := range l.Columns {
 		if column.Name != idField {
-			fields = append(fields, l.find("fields", column.Name))
+			fields = append(fields, l.native(l.find("fields", column.Name))...)
 		}
 	}
 	for _, name := range distinct(l.Stream.DisplayValues) {
@@ -155,7 +158,7 @@ func (l *layout) fields() []field {
 		if column.from == fromColumn {
 			column.source = column.display()
 		}
-		fields = append(fields, field{Field: schema.Field{Name: "dv_" + name}, source: column.source})
+		fields = append(fields, field{Field: schema.Field{Name: displayPrefix + name}, source: column.source})
 	}
 	for _, computed := range l.computed {
 		if !slices.ContainsFunc(l.Columns, func(c discovery.Column) bool { return c.Name == computed.Name }) {
@@ -201,7 +204,7 @@ func (l *layout) name(fields []field) {
 		}
 		taken[f.Name] = true
 		f.unparsedHeader = HeaderUnparsed + f.Name
-		f.plainColumn = f.from == fromColumn && f.mask == transform.Clear
+		f.plainColumn = f.from == fromColumn && f.mask == transform.Clear && f.as == asText
 		f.withDisplay = f.Kind == schema.Reference && schema.HoldsDisplayValues(l.Stream.Format)
 		f.term = l.term(f.label(), f.source)
 	}
@@ -229,6 +232,11 @@ func (l *layout) displayed(f *Format) []string {
 	}
 	for _, h := range f.headers {
 		note(h.source, h.labelled)
+	}
+	for _, name := range l.Selection.Fields {
+		if IsMoney(l.Stream, l.columns[name]) {
+			names = append(names, name)
+		}
 	}
 	return distinct(names)
 }

@@ -1,6 +1,8 @@
 package producer
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/internal/config"
@@ -23,16 +25,37 @@ func (d *Draft) Encode(c Change) (*kgo.Record, error) {
 		}
 		buf.addHeader(h.name, buf.keep(text))
 	}
-	value := f.value(buf, c.Action, d.values)
+	message := c.message(d.values, d.Row.Time())
+	if f.previous != nil {
+		message.Before = d.before()
+		d.addChanged(message.Before)
+		if f.previous.masks != "" {
+			buf.addHeader(headerMasks, join(buf, "", f.previous.masks))
+		}
+	}
+	switch {
+	case message.Before != nil:
+		message.Op = schema.OpUpdate
+	case message.Snapshot:
+		message.Op = schema.OpRead
+	default:
+		message.Op = schema.OpCreate
+	}
+	value := f.value(buf, message)
 	return buf.record(f.topic, f.wholeKey(buf, d.Row.ID(), d.Key), value), nil
 }
 
+func (c Change) message(values []schema.Value, changedAt time.Time) schema.Message {
+	return schema.Message{Action: c.Action, Values: values, ChangedAt: changedAt, CollectedAt: c.At, Snapshot: c.Origin == Backfill || c.Origin == Share}
+}
+
 // value encodes the fields. The text of one that does not fit its type goes into a header.
-func (f *Format) value(buf *Buffer, action string, values []schema.Value) []byte {
-	buf.message.Action, buf.message.Values = action, values
+func (f *Format) value(buf *Buffer, message schema.Message) []byte {
+	message.Unfit = buf.message.Unfit
+	buf.message = message
 	buf.text = f.Encode(buf.text[:0], &buf.message)
 	for _, i := range buf.message.Unfit {
-		buf.addHeader(f.fields[i].unparsedHeader, buf.keep(values[i].Text))
+		buf.addHeader(f.fields[i].unparsedHeader, buf.keep(message.Values[i].Text))
 	}
 	return buf.keep(buf.text)
 }
@@ -52,14 +75,31 @@ func (f *Format) Delete(buf *Buffer, id, key string, c Change) []*kgo.Record {
 	if c.Reason != "" {
 		buf.addHeader(headerReason, join(buf, "", c.Reason))
 	}
+	if f.enveloped {
+		return f.envelopedDelete(buf, id, keptKey, c)
+	}
 	if f.deleteFormat == config.DeleteTombstone {
 		return []*kgo.Record{buf.record(f.topic, keptKey, nil)}
 	}
-	value := f.value(buf, c.Action, []schema.Value{{Text: keptID}})
+	value := f.value(buf, c.message([]schema.Value{{Text: keptID}}, c.DeletedAt))
 	if f.deleteFormat != config.DeleteBoth {
 		return []*kgo.Record{buf.record(f.topic, keptKey, value)}
 	}
 	tombstone := buf.record(f.topic, keptKey, nil)
 	buf.addHeader(headerTombstoneFollows, join(buf, "", "true"))
 	return []*kgo.Record{buf.record(f.topic, keptKey, value), tombstone}
+}
+
+// envelopedDelete makes a d if the row was published, since a consumer subtracts it. A tombstone follows unless delete_format is record.
+func (f *Format) envelopedDelete(buf *Buffer, id string, key []byte, c Change) (records []*kgo.Record) {
+	if c.Before != "" {
+		before := f.recall(id, c.Before)
+		message := c.message(before[:1], c.DeletedAt)
+		message.Op, message.Before = schema.OpDelete, before
+		records = append(records, buf.record(f.topic, key, f.value(buf, message)))
+	}
+	if f.deleteFormat == config.DeleteTombstone || f.deleteFormat == config.DeleteBoth {
+		records = append(records, buf.record(f.topic, key, nil))
+	}
+	return records
 }

@@ -60,14 +60,22 @@ func (o *Outbox) checkSize(message *kgo.Record, err error) (*kgo.Record, error) 
 	if message == nil {
 		return nil, err
 	}
+	if err := o.Fits(message); err != nil {
+		return nil, err
+	}
+	return message, nil
+}
+
+// Fits fails if a message is too large for its topic.
+func (o *Outbox) Fits(message *kgo.Record) error {
 	if message.Topic != o.topic {
 		o.topic, o.limit = message.Topic, o.cluster.MaxRecordBytes(message.Topic)
 	}
 	if size := sizeOf(message); size > o.limit {
-		return nil, fmt.Errorf("the message has %d bytes and %s takes %d; "+
+		return fmt.Errorf("the message has %d bytes and %s takes %d; "+
 			"raise the topic's max.message.bytes or exclude the large field, then resync the row", size, o.topic, o.limit)
 	}
-	return message, nil
+	return nil
 }
 
 func sizeOf(message *kgo.Record) int {

@@ -184,7 +184,7 @@ func (l *loader) load(ctx context.Context, s *Store) error {
 			if r.Value == nil {
 				return asDamage(changes.add(entry{key: r.Key}))
 			}
-			local = l.Convert(local[:0], r.Value)
+			local = l.Convert(local[:0], r.Key, r.Value)
 			if local == nil {
 				local = []byte{}
 			}

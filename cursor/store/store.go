@@ -41,7 +41,7 @@ type Options struct {
 	Topic     string
 	Partition int32
 	// Convert appends the local form of a topic's value to dst. It is never called for a tombstone.
-	Convert func(dst, value []byte) []byte
+	Convert func(dst, key, value []byte) []byte
 	// Version is that of the local form. A copy of another version is rebuilt.
 	Version int
 	Log     *slog.Logger

@@ -315,17 +315,17 @@ func TestLoadSlowerThanTombstoneRetention(t *testing.T) {
 		w.commit("a")
 		w.commit("c=1")
 		convert := w.opts.Convert
-		w.opts.Convert = func(dst, value []byte) []byte {
+		w.opts.Convert = func(dst, key, value []byte) []byte {
 			time.Sleep(time.Hour)
-			return convert(dst, value)
+			return convert(dst, key, value)
 		}
 		w.open(3).Close()
 
 		w.opts.Version++
-		w.opts.Convert = func(dst, value []byte) []byte {
+		w.opts.Convert = func(dst, key, value []byte) []byte {
 			time.Sleep(time.Hour)
 			w.Compact()
-			return convert(dst, value)
+			return convert(dst, key, value)
 		}
 		if _, err := Open(t.Context(), w.opts); err == nil || !strings.Contains(err.Error(), "delete.retention.ms=") {
 			t.Errorf("got %v", err)

@@ -25,7 +25,7 @@ var (
 	fieldName     = regexp.MustCompile(`^[\pL\pN_$-]+(\.[\pL\pN_$-]+)*$`)
 	wildcards     = strings.NewReplacer("%", "_", "*", "_")
 	systemHeaders = []string{"action", "collection_timestamp_ms", "table_name"}
-	stateTopics   = []string{".offsets", ".ledger", ".dead-letters"}
+	stateTopics   = []string{".offsets", ".ledger", ".dead-letters", ".progress"}
 )
 
 // checkDefaults checks each setting alone, since a stream may complete what defaults begins.
@@ -146,7 +146,7 @@ func (s *Stream) checkFields(r report) {
 	}
 	field := func(key, name string) string {
 		name = strings.TrimSpace(name)
-		if name == "" || coined[name] {
+		if name == "" || coined[name] || key == "display_values" && name == AllDisplayValues {
 			return name
 		}
 		if !fieldName.MatchString(name) {

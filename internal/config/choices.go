@@ -30,8 +30,12 @@ const (
 	KeyText   = "text"
 	KeyRecord = "record"
 
-	Typed = "typed"
-	Raw   = "raw"
+	Typed  = "typed"
+	Raw    = "raw"
+	Native = "native"
+
+	// AllDisplayValues stands in display_values for every reference and choice.
+	AllDisplayValues = "*"
 
 	ReferenceRecord = "record"
 	ReferenceID     = "id"

@@ -15,3 +15,6 @@ func (s Stream) HasEnvelope() bool { return s.Envelope == Debezium }
 func (s Stream) HasRecordKey() bool {
 	return s.KeyFormat == KeyRecord || s.KeyFormat == "" && s.HasEnvelope()
 }
+
+// KeepsPrevious reports whether the ledger keeps each row as last published.
+func (s Stream) KeepsPrevious() bool { return s.Previous || s.HasEnvelope() }

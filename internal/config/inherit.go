@@ -9,6 +9,8 @@ import (
 // few of which have each column.
 type Inherited struct {
 	Mask, ExcludeFields []string
+	// DisplayValues says that the stream's list is that of defaults.
+	DisplayValues bool
 }
 
 // clearers are the settings that add to those of defaults, each with the only text that clears it.
@@ -24,7 +26,7 @@ func (c *Config) DefaultStream(table string) Stream {
 // inherit adds what defaults hides to what a stream hides itself. A stream starts as a copy of defaults,
 // so a setting is empty only if defaults has none or the stream has cleared it.
 func (c *Config) inherit(s *Stream) {
-	s.Inherited = Inherited{}
+	s.Inherited = Inherited{DisplayValues: len(s.DisplayValues) > 0 && slices.Equal(s.DisplayValues, c.Defaults.DisplayValues)}
 	if len(s.Mask) > 0 && len(c.Defaults.Mask) > 0 {
 		own := s.Mask
 		s.Mask = maps.Clone(c.Defaults.Mask)

@@ -157,6 +157,7 @@ type Stream struct {
 	Variables                 bool          `yaml:"variables" default:"false" doc:"Adds 'variables', a map of the row's catalog answers by name. Masked answers are left out."`
 	Actions                   []string      `yaml:"actions" default:"insert,update,delete" choices:"insert,update,delete" doc:"The kinds of change to publish."`
 	ChangedOnly               bool          `yaml:"changed_only" default:"false" doc:"Publishes an update only if a selected field changed."`
+	Previous                  bool          `yaml:"previous" default:"false" doc:"Keeps each row as last published, in the ledger. Adds the header 'nowstream.changed', and 'old.<field>' and 'changed(\"<field>\")' in expressions."`
 	KeyField                  string        `yaml:"key_field" default:"sys_id" doc:"The field whose value is the message's key. A reference gives its id, and an empty value falls back to 'sys_id'."`
 	KeyPrefix                 string        `yaml:"key_prefix" default:"none" choices:"none,instance,custom" doc:"What goes before the key's value."`
 	KeyCustomPrefix           string        `yaml:"key_custom_prefix" doc:"The prefix for 'key_prefix: custom', of up to 100 characters."`
@@ -165,10 +166,10 @@ type Stream struct {
 	Headers                   []string      `yaml:"headers" doc:"Fields to send as headers too, each under its own name."`
 	Format                    string        `yaml:"format" default:"json" choices:"json,connect_json,avro,json_schema,protobuf" doc:"The encoding of the value. 'connect_json' holds its schema in each message. The last three need 'schema_registry.url'."`
 	Envelope                  string        `yaml:"envelope" default:"none" choices:"none,debezium" doc:"'debezium' wraps each change in 'before', 'after', 'source', 'op' and 'ts_ms'. It implies 'previous'."`
-	Values                    string        `yaml:"values" default:"typed" choices:"typed,raw" doc:"'typed' gives native booleans, numbers and times; 'raw' keeps the Table API's strings."`
+	Values                    string        `yaml:"values" default:"typed" choices:"typed,native,raw" doc:"'typed' gives booleans, numbers and times. 'native' also gives durations in seconds, and money as a decimal beside '<field>_currency'. 'raw' keeps the Table API's strings."`
 	References                string        `yaml:"references" default:"record" choices:"record,id" doc:"In Avro, a reference is a record of 'value' and 'display_value', or only the id."`
 	Subject                   string        `yaml:"subject" default:"topic" choices:"topic,table,record" doc:"The schema's subject in the registry: '<topic>-value', 'sn_<table>', or the record's full name."`
-	DisplayValues             []string      `yaml:"display_values" doc:"Fields whose display value is added as 'dv_<field>'."`
+	DisplayValues             []string      `yaml:"display_values" doc:"Fields whose display value is added as 'dv_<field>'. '\"*\"' is every reference and choice. Under 'defaults', a name that a table lacks is passed over."`
 	DeleteFormat              string        `yaml:"delete_format" choices:"record,tombstone,both" doc:"A delete is a value that holds 'sys_id', a null value, or one after the other. By default 'tombstone' on a table and 'record' on a feed."` // empty until ForTopic
 	PageSize                  int           `yaml:"page_size" default:"1000" min:"1" max:"10000" doc:"The most rows in one request. It shrinks when the instance struggles, then grows back."`
 	PollInterval              time.Duration `yaml:"poll_interval" default:"5s" min:"1ms" doc:"How often the table is asked for changes."`

@@ -114,7 +114,8 @@ func (s Stream) ForTopic(compacted bool) Stream {
 
 // SuitsTable reports whether the stream keeps a compacted topic whole: every row, under its sys_id, with every change.
 func (s Stream) SuitsTable() bool {
-	return s.Mode == InitialAndIncremental && s.KeyField == sysID && s.Publishes(Insert) && s.Publishes(Update) && s.Publishes(Delete)
+	return s.Mode == InitialAndIncremental && s.KeyField == sysID && s.Publishes(Insert) && s.Publishes(Update) && s.Publishes(Delete) &&
+		!s.selectsChanges()
 }
 
 // MaxUnauditedDeletes is how many of a topic's rows may be deleted at once only because they cannot be read.

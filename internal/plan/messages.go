@@ -22,9 +22,9 @@ func (r *resolver) messages(ctx context.Context) []discovery.Column {
 		}
 	}
 	r.effective.Headers = r.keep(ctx, "headers", r.allowedHeaders())
-	r.effective.DisplayValues = r.keep(ctx, "display_values", s.DisplayValues)
+	r.effective.DisplayValues = r.displayValues(ctx, names)
 	r.showTextReferences(names)
-	r.transforms(ctx)
+	r.transforms(ctx, names)
 	r.ruleDisplays(ctx, names)
 
 	columns := make([]discovery.Column, len(names))
@@ -90,14 +90,16 @@ func (r *resolver) warnOfJournal(setting string, column discovery.Column) {
 	}
 }
 
-func (r *resolver) transforms(ctx context.Context) {
+func (r *resolver) transforms(ctx context.Context, value []string) {
 	t := r.Stream.Transforms
 	inputs, err := transform.Inputs(t)
 	if err != nil {
 		r.fail("transforms", err)
 	}
 	for _, name := range inputs {
-		if column, ok := r.require(ctx, "skip_if or set", name); ok {
+		if field, ok := r.recalled(name); ok {
+			r.watch(ctx, name, field, value)
+		} else if column, ok := r.require(ctx, expressions, name); ok {
 			r.use(column)
 		}
 	}
@@ -113,7 +115,7 @@ func (r *resolver) transforms(ctx context.Context) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Rename)) {
-		if r.computed(name) || r.isDisplayValue(name) {
+		if r.computed(name) || r.isDisplayValue(name) || r.isCurrency(name, value) {
 			continue
 		}
 		if _, ok := r.prefer(ctx, "rename", name, r.lenient); !ok {
@@ -129,8 +131,14 @@ func (r *resolver) isDisplayValue(name string) bool {
 	return ok && (slices.Contains(r.Stream.DisplayValues, column) || slices.Contains(r.effective.DisplayValues, column))
 }
 
+func (r *resolver) isCurrency(name string, value []string) bool {
+	column, ok := strings.CutSuffix(name, producer.CurrencySuffix)
+	return ok && slices.Contains(value, column) && producer.IsMoney(r.Stream, r.known[column])
+}
+
 // ruleDisplays gives each display value the rule of the column that it shows. Where that is left out, a reference becomes a plain id.
 func (r *resolver) ruleDisplays(ctx context.Context, value []string) {
+	wanted := slices.Concat(r.Stream.DisplayValues, r.effective.DisplayValues)
 	for _, name := range slices.Sorted(maps.Keys(r.known)) {
 		if r.passing != nil || !r.showsDisplay(name, value) {
 			continue
@@ -149,7 +157,7 @@ func (r *resolver) ruleDisplays(ctx context.Context, value []string) {
 			r.effective.DisplayValues = slices.DeleteFunc(r.effective.DisplayValues, func(n string) bool { return n == name })
 		}
 	}
-	for _, name := range r.Stream.DisplayValues {
+	for _, name := range wanted {
 		if !slices.Contains(r.effective.DisplayValues, name) {
 			delete(r.effective.Rename, displayPrefix+name)
 		}

@@ -155,10 +155,12 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 		Stream: r.effective, Instance: p.cfg.ServiceNow, Topic: plan.Topic,
 		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey, EditColumns: plan.editColumns(),
 	}
+	plan.describeConditionals(&spec)
 	plan.Format, err = producer.NewFormat(spec)
 	if err != nil {
 		return nil, err
 	}
+	plan.NeedsHistory = plan.NeedsHistory || plan.Format.Watches() && s.Mode != config.Initial
 	plan.hashing, err = plan.hashingFormat(spec)
 	if err != nil {
 		return nil, err

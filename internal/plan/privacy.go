@@ -38,15 +38,19 @@ func (p *Planner) CheckHidden(ctx context.Context, cfg *config.Config) error {
 	return errors.Join(mistakes...)
 }
 
-func (p *Planner) requireSomewhere(ctx context.Context, name string) error {
+func (p *Planner) anyTableHas(ctx context.Context, name string) (bool, error) {
 	if _, found := p.somewhere.Load(name); found {
-		return nil
+		return true, nil
 	}
 	found, err := p.catalog.AnyTableHas(ctx, name)
 	if found {
 		p.somewhere.Store(name, true)
 	}
-	if err != nil || found {
+	return found, err
+}
+
+func (p *Planner) requireSomewhere(ctx context.Context, name string) error {
+	if found, err := p.anyTableHas(ctx, name); err != nil || found {
 		return err
 	}
 	return problem.Usagef("no table has a column %q, so it hides nothing", name).

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/nowstream/nowstream/cursor"
@@ -11,10 +12,14 @@ import (
 
 // Source says which rows, keys and format the plan's cursor stands for.
 func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
-	return cursor.Source{
+	source := cursor.Source{
 		Instance: instance.InstanceID(), Table: p.Stream.Table, TimestampField: p.Rows.TimeField,
 		Key: p.keyPattern(instance.InstanceName), MaskKey: p.Format.KeyHashCheck(), Format: p.Stream.Format,
 	}
+	if p.Stream.HasEnvelope() {
+		source.Envelope = p.Stream.Envelope
+	}
+	return source
 }
 
 // CheckSource refuses a cursor that was stored for other rows, or for other keys or another format in the same topic.
@@ -34,10 +39,13 @@ func (p *Plan) CheckSource(c cursor.Cursor, instance config.ServiceNow) error {
 	case c.Settings == "":
 		// The migration takes every row in scope for published, so it must see the filter that they were published under.
 		parts = append(parts, part{"key", was.Key, is.Key, afresh},
+			part{"envelope", config.EnvelopeNone, cmp.Or(is.Envelope, config.EnvelopeNone), "run this release without it once, and then give the stream another topic"},
 			part{"filter", was.Filter, p.Filter.String(), "run this release with the old filter until the stream's health is ok, and then change it"})
 	case c.Topic.Name == p.Topic:
 		const newTopic = "give the stream another topic, which is then filled"
 		parts = append(parts, part{"key", was.Key, is.Key, newTopic + "; or " + afresh}, part{"mask_key with the check value", was.MaskKey, is.MaskKey, newTopic + "; or " + afresh},
+			part{"envelope", cmp.Or(was.Envelope, config.EnvelopeNone), cmp.Or(is.Envelope, config.EnvelopeNone),
+				"consumers cannot read a topic that mixes envelopes and plain rows, so change it back, or " + newTopic},
 			part{"format", was.Format, is.Format, "consumers cannot read a topic that mixes formats, so change it back, or " + newTopic})
 	}
 	for _, part := range parts {

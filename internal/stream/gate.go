@@ -40,6 +40,9 @@ type observed struct {
 	created time.Time
 	// skipped says that skip_if or a secret keeps the row out of the topic.
 	skipped bool
+	// Where skip_if selects changes, passedOver says that it has skipped this one, which takes no row out of the topic.
+	// event says that it has let through a change of a field that it watches.
+	passedOver, event bool
 	// restored says that the row exists although an audit row says that it was deleted.
 	restored bool
 }
@@ -70,7 +73,7 @@ func (g gate) judgeRow(old *cursor.Entry, row observed) decision {
 	case old != nil && old.State == cursor.Deleted:
 		return g.judgeUnpublished(nil, fresh, row, false)
 	}
-	return g.judgeUnpublished(old, fresh, row, old == nil && g.predates(row))
+	return g.judgeUnpublished(old, fresh, row, old == nil && g.predates(row) || row.event && old != nil && !old.Rejected)
 }
 
 // judgePublished is for a row that the topic holds. It does not ask whether the row is newer:
@@ -81,12 +84,12 @@ func (g gate) judgePublished(old, fresh *cursor.Entry, row observed) decision {
 	edited := !old.HasVersion(row.time, row.count)
 	changed := edited || old.Fingerprint != row.fingerprint
 	switch {
-	case row.skipped && g.deleteOnExit:
+	case row.skipped && g.deleteOnExit && !row.passedOver:
 		fresh.Fingerprint = cursor.NoMatch
 		return decision{deleteReason: producer.ReasonFilter, entry: fresh}
 	case row.skipped:
 		return decision{skippedAction: when(edited, config.Update), entry: kept}
-	case g.republish:
+	case g.republish, row.event && g.updates:
 		// It is published whatever its entry says.
 	case old.Fingerprint == 0 && !edited:
 		// The entry had no fingerprint yet, and takes this one.

@@ -139,7 +139,12 @@ func (l *loop) begin(ctx context.Context, topic kafka.Topic, fromTopic bool) err
 	was, reset := l.State.cursor, l.State.reset
 	l.State.retire()
 	c := l.firstCursor(was, topic)
-	if fromTopic {
+	l.resumeEvents(&c, was)
+	if l.plan.Stream.HasEnvelope() {
+		if err := l.continueChangelog(ctx, &c, was, reset); err != nil {
+			return err
+		}
+	} else if fromTopic {
 		if err := l.rebuildLedger(ctx, &c, reset); err != nil {
 			return err
 		}
@@ -245,7 +250,10 @@ func (l *loop) adopt(ctx context.Context, p *plan.Plan) error {
 		return nil
 	}
 	l.Log.Info("what messages hold has changed, so the rows that differ will be published again")
-	err := l.store(ctx, true, func(c *cursor.Cursor) { c.Settings, c.PassOwed = digest, true })
+	err := l.store(ctx, true, func(c *cursor.Cursor) {
+		c.Settings, c.PassOwed = digest, true
+		l.adoptPrevious(c)
+	})
 	if err == nil && l.schedule != nil {
 		l.schedule.restartReconcile()
 	}

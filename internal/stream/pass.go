@@ -38,6 +38,8 @@ type batch struct {
 	// expired lists entries to remove without a message, from the ledger of a generation.
 	expired    []string
 	generation int
+	// pruned lists the rows whose values in the ledger are to lose what messages no longer hold.
+	pruned []string
 	// differences replaces the known differences, if it is not nil.
 	differences *[]cursor.KnownDifference
 	// records are more writes to the offsets topic, such as the removal of a request that has been carried out.

@@ -78,8 +78,9 @@ type transaction struct {
 	out     *producer.Outbox
 	changes cursor.Changes
 	// entries holds the changes by id, for a row that comes twice in one batch.
-	entries map[string]*cursor.Entry
-	cursor  cursor.Cursor
+	entries  map[string]*cursor.Entry
+	previous previousRows
+	cursor   cursor.Cursor
 	// collected is the host's time.
 	collected time.Time
 }
@@ -89,25 +90,27 @@ func (l *loop) newTransaction(b *batch) *transaction {
 	s, unrecorded := v.settings, v.unrecordedBefore()
 	t := &transaction{
 		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
-		entries: map[string]*cursor.Entry{}, cursor: v.cursor, collected: time.Now(),
+		entries: map[string]*cursor.Entry{}, previous: l.newPreviousRows(v), cursor: v.cursor, collected: time.Now(),
 		gate: gate{
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,
 			inserts: s.Publishes(config.Insert), updates: s.Publishes(config.Update) && s.Mode != config.Initial, deletes: s.Publishes(config.Delete),
 			deleteOnExit: s.DeletesOnExit(), changedOnly: s.ChangedOnly,
 			unrecordedBefore: unrecorded, markers: v.needsMarkers(),
-			deletesUnrecorded: !unrecorded.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding),
+			deletesUnrecorded: !unrecorded.IsZero() && s.KeyField == "sys_id" && (v.plan.Filter.IsZero() || v.cursor.Seeding) &&
+				!s.HasEnvelope() && !v.plan.Format.SelectsChanges(),
 		},
 	}
 	if b.advance != nil {
 		b.advance(&t.cursor)
 	}
-	for _, id := range b.expired {
-		if b.generation == v.cursor.Generation {
+	if b.generation == v.cursor.Generation {
+		for _, id := range b.expired {
 			t.set(id, t.entry(id), nil)
-		} else {
-			t.changes.Set(l.State.ledgerOf(b.generation), id, nil)
 		}
+	} else if len(b.expired) > 0 {
+		t.expireRetired(l.State.ledgerOf(b.generation), b.expired)
 	}
+	t.prunePrevious()
 	return t
 }
 
@@ -123,12 +126,14 @@ func (t *transaction) addRow(draft *producer.Draft) {
 		seen.created = time.Time{}
 	}
 	old := t.format1.migrate(stored, t.view.plan, draft)
+	seen, previous := t.recall(draft, old, seen)
 	d := t.gate.judgeRow(old, seen)
 	if d.action == "" {
 		t.apply(id, stored, d)
+		t.rememberUnpublished(draft, old, d.entry)
 		return
 	}
-	message, err := t.out.Encode(draft, t.change(d.action, producer.Version(seen.time, seen.count, seen.fingerprint)))
+	message, remember, err := t.encode(draft, previous, d, t.change(d.action, producer.Version(seen.time, seen.count, seen.fingerprint)))
 	if err != nil {
 		entry, deadLetter := t.gate.judgeRejected(old, seen)
 		if deadLetter {
@@ -138,6 +143,7 @@ func (t *transaction) addRow(draft *producer.Draft) {
 		return
 	}
 	t.apply(id, stored, d)
+	remember()
 	t.out.Add(id, d.action, message)
 	if t.gate.late && seen.time.Before(t.view.cursor.Tail) {
 		t.out.Tally.FoundLate++
@@ -190,12 +196,12 @@ func (t *transaction) addMissing(id string, judge func(old *cursor.Entry) decisi
 func (t *transaction) apply(id string, old *cursor.Entry, d decision) {
 	if d.deleteReason != "" {
 		change := t.change(config.Delete, "deleted/"+t.view.client.Now().Format("2006-01-02T15:04:05.000Z"))
-		change.Reason = d.deleteReason
+		change.Reason, change.DeletedAt = d.deleteReason, t.batch.audited[id]
 		key := ""
 		if old != nil {
 			key = old.Key
 		}
-		t.out.Add(id, config.Delete, t.view.plan.Format.Delete(&t.out.Buffer, id, key, change)...)
+		t.addDelete(id, key, change)
 	}
 	if d.skippedAction != "" {
 		t.out.Tally.Note(id, d.skippedAction, status.Skipped)
@@ -215,6 +221,7 @@ func (t *transaction) set(id string, old, entry *cursor.Entry) {
 	if old == entry || old != nil && entry != nil && *old == *entry {
 		return
 	}
+	t.forgetPrevious(id, old, entry)
 	t.entries[id] = entry
 	t.changes.Set(t.view.ledger, id, entry)
 	t.cursor.Tally(old, -1)

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -26,31 +27,40 @@ type rebuild struct {
 	republish  bool
 	neighbours []config.Stream
 	pending    map[string]*cursor.Entry
+	// previous holds the pending rows' values, of previousBytes in all, where the topic is a changelog.
+	previous      map[string]cursor.Previous
+	previousBytes int
 	// otherFormat holds the partitions whose latest message is not in the stream's format.
 	otherFormat map[int32]bool
 	// refusal is set if the topic must not be used.
 	refusal error
 }
 
-func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bool) error {
-	r := &rebuild{
+func (l *loop) newRebuild(c *cursor.Cursor, republish bool) *rebuild {
+	return &rebuild{
 		loop: l, ledger: l.State.ledgerOf(c.Generation), republish: republish, neighbours: l.Task.Neighbours(),
-		pending: map[string]*cursor.Entry{}, otherFormat: map[int32]bool{},
+		pending: map[string]*cursor.Entry{}, previous: map[string]cursor.Previous{}, otherFormat: map[int32]bool{},
 	}
-	var commitErr error
+}
+
+func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bool) error {
+	r := l.newRebuild(c, republish)
+	// failure is that of the registry or a commit, as against the read.
+	var failure error
 	err := l.Cluster.ReadTopic(ctx, c.Topic.Name, func(record *kgo.Record) error {
-		r.add(record)
-		if r.refusal == nil && len(r.pending) >= entriesPerRebuildBatch {
-			commitErr = r.flush(ctx)
-			return commitErr
+		failure = r.add(ctx, record)
+		if failure == nil && r.refusal == nil && r.isFull() {
+			failure = r.flush(ctx)
 		}
-		return r.refusal
+		return cmp.Or(failure, r.refusal)
 	})
 	switch {
 	case r.refusal != nil:
 		return r.refusal
-	case commitErr != nil:
-		return commitErr
+	case failure != nil:
+		return failure
+	case problem.IsFatal(err) && l.plan.Stream.HasEnvelope():
+		return unreadableChangelog(c.Topic.Name, err)
 	case problem.IsFatal(err):
 		l.Status.Warn("rows that the topic holds and the table has lost cannot be found: " + err.Error())
 	case err != nil:
@@ -66,17 +76,17 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 	return nil
 }
 
-func (r *rebuild) add(record *kgo.Record) {
+func (r *rebuild) add(ctx context.Context, record *kgo.Record) error {
 	p, m := r.loop.plan, producer.ReadHeaders(record)
 	if m.ID == "" || m.Table != p.Stream.Table || slices.ContainsFunc(r.neighbours, func(s config.Stream) bool { return s.Name == m.Stream }) {
-		return
+		return nil
 	}
 	if own := r.loop.ServiceNow.InstanceID(); m.Instance != "" && m.Instance != own {
 		if strings.HasPrefix(string(record.Key), p.Stream.KeyLead(r.loop.ServiceNow.InstanceName)) {
 			r.refusal = problem.Stopf("topic %s holds rows of %s from the instance %.80q, which those of %s would overwrite", record.Topic, m.Table, m.Instance, own).
 				Remedyf("give the stream another topic, such as servicenow.{instance}.{table}, or keep both in one with key_prefix: instance")
 		}
-		return
+		return nil
 	}
 	switch {
 	case record.Value == nil:
@@ -92,11 +102,17 @@ func (r *rebuild) add(record *kgo.Record) {
 	if r.republish || m.Action == config.Delete {
 		entry.Fingerprint = cursor.NoMatch
 	}
-	if !deleted {
-		r.pending[m.ID] = entry
-	} else if old := r.entry(m.ID); old != nil && old.Key == entry.Key {
-		r.pending[m.ID] = nil
+	// A row whose key has changed is in two partitions, which are read in no order.
+	old := r.entry(m.ID)
+	otherKey := old != nil && old.Key != entry.Key
+	switch {
+	case deleted && (old == nil || otherKey), otherKey && cmp.Or(old.Time.Compare(entry.Time), old.Count-entry.Count) > 0:
+		return nil
+	case deleted:
+		entry = nil
 	}
+	r.pending[m.ID] = entry
+	return r.readPrevious(ctx, m.ID, record, deleted || m.Action == config.Delete)
 }
 
 // entryKey returns what a ledger entry holds of a message's key, which is what the row's draft would.
@@ -122,6 +138,11 @@ func (r *rebuild) flush(ctx context.Context) error {
 	for id, entry := range r.pending {
 		changes.Set(r.ledger, id, entry)
 	}
+	for id, values := range r.previous {
+		changes.AddPrevious(r.ledger.PreviousRecord(id, values))
+	}
 	clear(r.pending)
+	clear(r.previous)
+	r.previousBytes = 0
 	return r.loop.Task.Commit(ctx, producer.Batch{Ledger: changes.Records}, &changes)
 }

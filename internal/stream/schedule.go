@@ -43,7 +43,7 @@ type schedule struct {
 	loop *loop
 	jobs []*job
 
-	deletes, tail, exits, backfill, resync, sweep, cleanup job
+	deletes, tail, exits, backfill, resync, sweep, cleanup, prune job
 	reconciler
 
 	// sweepDue brings the next sweep forward: the stream has not been shown complete since it opened or did finite work.
@@ -77,6 +77,7 @@ func newSchedule(l *loop) *schedule {
 	add(&s.count, s.startCount)
 	add(&s.release, s.startRelease)
 	add(&s.cleanup, s.startCleanup)
+	add(&s.prune, s.startPrune)
 
 	if l.State.cursor.Backfill != nil {
 		s.delaySweep(0)
@@ -190,7 +191,7 @@ func (s *schedule) atPresent() bool {
 // idle reports whether the stream has no finite work under way or waiting.
 func (s *schedule) idle() bool {
 	_, resync := s.loop.Task.NextResync()
-	return s.loop.State.cursor.Backfill == nil && !resync && !s.reconcileOwed()
+	return s.loop.State.cursor.Backfill == nil && !s.loop.State.cursor.PruneOwed && !resync && !s.reconcileOwed()
 }
 
 // caughtUp reports whether everything that was visible when the stream opened is published.
@@ -219,7 +220,7 @@ func (s *schedule) startTail() *run {
 // startExits notices within a poll that a row has left the filter, which the filtered tail cannot see.
 func (s *schedule) startExits() *run {
 	p := s.loop.plan
-	if !p.Stream.DeletesOnExit() || p.Filter.IsZero() || p.Rows.TimeField == "" || !s.atPresent() || !s.poll(&s.exits) {
+	if !p.Stream.DeletesOnExit() && !p.Format.Watches() || p.Filter.IsZero() || p.Rows.TimeField == "" || !s.atPresent() || !s.poll(&s.exits) {
 		return nil
 	}
 	from, now := s.exitsFrom, s.loop.view().now()

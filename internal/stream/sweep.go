@@ -26,7 +26,7 @@ func newSweep(v view, conclusive bool) *sweep {
 	if v.plan.Rows.TimeField != "" {
 		s.scans.add(&s.changes)
 		// Even where exits are not published, the ledger must know of them to agree with a count.
-		if !v.plan.Filter.IsZero() && (v.settings.DeletesOnExit() || v.plan.Counted) {
+		if !v.plan.Filter.IsZero() && (v.settings.DeletesOnExit() || v.plan.Counted || v.plan.Format.Watches()) {
 			s.scans.add(&versionScan{policy: sweepPolicy, from: from, exits: true})
 		}
 	}

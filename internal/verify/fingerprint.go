@@ -33,7 +33,7 @@ type fingerprinter struct {
 
 func newFingerprinter(p *plan.Plan, registry *schema.Registry) *fingerprinter {
 	f := &fingerprinter{seed: maphash.MakeSeed(), format: p.Format, registry: registry, ignored: map[string]bool{}}
-	for _, name := range ignoredFields(p) {
+	for _, name := range append(ignoredFields(p), p.Format.Recalling()...) {
 		f.ignored[name], f.ignored[cmp.Or(p.Stream.Rename[name], name)] = true, true
 	}
 	return f

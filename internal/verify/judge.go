@@ -50,8 +50,10 @@ func (c *comparison) judge(id string, row sighting) verdict {
 	held := c.topic.held(id, row.key)
 	agrees := func(e entry) bool { return e.kind != blank && e.fingerprint == row.fingerprint }
 	switch {
-	case row.state == failed:
+	case row.state == failed, row.state == eventsOnly && c.isDeadLetter(id, row):
 		return deadLetter
+	case row.state == eventsOnly:
+		return bySkipping
 	case row.state == skipped && len(held) == 0:
 		return bySkipping
 	case row.state != present && len(held) == 0:

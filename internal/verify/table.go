@@ -30,6 +30,7 @@ const (
 	unseen                     // the instance counts it, and ACLs hide it
 	outsideFilter              // only an unfiltered read finds it
 	skipped                    // by skip_if, or because it is about a secret column
+	eventsOnly                 // skip_if selects changes, so the row as it stands does not say what the topic should hold
 	failed                     // it cannot be rendered or encoded
 	present
 )
@@ -151,6 +152,11 @@ func (t *table) visitPage(ctx context.Context, page *servicenow.Page, visit func
 func (t *table) sight(ctx context.Context, draft *producer.Draft) sighting {
 	row := draft.Row
 	seen := sighting{state: skipped, updated: row.Time(), created: row.Created(), modCount: row.ModCount()}
+	draft.RecallWatched("")
+	if t.Plan.Format.SelectsChanges() && !draft.IsWithheld() {
+		seen.state = eventsOnly
+		return seen
+	}
 	if draft.Skipped {
 		return seen
 	}

@@ -58,8 +58,10 @@ func parse(setting, source string, nested bool) (*expression, error) {
 		case *ast.VariableDeclaratorNode:
 			e.bound[n.Name] = true
 		case *ast.CallNode:
-			if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
+			if callee, ok := n.Callee.(*ast.IdentifierNode); ok && (nested || callee.Value != changedFunction) {
 				err = fmt.Errorf("there is no function %s", callee.Value)
+			} else if _, valid := changedInput(n); ok && !valid {
+				err = errChangedArgument
 			}
 		case *ast.BuiltinNode:
 			if n.Name == "now" {
@@ -88,6 +90,11 @@ func (e *expression) markInput(node *ast.Node) {
 	case *ast.IdentifierNode:
 		if _, marked := inputName(n); !marked && !e.bound[n.Value] {
 			n.Value = inputPrefix + n.Value
+		}
+	case *ast.CallNode:
+		callee, _ := inputName(n.Callee)
+		if name, ok := changedInput(n); ok && callee == changedFunction {
+			ast.Patch(node, &ast.IdentifierNode{Value: inputPrefix + name})
 		}
 	case *ast.MemberNode:
 		parent, isInput := inputName(n.Node)

@@ -75,7 +75,11 @@ func NewRows(t config.Transforms, ruleKey config.Secret, lookup func(name string
 				errs = append(errs, problem.Usagef("%s reads %s, which is not a readable column", e.setting, name).
 					Remedyf("correct the name; an expression sees neither secret columns nor computed fields"))
 			}
-			r.reads[e] = append(r.reads[e], input{Column: column}.masked(column.Rule))
+			mask := column.Rule
+			if slices.Contains(e.inputs, oldPrefix+name) { // it is known only masked, and the two must compare
+				mask = max(mask, MaskOf(t, name))
+			}
+			r.reads[e] = append(r.reads[e], input{Column: column}.masked(mask))
 		}
 	}
 	if errs != nil {

@@ -1,0 +1,271 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/producer"
+)
+
+// previousRows is the part of a transaction that keeps rows' values in the ledger, for previous: true and envelopes.
+//
+// A row's values are there exactly while the topic holds a message that this ledger has seen published. An entry says
+// less, since it may have been recorded without one. So an envelope's op goes by the values alone.
+type previousRows struct {
+	// active is set if the stream keeps values, or the ledger still has some.
+	active  bool
+	changed map[string]cursor.Previous
+	// maxBytes is what a record of the ledger may hold.
+	maxBytes int
+}
+
+func (l *loop) newPreviousRows(v view) previousRows {
+	if !v.settings.KeepsPrevious() && !v.cursor.PruneOwed {
+		return previousRows{}
+	}
+	return previousRows{active: true, changed: map[string]cursor.Previous{}, maxBytes: l.Cluster.MaxRecordBytes(l.Offsets.Ledger)}
+}
+
+// previousOf returns a row's values as this transaction leaves them.
+func (t *transaction) previousOf(id string) cursor.Previous {
+	if p, ok := t.previous.changed[id]; ok || !t.previous.active {
+		return p
+	}
+	return t.view.ledger.Previous(id)
+}
+
+// previousRecord returns nil if the ledger already has these values.
+func (t *transaction) previousRecord(id string, was, p cursor.Previous) (*kgo.Record, error) {
+	if p == was || p.IsZero() && was.IsZero() {
+		return nil, nil
+	}
+	record := t.view.ledger.PreviousRecord(id, p)
+	if size := kafka.RecordBytes(record); size > t.previous.maxBytes {
+		return nil, fmt.Errorf("the row has %d bytes in the ledger and %s takes %d; "+
+			"raise that topic's max.message.bytes or exclude the large field, then resync the row", size, record.Topic, t.previous.maxBytes)
+	}
+	return record, nil
+}
+
+// setPrevious stores values that no message depends on. If they are too large, the ledger keeps what it has.
+func (t *transaction) setPrevious(id string, was, p cursor.Previous) {
+	if record, _ := t.previousRecord(id, was, p); record != nil {
+		t.previous.changed[id] = p
+		t.changes.AddPrevious(record)
+	}
+}
+
+// recall gives a draft its row's past, and returns what is then seen of the row.
+func (t *transaction) recall(draft *producer.Draft, old *cursor.Entry, seen observed) (observed, cursor.Previous) {
+	if !t.view.settings.KeepsPrevious() {
+		return seen, cursor.Previous{}
+	}
+	var was cursor.Previous
+	if old != nil {
+		was = t.previousOf(draft.Row.ID())
+	}
+	draft.RecallPublished(was.Row)
+	format := t.view.plan.Format
+	if !format.Watches() || draft.IsWithheld() {
+		return seen, was
+	}
+	isNew := t.isNew(old, was, seen)
+	if !isNew {
+		draft.RecallWatched(was.Watched)
+	}
+	seen.fingerprint, seen.key, seen.skipped = draft.Fingerprint, draft.Key, draft.Skipped
+	if format.SelectsChanges() {
+		// A row is read again and again. Only a read that shows a change can be an event.
+		seen.event = isNew || draft.WatchedChanged()
+		edited := was.Watched != "" && (!old.HasVersion(seen.time, seen.count) || old.Rejected)
+		if draft.Skipped || !seen.event && !edited {
+			seen.skipped, seen.passedOver, seen.event, seen.fingerprint = true, true, false, 0
+		}
+	}
+	return seen, was
+}
+
+// isNew reports whether a row has just been created or come into the filter, so that its old values are empty.
+// A row that the stream merely has no values of is not new: it would seem to have changed in every field.
+func (t *transaction) isNew(old *cursor.Entry, was cursor.Previous, seen observed) bool {
+	switch {
+	case old == nil, old.Unsent && (old.Rejected || old.Unreadable) && was.IsZero():
+	case old.State == cursor.Deleted, old.State == cursor.Outside:
+		return true
+	default:
+		return false
+	}
+	g, c := t.gate, t.view.cursor
+	if g.seed && seen.time.Before(g.unrecordedBefore) {
+		return false
+	}
+	g.unrecordedBefore = latest(g.unrecordedBefore, c.Since)
+	return !g.predates(seen) || !c.Seeding && !t.view.plan.Filter.IsZero()
+}
+
+// encode makes a row's message. With previous, it fails too if the ledger cannot hold the row. Otherwise the caller
+// applies the decision and calls remember, in that order.
+func (t *transaction) encode(draft *producer.Draft, was cursor.Previous, d decision, change producer.Change) (message *kgo.Record, remember func(), err error) {
+	if d.deleteReason != "" && t.view.settings.HasEnvelope() {
+		draft.RecallPublished("") // the old key ends with a d, so the new one begins with a c
+	}
+	message, err = t.out.Encode(draft, change)
+	if err != nil || !t.view.settings.KeepsPrevious() {
+		return message, func() {}, err
+	}
+	id, p := draft.Row.ID(), cursor.Previous{Row: draft.Published(), Watched: draft.Watched(), Class: draft.Class()}
+	record, err := t.previousRecord(id, was, p)
+	return message, func() {
+		if record != nil {
+			t.previous.changed[id] = p
+			t.changes.AddPrevious(record)
+		}
+	}, err
+}
+
+// rememberUnpublished stores what a read that published nothing has shown.
+func (t *transaction) rememberUnpublished(draft *producer.Draft, old, entry *cursor.Entry) {
+	// The gate returns the old entry itself for a read that is older than it.
+	if !t.view.settings.KeepsPrevious() || entry == old {
+		return
+	}
+	id := draft.Row.ID()
+	var was cursor.Previous
+	if old != nil {
+		was = t.previousOf(id)
+	}
+	p := cursor.Previous{Row: was.Row, Watched: draft.Watched(), Class: was.Class}
+	if p.Row == "" {
+		p.Class = draft.Class()
+	}
+	// The fingerprint proves what the last message held, as when previous has just been turned on.
+	published := was.Row != "" || !t.view.settings.HasEnvelope() && !t.gate.seed && t.view.cursor.InScope(entry.Time)
+	if published && old.InTopic() && draft.Fingerprint != 0 && old.Fingerprint == draft.Fingerprint {
+		p.Row, p.Class = draft.Confirmed(), draft.Class()
+	}
+	t.setPrevious(id, was, p)
+}
+
+// forgetPrevious removes the values that a row's new entry has no use for.
+func (t *transaction) forgetPrevious(id string, old, entry *cursor.Entry) {
+	gone := entry == nil || entry.State == cursor.Deleted || !t.view.settings.KeepsPrevious()
+	if !t.previous.active || old == nil || !gone && (entry.InTopic() || !old.InTopic()) {
+		return
+	}
+	was := t.previousOf(id)
+	p := cursor.Previous{Watched: was.Watched, Class: was.Class}
+	if gone {
+		p = cursor.Previous{}
+	}
+	t.setPrevious(id, was, p)
+}
+
+// addDelete publishes a delete. An envelope's d needs the earlier row, so without one only the tombstone is left.
+func (t *transaction) addDelete(id, key string, change producer.Change) {
+	format := t.view.plan.Format
+	if t.view.settings.HasEnvelope() {
+		was := t.previousOf(id)
+		format, change.Before = t.formatOf(was.Class), was.Row
+	}
+	records := format.Delete(&t.out.Buffer, id, key, change)
+	if change.Before != "" {
+		if err := t.out.Fits(records[0]); err != nil {
+			t.out.DeadLetter(t.view.settings, id, config.Delete, err.Error())
+			records = records[1:]
+		}
+	}
+	if len(records) > 0 {
+		t.out.Add(id, config.Delete, records...)
+	}
+}
+
+// formatOf returns the format of the rows of a class.
+func (t *transaction) formatOf(string) *producer.Format { return t.view.plan.Format }
+
+// rowsPerPruneBatch bounds one transaction.
+const rowsPerPruneBatch = 1000
+
+// prune takes out of the ledger the values that messages no longer hold, such as those under a new mask.
+// The owed pass would reach only the rows that it publishes again.
+type prune struct {
+	// settings is the digest under which the rows before from were pruned.
+	settings, from string
+}
+
+func (s *schedule) startPrune() *run {
+	if !s.loop.State.cursor.PruneOwed {
+		return nil
+	}
+	return &run{pass: &prune{}}
+}
+
+func (p *prune) Next(_ context.Context, v view) (*batch, error) {
+	if p.settings != v.cursor.Settings {
+		p.settings, p.from = v.cursor.Settings, ""
+	}
+	b := v.newBatch(policy{})
+	b.pruned = v.ledger.PreviousIDs(p.from, rowsPerPruneBatch)
+	if len(b.pruned) < rowsPerPruneBatch {
+		b.last, b.storeCursor, b.advance = true, true, func(c *cursor.Cursor) { c.PruneOwed = false }
+	}
+	return b, nil
+}
+
+func (p *prune) Committed(b *batch) {
+	if !b.last {
+		p.from = cursor.After(b.pruned[len(b.pruned)-1])
+	}
+}
+
+func (t *transaction) prunePrevious() {
+	for _, id := range t.batch.pruned {
+		was := t.previousOf(id)
+		p := was
+		p.Row, p.Watched = t.formatOf(was.Class).Prune(was.Row, was.Watched)
+		t.setPrevious(id, was, p)
+	}
+}
+
+// expireRetired removes a row from the ledger of an earlier generation.
+func (t *transaction) expireRetired(ledger cursor.Ledger, ids []string) {
+	holdsPrevious := ledger.HoldsPrevious()
+	for _, id := range ids {
+		if holdsPrevious {
+			t.changes.AddPrevious(ledger.PreviousRecord(id, cursor.Previous{}))
+		}
+		t.changes.Set(ledger, id, nil)
+	}
+}
+
+// eventScope names the rows among which a stream selects changes. It is empty for any other stream.
+func eventScope(p *plan.Plan) string {
+	if !p.Format.SelectsChanges() || p.Stream.Mode == config.Initial {
+		return ""
+	}
+	return p.Stream.Table + " " + p.Filter.String()
+}
+
+// adoptPrevious notes what new settings mean for the values in the ledger.
+func (l *loop) adoptPrevious(c *cursor.Cursor) {
+	c.PruneOwed = l.State.ledger().HoldsPrevious()
+	// The rows that a wider filter lets in have not changed, so they are recorded without an event.
+	scope := eventScope(l.plan)
+	c.Seeding = c.Seeding || scope != "" && scope != c.EventScope && c.Backfill == nil
+	c.EventScope = scope
+}
+
+// resumeEvents keeps a stream that selects changes, and has lost its ledger, from taking every row for new.
+func (l *loop) resumeEvents(c *cursor.Cursor, was cursor.Cursor) {
+	c.EventScope = eventScope(l.plan)
+	sameTopic := was.Topic.Name == c.Topic.Name && !differ(was.Topic.ID, c.Topic.ID)
+	if c.EventScope != "" && was.Begun() && (!l.plan.Stream.Backfills() || sameTopic && was.Backfill == nil) {
+		c.Began, c.Settled, c.Tail = was.Began, was.Settled, latest(was.Began, was.Settled)
+		c.Seeding, c.PassOwed = true, true
+	}
+}
