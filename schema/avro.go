@@ -3,104 +3,123 @@ package schema
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/hamba/avro/v2"
-
-	"github.com/nowstream/nowstream/internal/problem"
 )
 
-const namespace = "servicenow"
-
-// Every field but the id is a union of null and its kind. These are the two branches, as they are encoded.
+// Every field that is not required is a union of null and its kind. These are the two branches, as they are encoded.
 const (
 	nullBranch  = 0
 	valueBranch = 2
 )
 
-// avroCodec writes a record of the fields, in binary.
+// avroCodec writes a record in binary.
 type avroCodec struct {
-	fields []Field
+	record *record
 	schema string
 }
 
-func newAvro(table string, fields []Field) (Codec, error) {
-	schema, err := Avro(table, fields)
-	return &avroCodec{fields, schema}, err
+// newAvro gives the schema in the form to register: unlike the canonical form, it has the defaults.
+func newAvro(r *record) (Codec, error) {
+	if err := r.checkNames("Avro", AvroName); err != nil {
+		return nil, err
+	}
+	return &avroCodec{r, string(avroDefinitions{}.typeOf(r, ""))}, nil
+}
+
+// Avro returns the schema of a table's flat rows. It refuses fields whose Avro names collide.
+func Avro(table string, fields []Field) (string, error) {
+	codec, err := newAvro(newRecord(namespace, AvroName(table), fields))
+	if err != nil {
+		return "", err
+	}
+	return codec.Schema(), nil
 }
 
 func (c *avroCodec) Schema() string { return c.schema }
 
-func (c *avroCodec) Append(dst []byte, m *Message) []byte {
-	for i := range c.fields {
-		field := &c.fields[i]
+func (c *avroCodec) Append(dst []byte, m *Message) []byte { return appendAvroRecord(dst, c.record, m) }
+
+func appendAvroRecord(dst []byte, r *record, m *Message) []byte {
+	for i := range r.fields {
+		field, fits := &r.fields[i], true
 		switch {
 		case i >= len(m.Values) || m.Values[i].Null:
 			dst = append(dst, nullBranch)
-		case field.Required:
-			dst = appendAvroBytes(dst, m.Values[i].Text)
-		default:
-			var fits bool
+		case field.record != nil:
+			dst, fits = field.appendAvroNested(dst, &m.Values[i])
+		case !field.Required:
 			dst, fits = field.Kind.appendAvro(dst, &m.Values[i])
-			if !fits {
-				m.Unfit = append(m.Unfit, i)
-			}
+		case field.Kind == Integer:
+			n, _ := parseInteger(m.Values[i].Text) // a required one always fits
+			dst = binary.AppendVarint(dst, n)
+		default:
+			dst = appendAvroBytes(dst, m.Values[i].Text)
+		}
+		if !fits {
+			m.Unfit = append(m.Unfit, i)
 		}
 	}
 	return dst
 }
 
-// AvroName spells a name as Avro demands: a dot becomes "__" and any other forbidden character "_".
-// A name that starts with a digit gets "_" in front.
-func AvroName(name string) string {
-	name = strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-			return r
+// appendAvroNested appends a record, a map or an array. A map is encoded as an array of its entries would be.
+func (f *recordField) appendAvroNested(dst []byte, value *Value) ([]byte, bool) {
+	if f.Kind == nested {
+		if !f.Required {
+			dst = append(dst, valueBranch)
 		}
-		return '_'
-	}, strings.ReplaceAll(name, ".", "__"))
-	if name == "" || name[0] <= '9' {
-		return "_" + name
+		return appendAvroRecord(dst, f.record, value.nested), true
 	}
-	return name
+	items, ok := f.Kind.items(value.Text)
+	if !ok {
+		return append(dst, nullBranch), false
+	}
+	dst = append(dst, valueBranch)
+	if len(items) > 0 {
+		dst = binary.AppendVarint(dst, int64(len(items)))
+	}
+	for i := range items {
+		dst = appendAvroRecord(dst, f.record, &items[i])
+	}
+	return append(dst, 0), true // an empty block ends the items
 }
 
-// Avro returns the schema of a table's messages, in the form to register: unlike the canonical form, it has the defaults.
-// It refuses fields whose Avro names collide.
-func Avro(table string, fields []Field) (string, error) {
-	var collisions []error
-	taken := make(map[string]string, len(fields))
-	record := avroRecord{Type: avro.Record, Name: AvroName(table), Namespace: namespace}
-	referenceDefined := false
-	for _, f := range fields {
-		name := AvroName(f.Name)
-		if other, ok := taken[name]; ok {
-			collisions = append(collisions, problem.Usagef("%s and %s of %s would both be the Avro field %s", other, f.Name, table, name).
-				Remedyf("rename one of them, or list it in exclude_fields"))
-		}
-		taken[name] = f.Name
+// avroDefinitions holds the records that a schema has defined so far. After that it only names them.
+type avroDefinitions map[*record]bool
 
-		field := avroField{Name: name, Type: json.RawMessage(avroTypes[f.Kind])}
-		if f.Kind == Reference {
-			if referenceDefined {
-				field.Type = json.RawMessage(`"` + namespace + `.Reference"`)
-			}
-			referenceDefined = true
+var referenceRecord = &record{namespace, "Reference", []recordField{required("value", Text), optional("display_value", Text)}}
+
+// typeOf returns the type of a record that stands within a namespace.
+func (defined avroDefinitions) typeOf(r *record, within string) json.RawMessage {
+	if defined[r] {
+		return appendQuoted(nil, r.fullName())
+	}
+	defined[r] = true
+	definition := avroRecord{Type: avro.Record, Name: r.name}
+	if r.namespace != within {
+		definition.Namespace = r.namespace
+	}
+	for _, f := range r.fields {
+		field := avroField{Name: AvroName(f.Name), Type: json.RawMessage(avroTypes[f.Kind])}
+		switch f.Kind {
+		case Reference:
+			field.Type = defined.typeOf(referenceRecord, r.namespace)
+		case nested:
+			field.Type = defined.typeOf(f.record, r.namespace)
+		case Changes:
+			field.Type = fmt.Appendf(nil, `{"type":"array","items":%s}`, defined.typeOf(f.record, r.namespace))
 		}
 		if !f.Required {
 			field.Type = fmt.Appendf(nil, `["null",%s]`, field.Type)
 			field.Default = json.RawMessage("null")
 		}
-		record.Fields = append(record.Fields, field)
+		definition.Fields = append(definition.Fields, field)
 	}
-	if collisions != nil {
-		return "", errors.Join(collisions...)
-	}
-	text, err := json.Marshal(record)
-	return string(text), err
+	text, _ := json.Marshal(definition) // its raw parts were made here
+	return text
 }
 
 type avroRecord struct {
@@ -116,10 +135,8 @@ type avroField struct {
 	Default json.RawMessage `json:"default,omitempty"`
 }
 
-var avroTypes = [...]string{
-	Text: `"string"`,
-	Reference: `{"type":"record","name":"Reference","fields":[` +
-		`{"name":"value","type":"string"},{"name":"display_value","type":["null","string"],"default":null}]}`,
+var avroTypes = map[Kind]string{
+	Text:     `"string"`,
 	Boolean:  `"boolean"`,
 	Integer:  `"long"`,
 	Float:    `"double"`,
@@ -127,6 +144,7 @@ var avroTypes = [...]string{
 	Date:     `{"type":"int","logicalType":"date"}`,
 	DateTime: `{"type":"long","logicalType":"timestamp-millis"}`,
 	Time:     `{"type":"int","logicalType":"time-millis"}`,
+	TextMap:  `{"type":"map","values":"string"}`,
 }
 
 // appendAvro appends a value as an optional field of this kind. If it does not fit the kind, it appends null and reports false.
@@ -152,13 +170,11 @@ func (k Kind) appendAvro(dst []byte, value *Value) ([]byte, bool) {
 			return binary.LittleEndian.AppendUint64(append(dst, valueBranch), math.Float64bits(f)), true
 		}
 	case Decimal:
-		if n, ok := splitNumber(text); ok {
-			if unscaled, exact := n.unscaled(); exact {
-				return appendAvroBytes(append(dst, valueBranch), shortest(unscaled[:])), true
-			}
+		if unscaled, ok := parseUnscaled(text); ok {
+			return appendAvroBytes(append(dst, valueBranch), shortest(unscaled[:])), true
 		}
 	case Integer, Date, DateTime, Time:
-		if n, ok := k.avroLong(text); ok {
+		if n, ok := k.parseLong(text); ok {
 			return binary.AppendVarint(append(dst, valueBranch), n), true // an int has the same encoding
 		}
 	}
@@ -167,16 +183,4 @@ func (k Kind) appendAvro(dst []byte, value *Value) ([]byte, bool) {
 
 func appendAvroBytes(dst, text []byte) []byte {
 	return append(binary.AppendVarint(dst, int64(len(text))), text...)
-}
-
-// avroLong gives an integer as it is, a date in days, and a moment or time of day in milliseconds.
-func (k Kind) avroLong(text []byte) (int64, bool) {
-	if k == Integer {
-		return parseInteger(text)
-	}
-	seconds, ok := k.parseSeconds(text)
-	if k == Date {
-		return seconds / secondsPerDay, ok
-	}
-	return seconds * 1000, ok
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hamba/avro/v2"
 )
 
@@ -18,16 +17,19 @@ const maxAvroString = 64 << 20
 
 var avroLimits = avro.WithReaderConfig(avro.Config{MaxByteSliceSize: maxAvroString, MaxSliceAllocSize: maxAvroString}.Freeze())
 
-// Decoder takes only schemas of the shape that nowstream writes. hamba/avro has open advisories about decoding
-// arrays and maps of a crafted length, and a recursive record could exhaust the stack.
+// Decoder takes only schemas of the shape that nowstream writes, since a recursive record could exhaust the stack.
+// It walks arrays and maps itself: hamba/avro has open advisories about decoding those of a crafted length.
 func (c *avroCodec) Decoder(schema string) (Decoder, error) {
-	parsed, err := avro.ParseWithCache(schema, "", &avro.SchemaCache{})
+	parsed, err := parseAvro(schema)
 	if err != nil {
 		return nil, fmt.Errorf("its schema is not Avro: %w", err)
 	}
-	const recordAndReference = 2
+	depth := 2 // a row, and a reference or an item in it
+	if c.record.fields[0].Kind == nested {
+		depth++
+	}
 	record, ok := parsed.(*avro.RecordSchema)
-	if !ok || !isFlat(record, recordAndReference) {
+	if !ok || !isFlat(record, depth) {
 		return nil, errors.New("its schema is not a record of plain fields and references")
 	}
 	// Members come in order of name. places holds where each of the record's fields goes.
@@ -39,11 +41,6 @@ func (c *avroCodec) Decoder(schema string) (Decoder, error) {
 	slices.SortFunc(blank, func(a, b Member) int { return byName(a, b.Name) })
 	for i, field := range record.Fields() {
 		places[i], _ = slices.BinarySearchFunc(blank, field.Name(), byName)
-	}
-	for _, field := range c.fields {
-		if at, found := slices.BinarySearchFunc(blank, AvroName(field.Name), byName); found {
-			blank[at].Field = field.Name
-		}
 	}
 	return func(value []byte) ([]Member, bool) {
 		r, members, text := avro.NewReader(nil, 0, avroLimits).Reset(value), slices.Clone(blank), make([]byte, 0, 2*len(value))
@@ -60,6 +57,12 @@ func (c *avroCodec) Decoder(schema string) (Decoder, error) {
 	}, nil
 }
 
+// parseAvro has a cache of its own. The shared one would resolve a name to whichever schema last defined it.
+func parseAvro(text string) (avro.Schema, error) {
+	return avro.ParseWithCache(text, "", &avro.SchemaCache{})
+}
+
+// isFlat allows only items that start with text, so that each takes a byte and a false count soon meets the value's end.
 func isFlat(s avro.Schema, depth int) bool {
 	switch s := s.(type) {
 	case *avro.RefSchema:
@@ -68,6 +71,11 @@ func isFlat(s avro.Schema, depth int) bool {
 		return depth > 0 && !slices.ContainsFunc(s.Fields(), func(f *avro.Field) bool { return !isFlat(f.Type(), depth-1) })
 	case *avro.UnionSchema:
 		return !slices.ContainsFunc(s.Types(), func(branch avro.Schema) bool { return !isFlat(branch, depth) })
+	case *avro.MapSchema:
+		return s.Values().Type() == avro.String
+	case *avro.ArraySchema:
+		item, ok := s.Items().(*avro.RecordSchema)
+		return ok && len(item.Fields()) > 0 && item.Fields()[0].Type().Type() == avro.String && isFlat(item, depth)
 	}
 	_, primitive := s.(*avro.PrimitiveSchema)
 	return primitive || s.Type() == avro.Null
@@ -92,13 +100,18 @@ func appendAvroAsJSON(dst []byte, r *avro.Reader, s avro.Schema) []byte {
 		}
 		slices.Sort(members)
 		return append(dst, "{"+strings.Join(members, ",")+"}"...)
+	case *avro.MapSchema:
+		return append(appendAvroItems(append(dst, '{'), r, func(dst []byte) []byte {
+			return appendAvroAsJSON(append(appendQuoted(dst, r.ReadString()), ':'), r, s.Values())
+		}), '}')
+	case *avro.ArraySchema:
+		return append(appendAvroItems(append(dst, '['), r, func(dst []byte) []byte { return appendAvroAsJSON(dst, r, s.Items()) }), ']')
 	case *avro.NullSchema:
 		return append(dst, "null"...)
 	}
 	switch value := r.ReadNext(s).(type) {
 	case string:
-		dst, _ = jsontext.AppendQuote(dst, value) // invalid UTF-8 is replaced, which is all that the error says
-		return dst
+		return appendQuoted(dst, value)
 	case *big.Rat:
 		digits, _ := value.FloatPrec()
 		return append(dst, value.FloatString(digits)...)
@@ -113,24 +126,14 @@ func appendAvroAsJSON(dst []byte, r *avro.Reader, s avro.Schema) []byte {
 	}
 }
 
-func (c *avroCodec) CanRead(earlier string) error {
-	reader, err := avro.ParseWithCache(c.schema, "", &avro.SchemaCache{})
-	if err != nil {
-		return err
-	}
-	writer, err := avro.ParseWithCache(earlier, "", &avro.SchemaCache{})
-	if err != nil {
-		return err
-	}
-	now, isRecord := reader.(*avro.RecordSchema)
-	before, wasRecord := writer.(*avro.RecordSchema)
-	if isRecord && wasRecord { // the library's verdict does not name the column
-		for _, field := range now.Fields() {
-			i := slices.IndexFunc(before.Fields(), func(old *avro.Field) bool { return old.Name() == field.Name() })
-			if i >= 0 && avro.NewSchemaCompatibility().Compatible(field.Type(), before.Fields()[i].Type()) != nil {
-				return fmt.Errorf("the type of %s has changed", field.Name())
-			}
+func appendAvroItems(dst []byte, r *avro.Reader, appendItem func([]byte) []byte) []byte {
+	for index := 0; ; {
+		count, _ := r.ReadBlockHeader()
+		if count <= 0 || r.Error != nil {
+			return dst
+		}
+		for ; count > 0 && r.Error == nil; count, index = count-1, index+1 {
+			dst = appendItem(appendComma(dst, index))
 		}
 	}
-	return avro.NewSchemaCompatibility().Compatible(reader, writer)
 }

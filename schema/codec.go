@@ -5,96 +5,62 @@ package schema
 
 import (
 	"encoding/json"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/nowstream/nowstream/internal/config"
 )
 
 // formats holds each value of the setting format.
 var formats = map[string]format{
-	config.JSON: {newCodec: newJSON},
-	config.Avro: {newCodec: newAvro, schemaType: sr.TypeAvro, displayValues: true},
+	config.JSON:             {newCodec: newJSON},
+	config.ConnectJSON:      {newCodec: newConnectJSON},
+	config.JSONSchemaFormat: {newCodec: newJSONSchema, columns: jsonSchemaColumns},
+	config.Avro:             {newCodec: newAvro, columns: avroColumns, binary: true, fieldName: AvroName, displayValues: true},
+	config.Protobuf:         {newCodec: newProtobuf, columns: protobufColumns, binary: true, fieldName: AvroName, rowIsValue: true},
 }
 
 type format struct {
-	// newCodec is given the fields of a table's messages, sys_id first. It refuses those that the format cannot hold.
-	newCodec func(table string, fields []Field) (Codec, error)
-	// schemaType is what the registry calls the format's schemas, if it has any.
-	schemaType sr.SchemaType
+	// newCodec refuses a record that the format cannot hold.
+	newCodec func(*record) (Codec, error)
+	// columns lists the row's fields in a registered schema. It is empty for a schema that is not of our making.
+	columns func(schema string) []column
+	// binary says that a value is not JSON.
+	binary bool
+	// fieldName, if set, spells a field's name as the format demands.
+	fieldName func(string) string
 	// displayValues says that a reference holds its display value beside its id.
 	displayValues bool
+	// rowIsValue names a flat row servicenow.<table>.Value, where servicenow.<table> cannot name both it and the key's package.
+	rowIsValue bool
 }
 
 // HoldsDisplayValues reports whether a format writes a reference together with its display value.
 func HoldsDisplayValues(formatName string) bool { return formats[formatName].displayValues }
 
-// Codec writes and reads the values of one stream's messages in one format. It is safe for concurrent use.
+// Codec writes and reads one kind of record in one format. It is safe for concurrent use.
 //
-// It knows nothing of the registry's framing, which a Serde adds, so one codec can wrap another in an envelope.
+// It does not know whether the record is a row, a key or an envelope, and knows nothing of the registry. A Serde adds those.
 type Codec interface {
-	// Schema returns the schema to register. It is empty for a format that uses no registry.
+	// Schema is empty for a format that has none.
 	Schema() string
 	// CanRead fails unless a reader with Schema can read what was written with an earlier schema.
 	CanRead(earlier string) error
-	// Append appends a message's value. It must not allocate once dst is large enough.
+	// Append appends a record. Except for a TextMap or Changes, it must not allocate once dst is large enough.
 	Append(dst []byte, m *Message) []byte
-	// Decoder returns the decoder of the values that were written with a schema.
+	// Decoder returns the decoder of the records that were written with a schema.
 	Decoder(schema string) (Decoder, error)
 }
 
-// Field is one field of a message's value.
-type Field struct {
-	Name     string // as in JSON
-	Kind     Kind
-	Required bool // never null; only text can be required
+// evolver is a Codec whose schema depends on the earlier versions in its subject.
+type evolver interface {
+	// following returns the codec whose schema continues those versions, which come oldest first.
+	// If one of them serves as it is, that is its schema.
+	following(earlier []string) Codec
 }
 
-// Message is what a codec writes.
-type Message struct {
-	Action string // insert, update or delete
-	// Values has one value for each field. For a delete it has only the first, the sys_id.
-	Values []Value
-	// Unfit is where Append adds the index of each value that does not fit its field's kind, and that it wrote as null.
-	Unfit []int
-
-	// The rest is read only by an envelope.
-
-	Op Op
-	// Before is the row as it was last published, with one value for each field. It is nil for OpRead and OpCreate.
-	Before []Value
-	// ChangedAt is when the instance made the change, or zero if that is not known. CollectedAt is when it was read.
-	ChangedAt, CollectedAt time.Time
-	// Snapshot says that the row was read by a backfill or a share, and not found as a change.
-	Snapshot bool
-}
-
-// Op is Debezium's letter for a kind of change.
-type Op byte
-
-// A row has one OpRead or OpCreate, then only OpUpdate, and OpDelete at its end.
-const (
-	OpRead   Op = 'r'
-	OpCreate Op = 'c'
-	OpUpdate Op = 'u'
-	OpDelete Op = 'd'
-)
-
-// Value is one field's value, spelt as the Table API spells it.
-type Value struct {
-	Text []byte
-	// Display is a reference's display value, for the formats that hold it.
-	Display []byte
-	Null    bool
-	// Plain promises that Text holds no character that JSON must escape.
-	Plain bool
-}
-
-// Decoder reads a value, and reports false if that is malformed. It gives no reason, which could quote the value.
+// Decoder reads a record, and reports false if that is malformed. It gives no reason, which could quote a value.
 type Decoder func(value []byte) (members []Member, ok bool)
 
-// Member is one field of a decoded value.
+// Member is one field of a decoded record.
 type Member struct {
 	// Name is the field's name as the format spells it. Field is the stream's name for it, or Name if the stream has no such field.
 	Name, Field string

@@ -30,8 +30,8 @@ func TestCodecs(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if needs := (config.Stream{Format: name}).NeedsRegistry(); needs != (serde.Schema() != "") {
-				t.Errorf("NeedsRegistry is %v, and the schema is %q", needs, serde.Schema())
+			if needs := (config.Stream{Format: name}).NeedsRegistry(); needs != (formats[name].columns != nil) {
+				t.Errorf("NeedsRegistry is %v, and a format lists its columns only if it is true", needs)
 			}
 			expect := func(encoded []byte, want map[string]string) {
 				t.Helper()

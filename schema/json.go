@@ -3,26 +3,39 @@ package schema
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// jsonCodec writes a flat object, with no schema.
-type jsonCodec struct{ fields []jsonField }
+// jsonCodec writes an object, with no schema. The other JSON formats build on it.
+type jsonCodec struct {
+	fields []jsonField
+	spell  speller
+}
+
+// speller appends the Table API's text as a JSON value of a kind. If the text does not fit, it appends null and reports false.
+type speller func(k Kind, dst, text []byte) ([]byte, bool)
 
 type jsonField struct {
 	prefix string // {"name": for the first field, and ,"name": for the others
 	kind   Kind
+	nested *jsonCodec
 }
 
-func newJSON(_ string, fields []Field) (Codec, error) {
-	c, separator := &jsonCodec{}, byte('{')
-	for _, f := range fields {
-		prefix, _ := Text.appendJSON([]byte{separator}, []byte(f.Name))
-		c.fields, separator = append(c.fields, jsonField{string(prefix) + ":", f.Kind}), ','
+func newJSON(r *record) (Codec, error) { return newJSONObject(r, Kind.AppendJSON), nil }
+
+func newJSONObject(r *record, spell speller) *jsonCodec {
+	c, separator := &jsonCodec{spell: spell}, byte('{')
+	for _, f := range r.fields {
+		field := jsonField{prefix: string(appendQuoted([]byte{separator}, f.Name)) + ":", kind: f.Kind}
+		if f.Kind == nested {
+			field.nested = newJSONObject(f.record, spell)
+		}
+		c.fields, separator = append(c.fields, field), ','
 	}
-	return c, nil
+	return c
 }
 
 func (*jsonCodec) Schema() string { return "" }
@@ -38,9 +51,11 @@ func (c *jsonCodec) Append(dst []byte, m *Message) []byte {
 			dst = append(dst, "null"...)
 		case value.Plain && (field.kind == Text || field.kind == Reference):
 			dst = append(append(append(dst, '"'), value.Text...), '"')
+		case field.kind == nested:
+			dst = field.nested.Append(dst, value.nested)
 		default:
 			var fits bool
-			dst, fits = field.kind.appendJSON(dst, value.Text)
+			dst, fits = c.spell(field.kind, dst, value.Text)
 			if !fits {
 				m.Unfit = append(m.Unfit, i)
 			}
@@ -49,15 +64,17 @@ func (c *jsonCodec) Append(dst []byte, m *Message) []byte {
 	return append(dst, '}')
 }
 
-func (c *jsonCodec) Decoder(string) (Decoder, error) { return c.decode, nil }
+func (c *jsonCodec) Decoder(string) (Decoder, error) {
+	return func(value []byte) ([]Member, bool) { return splitObject(value, len(c.fields)) }, nil
+}
 
-// decode keeps the order of the members, which point into the value.
-func (c *jsonCodec) decode(value []byte) ([]Member, bool) {
+// splitObject keeps the order of the members, which point into the value.
+func splitObject(value []byte, expected int) ([]Member, bool) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true))
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return nil, false
 	}
-	members := make([]Member, 0, len(c.fields))
+	members := make([]Member, 0, expected)
 	for decoder.PeekKind() == '"' {
 		token, err := decoder.ReadToken()
 		if err != nil {
@@ -75,16 +92,42 @@ func (c *jsonCodec) decode(value []byte) ([]Member, bool) {
 	return members, err == nil && token.Kind() == '}' && len(bytes.TrimSpace(value[decoder.InputOffset():])) == 0
 }
 
-// AppendJSON is how the format json spells the Table API's text as a value of this kind, or null and false if it does not fit.
-func (k Kind) AppendJSON(dst, text []byte) ([]byte, bool) { return k.appendJSON(dst, text) }
+// appendObject undoes splitObject.
+func appendObject(dst []byte, members []Member) []byte {
+	dst = append(dst, '{')
+	for i, m := range members {
+		dst = append(append(appendQuoted(appendComma(dst, i), m.Name), ':'), m.JSON...)
+	}
+	return append(dst, '}')
+}
 
-// appendJSON appends the Table API's text as a JSON value of this kind.
+// findMember returns nil if there is no such member.
+func findMember(members []Member, field string) json.RawMessage {
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.Field == field }); i >= 0 {
+		return members[i].JSON
+	}
+	return nil
+}
+
+// appendComma appends what goes before the item with that index.
+func appendComma(dst []byte, index int) []byte {
+	if index == 0 {
+		return dst
+	}
+	return append(dst, ',')
+}
+
+func appendQuoted[T string | []byte](dst []byte, text T) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 is replaced, which is all that the error says
+	return dst
+}
+
+// AppendJSON appends the Table API's text as the format json spells a value of this kind.
 // If the text does not fit the kind, it appends null and reports false.
-func (k Kind) appendJSON(dst, text []byte) ([]byte, bool) {
+func (k Kind) AppendJSON(dst, text []byte) ([]byte, bool) {
 	switch k {
 	case Text, Reference:
-		dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 is replaced, which is all that the error says
-		return dst, true
+		return appendQuoted(dst, text), true
 	case Boolean:
 		if b, ok := parseBoolean(text); ok {
 			return strconv.AppendBool(dst, b), true
@@ -106,12 +149,37 @@ func (k Kind) appendJSON(dst, text []byte) ([]byte, bool) {
 			return append(k.appendISO(append(dst, '"'), text), '"'), true
 		}
 	case TextMap, Changes:
-		if jsontext.Value(text).IsValid() {
+		if value := jsontext.Value(text); value.IsValid() && (k == TextMap && value.Kind() == '{' || k == Changes && value.Kind() == '[') {
 			return append(dst, text...), true
 		}
 	}
 	return append(dst, "null"...), false
 }
+
+// appendSchemaJSON is AppendJSON for a format whose schema says that the values in a TextMap or Changes are text.
+func (k Kind) appendSchemaJSON(dst, text []byte) ([]byte, bool) {
+	if k != TextMap && k != Changes {
+		return k.AppendJSON(dst, text)
+	}
+	items, ok := k.items(text)
+	if !ok {
+		return append(dst, "null"...), false
+	}
+	if k == TextMap {
+		dst = append(dst, '{')
+		for i, entry := range items {
+			dst = appendQuoted(append(appendQuoted(appendComma(dst, i), entry.Values[0].Text), ':'), entry.Values[1].Text)
+		}
+		return append(dst, '}'), true
+	}
+	dst = append(dst, '[')
+	for i := range items {
+		dst = changeObject.Append(appendComma(dst, i), &items[i])
+	}
+	return append(dst, ']'), true
+}
+
+var changeObject = newJSONObject(changeRecord, Kind.AppendJSON)
 
 // appendISO respells a date or time whose shape has been checked.
 func (k Kind) appendISO(dst, text []byte) []byte {

@@ -12,7 +12,7 @@ const (
 	Boolean
 	Integer  // 64 bits
 	Float    // 64 bits
-	Decimal  // in Avro, 38 digits of which 9 follow the point
+	Decimal  // where the format gives it a scale, 38 digits of which 9 follow the point
 	Date     // a day
 	DateTime // a moment
 	Time     // a time of day
@@ -20,6 +20,9 @@ const (
 	TextMap
 	// Changes is given as a JSON array of objects of field, old and new. Where the format has a schema, old and new are text.
 	Changes
+
+	// nested is a record within another, such as an envelope's row. No column has it.
+	nested
 )
 
 // KindOf maps a dictionary's internal_type to a kind. Currency is text, so that no digit is lost.

@@ -17,14 +17,14 @@ func TestJSONValues(t *testing.T) {
 		Text:     {"a\"\n<": `"a\"\n<"`, "\xff": "\"\uFFFD\""},
 		Boolean:  {"true": "true", "0": "false", "yes": "null"},
 		Integer:  {"-12": "-12", "007": "7", "+5": "5", "1.0": "null", "1,200": "null", "1_0": "null", "9223372036854775808": "null", "-": "null"},
-		Float:    {"1.0E10": "1.0E10", ".5": "0.5", "5.": "5", "NaN": "null", "Infinity": "null", "0x10": "null", "1e999": "null", "1e": "null", ".": "null"},
-		Decimal:  {"-012.50": "-12.50", "0.12345678901234567890123": "0.12345678901234567890123", "12,5": "null", " 1": "null"},
+		Float:    {"1.0E10": "1.0E10", ".5": "0.5", "5.": "5.0", "3": "3.0", "1e3": "1.0e3", "NaN": "null", "Infinity": "null", "0x10": "null", "1e999": "null", "1e": "null", ".": "null"},
+		Decimal:  {"21": "21.0", "-012.50": "-12.50", "0.12345678901234567890123": "0.12345678901234567890123", "12,5": "null", " 1": "null"},
 		Date:     {"2024-02-29": `"2024-02-29"`, "2100-02-29": "null", "0000-00-00": "null", "2025-03-09 00:00:00": "null"},
 		DateTime: {"2025-03-09 14:05:07": `"2025-03-09T14:05:07.000Z"`, "2025-03-09": "null", "2025-03-09 24:00:00": "null"},
 		Time:     {"1970-01-02 04:05:07": `"04:05:07Z"`, "04:05:07": `"04:05:07Z"`, "4:05": "null"},
 	} {
 		for text, want := range cases {
-			if got, fits := kind.appendJSON(nil, []byte(text)); string(got) != want || fits == (want == "null") {
+			if got, fits := kind.AppendJSON(nil, []byte(text)); string(got) != want || fits == (want == "null") {
 				t.Errorf("kind %d, %q: got %s, %v; want %s", kind, text, got, fits, want)
 			}
 		}
@@ -72,7 +72,7 @@ func TestDecimalsAreExactOrRefused(t *testing.T) {
 		if fits != wantFits || fits != (got != nil) || fits && got.Cmp(want) != 0 {
 			t.Fatalf("%s: got %v, fits %v", text, got, fits)
 		}
-		inJSON, _ := Decimal.appendJSON(nil, []byte(text))
+		inJSON, _ := Decimal.AppendJSON(nil, []byte(text))
 		if got, _ := new(big.Rat).SetString(string(inJSON)); !json.Valid(inJSON) || got.Cmp(want) != 0 {
 			t.Fatalf("%s became %s", text, inJSON)
 		}

@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/binary"
 	"math"
+	"math/big"
 	"math/bits"
 	"strconv"
 )
@@ -80,6 +81,7 @@ func parseFloat(text []byte) (float64, bool) {
 }
 
 // appendJSON writes every digit that the number was given with, in the only spelling that JSON allows.
+// It always has a point: a sink that infers its types from 3 would store a later 21.75 as 21.
 func (n number) appendJSON(dst []byte) []byte {
 	if n.negative {
 		dst = append(dst, '-')
@@ -87,11 +89,33 @@ func (n number) appendJSON(dst []byte) []byte {
 	if len(n.whole) == 0 {
 		dst = append(dst, '0')
 	}
-	dst = append(dst, n.whole...)
-	if len(n.fraction) > 0 {
-		dst = append(append(dst, '.'), n.fraction...)
+	dst = append(append(dst, n.whole...), '.')
+	if len(n.fraction) == 0 {
+		dst = append(dst, '0')
 	}
-	return append(dst, n.exponent...)
+	return append(append(dst, n.fraction...), n.exponent...)
+}
+
+func parseUnscaled(text []byte) (unscaled [16]byte, ok bool) {
+	n, ok := splitNumber(text)
+	if !ok {
+		return unscaled, false
+	}
+	return n.unscaled()
+}
+
+// appendDecimal undoes parseUnscaled, and writes the number as JSON. It refuses one of more digits than a decimal has.
+func appendDecimal(dst, unscaled []byte, scale int) ([]byte, bool) {
+	if len(unscaled) > 16 || scale < 0 || scale > decimalPrecision {
+		return dst, false
+	}
+	n := new(big.Int).SetBytes(unscaled)
+	if len(unscaled) > 0 && unscaled[0] >= 0x80 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+	}
+	value := new(big.Rat).SetFrac(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil))
+	digits, _ := value.FloatPrec()
+	return append(dst, value.FloatString(max(digits, 1))...), true
 }
 
 // unscaled gives the number times 10^decimalScale in big-endian two's complement. It refuses to round.

@@ -116,12 +116,13 @@ func (r *Registry) Ping(ctx context.Context) error {
 
 // Register returns the id of a schema under the subject. It adds the schema as a new version if need be,
 // unless auto_register is false.
-func (r *Registry) Register(ctx context.Context, subject string, schemaType sr.SchemaType, schema string) (int, error) {
+func (r *Registry) Register(ctx context.Context, subject string, schemaType sr.SchemaType, text string) (int, error) {
+	schema := sr.Schema{Schema: text, Type: schemaType}
 	if !r.autoRegister {
-		return r.lookUp(ctx, subject, schemaType, schema)
+		return r.lookUp(ctx, subject, schema)
 	}
 	const anyID, anyVersion = -1, -1
-	id, err := r.client.RegisterSchema(ctx, subject, sr.Schema{Schema: schema, Type: schemaType}, anyID, anyVersion)
+	id, err := r.client.RegisterSchema(ctx, subject, schema, anyID, anyVersion)
 	switch status(err) {
 	case http.StatusConflict:
 		return 0, problem.Stopf("the schema registry rejects the new schema of %s as incompatible: %s", subject, r.sinceLatest(ctx, subject, schema)).
@@ -133,24 +134,33 @@ func (r *Registry) Register(ctx context.Context, subject string, schemaType sr.S
 	return id, r.explain(err)
 }
 
-func (r *Registry) lookUp(ctx context.Context, subject string, schemaType sr.SchemaType, schema string) (int, error) {
-	found, err := r.client.LookupSchema(ctx, subject, sr.Schema{Schema: schema, Type: schemaType})
-	if status(err) == http.StatusNotFound {
+func (r *Registry) lookUp(ctx context.Context, subject string, schema sr.Schema) (int, error) {
+	id, err := r.find(ctx, subject, schema)
+	if id == 0 && err == nil {
 		return 0, problem.Stopf("the schema of %s is not registered, and auto_register is false: %s", subject, r.sinceLatest(ctx, subject, schema)).
-			Remedyf("register the output of `nowstream schema` under that subject")
+			Remedyf("register the output of `nowstream schema` under that subject, with --key for that of a key")
+	}
+	return id, err
+}
+
+// find returns the id of a schema under the subject, or 0.
+func (r *Registry) find(ctx context.Context, subject string, schema sr.Schema) (int, error) {
+	found, err := r.client.LookupSchema(ctx, subject, schema)
+	if status(err) == http.StatusNotFound {
+		return 0, nil
 	}
 	return found.ID, r.explain(err)
 }
 
 // sinceLatest names the columns in which a schema differs from the subject's latest version.
-func (r *Registry) sinceLatest(ctx context.Context, subject, schema string) string {
+func (r *Registry) sinceLatest(ctx context.Context, subject string, schema sr.Schema) string {
 	latest, err := r.client.SchemaByVersion(ctx, subject, -1)
 	if status(err) == http.StatusNotFound {
 		return "the subject has no version"
 	} else if err != nil {
 		return "its latest version could not be read for comparison"
 	}
-	list := changes(latest.Schema.Schema, schema)
+	list := changes(latest.Schema, schema)
 	if len(list) == 0 {
 		return fmt.Sprintf("it has the same columns as version %d, so they differ in order, in a default or in the record's name, or an older version is in the way", latest.Version)
 	}
@@ -166,20 +176,31 @@ type Version struct {
 	ID      int      `json:"id"`
 	Schema  string   `json:"schema"`
 	Changes []string `json:"changes"` // since the version before, such as "u_score added as long"
+
+	schemaType sr.SchemaType
 }
+
+func (v Version) schema() sr.Schema { return sr.Schema{Schema: v.Schema, Type: v.schemaType} }
 
 // Versions lists a subject's schemas, oldest first. An unknown subject has none.
 func (r *Registry) Versions(ctx context.Context, subject string) ([]Version, error) {
+	versions, err := r.history(ctx, subject)
+	for i := 1; i < len(versions); i++ {
+		versions[i].Changes = append(versions[i].Changes, changes(versions[i-1].schema(), versions[i].schema())...)
+	}
+	return versions, err
+}
+
+// history is Versions without the changes.
+func (r *Registry) history(ctx context.Context, subject string) ([]Version, error) {
 	schemas, err := r.client.Schemas(ctx, subject)
-	if err != nil && status(err) != http.StatusNotFound {
+	// With schemas, it is a version that was deleted meanwhile, and the list has gaps.
+	if err != nil && (status(err) != http.StatusNotFound || len(schemas) > 0) {
 		return nil, r.explain(err)
 	}
 	versions := make([]Version, len(schemas))
 	for i, s := range schemas {
-		versions[i] = Version{Version: s.Version, ID: s.ID, Schema: s.Schema.Schema, Changes: []string{}}
-		if i > 0 {
-			versions[i].Changes = append(versions[i].Changes, changes(versions[i-1].Schema, versions[i].Schema)...)
-		}
+		versions[i] = Version{Version: s.Version, ID: s.ID, Schema: s.Schema.Schema, Changes: []string{}, schemaType: s.Type}
 	}
 	return versions, nil
 }
@@ -188,13 +209,13 @@ func (r *Registry) Versions(ctx context.Context, subject string) ([]Version, err
 var ErrUnknownID = errors.New("the schema registry has no schema")
 
 // Schema returns the schema that has this id.
-func (r *Registry) Schema(ctx context.Context, id int) (string, error) {
+func (r *Registry) Schema(ctx context.Context, id int) (sr.Schema, error) {
 	found, err := r.client.SchemaByID(ctx, id)
 	if status(err) == http.StatusNotFound {
-		return "", problem.Stopf("%w %d", ErrUnknownID, id).
+		return found, problem.Stopf("%w %d", ErrUnknownID, id).
 			Remedyf("set schema_registry.url to the registry that the topic was written with")
 	}
-	return found.Schema, r.explain(err)
+	return found, r.explain(err)
 }
 
 // explain gives a refused login its remedy. Any other failure is taken to pass.

@@ -62,8 +62,8 @@ func TestEvolution(t *testing.T) {
 	if found, lookUpErr := reader.Register(t.Context(), "s", sr.TypeAvro, first); err != nil || lookUpErr != nil || found != id {
 		t.Fatalf("registered %d, %v; found %d, %v", id, err, found, lookUpErr)
 	}
-	if text, err := reader.Schema(t.Context(), id); err != nil || !strings.Contains(text, `"default":null`) {
-		t.Errorf("read back %s, %v", text, err)
+	if read, err := reader.Schema(t.Context(), id); err != nil || !strings.Contains(read.Schema, `"default":null`) {
+		t.Errorf("read back %s, %v", read.Schema, err)
 	}
 	_, err = reader.Schema(t.Context(), id+100)
 	wantStop(t, err, "has no schema")

@@ -29,6 +29,33 @@ func (k Kind) parseSeconds(text []byte) (int64, bool) {
 	return midnight + clock, dateOK && clockOK
 }
 
+// parseLong gives an integer as it is, a date in days, and a moment or time of day in milliseconds, as Avro and Kafka Connect do.
+func (k Kind) parseLong(text []byte) (int64, bool) {
+	if k == Integer {
+		return parseInteger(text)
+	}
+	seconds, ok := k.parseSeconds(text)
+	if k == Date {
+		return seconds / secondsPerDay, ok
+	}
+	return seconds * 1000, ok
+}
+
+// timeOfLong undoes parseLong for a Date, DateTime or Time.
+func (k Kind) timeOfLong(n int64) time.Time {
+	if k == Date {
+		return time.Unix(n*secondsPerDay, 0)
+	}
+	return time.UnixMilli(n)
+}
+
+var jsonLayouts = map[Kind]string{Date: `"2006-01-02"`, DateTime: `"2006-01-02T15:04:05.000Z"`, Time: `"15:04:05Z"`}
+
+// appendTime spells a decoded Date, DateTime or Time as the format json does.
+func (k Kind) appendTime(dst []byte, t time.Time) []byte {
+	return t.UTC().AppendFormat(dst, jsonLayouts[k])
+}
+
 var daysInMonth = [...]int{1: 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
 
 func parseDate(text []byte) (int64, bool) {

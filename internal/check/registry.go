@@ -33,7 +33,7 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 		if c.fail(s.subject(), err) || len(versions) == 0 {
 			return
 		}
-		if err := s.plan.Format.CanRead(versions[len(versions)-1].Schema); err != nil {
+		if err := s.plan.Format.CanFollow(versions); err != nil {
 			c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+subject+", which a registry refuses by default: "+err.Error(),
 				"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
 		}

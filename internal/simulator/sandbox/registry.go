@@ -2,17 +2,22 @@ package sandbox
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"sync"
 	"sync/atomic"
 
-	"github.com/hamba/avro/v2"
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+
+	"github.com/nowstream/nowstream/internal/protofile"
 )
 
 // The error codes of Confluent's registry.
@@ -36,8 +41,8 @@ type RegistryOptions struct {
 	Token              string   // demands this bearer token
 }
 
-// Registry is an embedded schema registry. It refuses an Avro schema that is invalid, or that cannot read
-// what the subject's latest version wrote.
+// Registry is an embedded schema registry. It refuses an Avro, JSON or Protobuf schema that is invalid, or that
+// cannot read what the subject's latest version wrote.
 type Registry struct {
 	// Store holds the schemas, and lets a test seed or inspect them unchecked.
 	Store *srfake.Registry
@@ -47,6 +52,8 @@ type Registry struct {
 	server     *server
 	down       atomic.Bool
 	turnedAway atomic.Int64
+	// registering makes the check of a schema and its registration one step.
+	registering sync.Mutex
 }
 
 // NewRegistry starts a registry.
@@ -56,6 +63,7 @@ func NewRegistry(opts RegistryOptions) (*Registry, error) {
 	r.routes.HandleFunc("POST /subjects/{subject}/versions", r.register)
 	r.routes.HandleFunc("POST /compatibility/subjects/{subject}/versions", r.checkCompatibility)
 	r.routes.HandleFunc("POST /compatibility/subjects/{subject}/versions/latest", r.checkCompatibility)
+	r.routes.HandleFunc("GET /schemas/ids/{id}", r.schemaByID)
 	var err error
 	if r.server, err = serve(opts.Network, opts.Port, r); err != nil {
 		return nil, fmt.Errorf("start the embedded schema registry: %w", err)
@@ -103,6 +111,8 @@ func (r *Registry) register(w http.ResponseWriter, req *http.Request) {
 	if !ok {
 		return
 	}
+	r.registering.Lock()
+	defer r.registering.Unlock()
 	if err := r.incompatibility(req.PathValue("subject"), schema); err != nil {
 		refuse(w, http.StatusConflict, codeIncompatible, "Schema being registered is incompatible with an earlier schema: "+err.Error())
 		return
@@ -123,16 +133,37 @@ func (r *Registry) checkCompatibility(w http.ResponseWriter, req *http.Request) 
 	_ = json.NewEncoder(w).Encode(result)
 }
 
+// schemaByID gives a Protobuf schema as a descriptor on request, as Confluent's clients outside Java ask for it.
+func (r *Registry) schemaByID(w http.ResponseWriter, req *http.Request) {
+	stored, found := askStore[sr.Schema](r, req.URL.EscapedPath())
+	if !found || stored.Type != sr.TypeProtobuf || req.URL.Query().Get("format") != "serialized" {
+		r.Store.Handler().ServeHTTP(w, req)
+		return
+	}
+	var descriptor []byte
+	file, err := protofile.Parse(stored.Schema)
+	if err == nil {
+		descriptor, err = proto.Marshal(protodesc.ToFileDescriptorProto(file))
+	}
+	if err != nil {
+		refuse(w, http.StatusUnprocessableEntity, codeInvalidSchema, "Invalid schema: "+err.Error())
+		return
+	}
+	stored.Schema = base64.StdEncoding.EncodeToString(descriptor)
+	w.Header().Set("Content-Type", registryJSON)
+	_ = json.NewEncoder(w).Encode(stored)
+}
+
 // readSchema parses the request's schema and leaves its body readable, or else answers 422.
-func readSchema(w http.ResponseWriter, req *http.Request) (avro.Schema, bool) {
+func readSchema(w http.ResponseWriter, req *http.Request) (parsedSchema, bool) {
 	var posted sr.Schema
-	var schema avro.Schema
+	var schema parsedSchema
 	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxSchemaBytes))
 	if err == nil {
 		err = json.Unmarshal(body, &posted)
 	}
 	if err == nil {
-		schema, err = parseAvro(posted.Schema)
+		schema, err = parseSchema(posted)
 	}
 	if err != nil {
 		refuse(w, http.StatusUnprocessableEntity, codeInvalidSchema, "Invalid schema: "+err.Error())
@@ -142,32 +173,25 @@ func readSchema(w http.ResponseWriter, req *http.Request) (avro.Schema, bool) {
 	return schema, true
 }
 
-// parseAvro uses a cache of its own, since the default one shares named types across the process.
-func parseAvro(text string) (avro.Schema, error) {
-	return avro.ParseWithCache(text, "", new(avro.SchemaCache))
-}
-
-func (r *Registry) incompatibility(subject string, reader avro.Schema) error {
+func (r *Registry) incompatibility(subject string, reader parsedSchema) error {
 	latest, exists := askStore[sr.SubjectSchema](r, "/subjects/"+url.PathEscape(subject)+"/versions/latest")
 	if !exists || r.holds(subject, reader, latest.Version) || r.checksOff(subject) {
 		return nil
 	}
-	writer, err := parseAvro(latest.Schema.Schema)
+	writer, err := parseSchema(latest.Schema)
 	if err != nil {
 		return err
 	}
-	return avro.NewSchemaCompatibility().Compatible(reader, writer)
+	return reader.canRead(writer)
 }
 
 // holds reports whether the schema is an existing version, which may always be registered again.
-func (r *Registry) holds(subject string, schema avro.Schema, versions int) bool {
-	wanted, _ := json.Marshal(schema)
+func (r *Registry) holds(subject string, schema parsedSchema, versions int) bool {
+	wanted := schema.normalized()
 	for version := 1; version <= versions; version++ {
 		stored, _ := r.Store.GetSchema(subject, version)
-		if parsed, err := parseAvro(stored.Schema.Schema); err == nil {
-			if text, _ := json.Marshal(parsed); bytes.Equal(text, wanted) {
-				return true
-			}
+		if parsed, err := parseSchema(stored.Schema); err == nil && parsed.normalized() == wanted {
+			return true
 		}
 	}
 	return false

@@ -1,0 +1,64 @@
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/nowstream/nowstream/internal/config"
+)
+
+// newKeySerde makes the serde of keys that are records. Their one field is text, since it may have a prefix or fall back to the sys_id.
+// It has the name that the value gives it, since a JDBC sink makes one column of both.
+func newKeySerde(spec Spec) (*Serde, error) {
+	field := cmp.Or(spec.Stream.Rename[spec.Stream.KeyField], spec.Stream.KeyField, "sys_id")
+	key := newRecord(tableName(spec.table()), "Key", []Field{{Name: field, Required: true}})
+	s := &Serde{subject: spec.Topic + "-key", isKey: true}
+	switch spec.Stream.Subject {
+	case config.SubjectTable:
+		s.subject = "sn_" + spec.table() + "-key"
+	case config.SubjectRecord:
+		s.subject = key.fullName()
+	}
+	return s, s.init(spec.Stream, key, key)
+}
+
+// KeySerde returns the serde of the keys, or nil if they are text.
+func (s *Serde) KeySerde() *Serde { return s.key }
+
+// EncodeKey appends the key that has this text. It keeps what it would otherwise allocate in m, and changes nothing else there.
+func (s *Serde) EncodeKey(dst []byte, m *Message, text []byte) []byte {
+	if s.key == nil {
+		return append(dst, text...)
+	}
+	if m.key == nil {
+		m.key = &Message{Values: make([]Value, 1)}
+	}
+	m.key.Values[0].Text = text
+	return s.key.Encode(dst, m.key)
+}
+
+// KeyText undoes EncodeKey. Its errors, and a nil registry, are as for Decode.
+func (s *Serde) KeyText(ctx context.Context, registry *Registry, key []byte) (text string, err error) {
+	if s.key == nil {
+		if HasFrame(key) || isJSONKey(key) {
+			return "", fmt.Errorf("%w: its key is a record", ErrUndecodable)
+		}
+		return string(key), nil
+	}
+	members, err := s.key.Decode(ctx, registry, key)
+	if err == nil && (len(members) != 1 || json.Unmarshal(members[0].JSON, &text) != nil) {
+		err = fmt.Errorf("%w: it is not one field of text", ErrUndecodable)
+	}
+	if err != nil {
+		return "", fmt.Errorf("has a key that %w", err)
+	}
+	return text, nil
+}
+
+// isJSONKey knows a key of connect_json, and one of json that holds the sys_id. Other JSON could be the text of a key field.
+func isJSONKey(key []byte) bool {
+	return bytes.HasPrefix(key, []byte(`{"sys_id":"`)) || bytes.HasPrefix(key, []byte(`{"schema":{"type":"struct",`))
+}
