@@ -82,14 +82,11 @@ func (c *Catalog) Conditionals(ctx context.Context, table *Table, fields []strin
 	for _, field := range fields {
 		holder, lead := table, field[:strings.LastIndex(field, ".")+1]
 		if lead != "" {
-			reference, err := c.Resolve(ctx, table, strings.TrimSuffix(lead, "."))
+			_, last, err := c.follow(ctx, table, field)
 			if err != nil {
 				return nil, err
 			}
-			holder, err = c.Table(ctx, reference.Reference)
-			if err != nil {
-				return nil, err
-			}
+			holder = last
 		}
 		all = append(all, conditionalsOf(holder, lead, field[len(lead):])...)
 	}

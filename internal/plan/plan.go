@@ -141,6 +141,7 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 	source := r.source(ctx)
 	plan.Filter = r.filter(ctx)
 	columns := r.messages(ctx)
+	r.refuseCastsAroundMasks()
 	if err := r.err(); err != nil {
 		return nil, err
 	}

@@ -129,13 +129,23 @@ func (b *binder) term(t *table, term encoded.Term) (condition, bool) {
 	}
 	c := condition{path: p, operator: term.Operator}
 	switch term.Operator {
-	case encoded.SameAs, encoded.NotSameAs:
-		other, known := b.in.resolve(t, term.Value)
+	case encoded.SameAs, encoded.NotSameAs, encoded.MoreThan, encoded.LessThan,
+		encoded.GreaterThanField, encoded.LessThanField, encoded.GreaterOrEqualField, encoded.LessOrEqualField:
+		name, rest, _ := strings.Cut(term.Value, "@")
+		other, known := b.in.resolve(t, name)
 		b.invalid = b.invalid || !known
-		c.matches = func(r *record) bool {
-			return (p.compare(p.value(r), other.value(r)) == 0) == (term.Operator == encoded.SameAs)
-		}
+		test := b.fieldTest(p.column, term.Operator, rest)
+		c.matches = func(r *record) bool { return test(p.value(r), other.value(r)) }
 		return c, known
+	case encoded.Relative, encoded.DatePart:
+		test, known := b.timeTest(term)
+		c.matches = func(r *record) bool { return test(p.value(r)) }
+		return c, known
+	case encoded.On, encoded.NotOn:
+		c.operator = encoded.Between
+		_, term.Value, _ = strings.Cut(term.Value, "@") // the label
+	case encoded.Contains:
+		c.operator = encoded.Like
 	case encoded.InstanceOf:
 		c.matches = func(r *record) bool { return b.in.tables[p.value(r)].isA(term.Value) }
 		return c, true
@@ -149,20 +159,37 @@ func (b *binder) term(t *table, term encoded.Term) (condition, bool) {
 		return c, false
 	}
 	test := valueTest(p.column, c.operator, c.values)
-	c.matches = func(r *record) bool { return test(p.value(r)) }
+	switch {
+	case term.Operator == encoded.NotOn:
+		c.operator, c.values = encoded.NotOn, nil // which no index serves
+		c.matches = func(r *record) bool { return p.value(r) != "" && !test(p.value(r)) }
+	case term.Operator == encoded.In && term.Value == "":
+		c.matches = func(*record) bool { return false }
+	case searches(c.operator) && p.isReference() && p.referenceKey == "":
+		c.matches = func(r *record) bool { return test(b.displayValue(p.column, p.holder(r), p.value(r))) }
+	default:
+		c.matches = func(r *record) bool { return test(p.value(r)) }
+	}
 	return c, true
+}
+
+// searches reports whether an operator looks for a part of a text. In a reference, that is the display value.
+func searches(operator encoded.Operator) bool {
+	return operator == encoded.Like || operator == encoded.NotLike || operator == encoded.StartsWith || operator == encoded.EndsWith
 }
 
 func (b *binder) operands(c *column, operator encoded.Operator, text string) ([]string, bool) {
 	literals := []string{text}
 	switch {
+	case text == "" && (searches(operator) || operator == encoded.NotIn):
+		return nil, false
 	case operator == encoded.Between:
 		if literals = strings.SplitN(text, "@", 2); len(literals) < 2 {
 			return nil, false
 		}
 	case (operator == encoded.In || operator == encoded.NotIn) && !strings.HasPrefix(text, scriptPrefix):
 		literals = strings.Split(text, ",")
-	case operator == encoded.Like || operator == encoded.NotLike || operator == encoded.StartsWith || operator == encoded.EndsWith:
+	case searches(operator):
 		if !strings.HasPrefix(text, scriptPrefix) {
 			return literals, true
 		}

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -45,7 +46,9 @@ func (c *call) evaluate(target *column, literal string) (string, bool) {
 
 var (
 	scriptCall = regexp.MustCompile(`^\s*gs\.(\w+)\((.*)\);?\s*$`)
-	agoCall    = regexp.MustCompile(`^(minutes|hours|days|months|quarters)Ago(Start|End|)$`)
+	agoCall    = regexp.MustCompile(`^(minutes|hours|days|months|quarters|years)Ago(Start|End|)(?:Local)?$`)
+	periodCall = regexp.MustCompile(`^(beginning|end)Of(This|Current|Last|Next)(\d*)(Minute|Hour|Day|Week|Month|Quarter|Year)s?$`)
+	dayNames   = strings.NewReplacer("Today", "ThisDay", "Yesterday", "LastDay", "Tomorrow", "NextDay")
 	unquote    = strings.NewReplacer("'", "", `"`, "", " ", "")
 )
 
@@ -56,32 +59,33 @@ func (c *call) runScript(script string) (string, bool) {
 	}
 	function, argument := match[1], unquote.Replace(match[2])
 	switch function {
-	case "getUserID":
+	case "getUserID", "userID", "user_id":
 		return c.userID(), true
 	case "getUserName":
 		return c.user.Name, true
-	case "nowDateTime", "nowNoTZ":
+	case "nowDateTime", "nowNoTZ", "nowGlideDateTime":
 		return Timestamp(c.now), true
+	case "now":
+		return c.now.In(c.zone()).Format(time.DateOnly), true
+	case "getDurationDate":
+		var days, hours, minutes, seconds int
+		_, err := fmt.Sscanf(strings.Trim(match[2], `'" `), "%d %d:%d:%d", &days, &hours, &minutes, &seconds)
+		return Timestamp(time.Date(1970, 1, 1+days, hours, minutes, seconds, 0, time.UTC)), err == nil
 	case "dateGenerate":
 		argument = strings.NewReplacer("start", "00:00:00", "end", "23:59:59").Replace(argument)
-		t, err := time.ParseInLocation("2006-01-02,15:04:05", argument, c.zone())
+		t, err := time.ParseInLocation("2006-1-2,15:4:5", argument, c.zone())
 		return Timestamp(t), err == nil
-	case "beginningOfToday":
-		function, argument = "daysAgoStart", "0"
-	case "endOfToday":
-		function, argument = "daysAgoEnd", "0"
-	case "beginningOfYesterday":
-		function, argument = "daysAgoStart", "1"
-	case "beginningOfThisMonth":
-		function, argument = "monthsAgoStart", "0"
-	case "beginningOfThisQuarter":
-		function, argument = "quartersAgoStart", "0"
-	case "endOfThisQuarter":
-		function, argument = "quartersAgoEnd", "0"
-	case "beginningOfLastQuarter":
-		function, argument = "quartersAgoStart", "1"
-	case "endOfLastQuarter":
-		function, argument = "quartersAgoEnd", "1"
+	case "yesterday":
+		function, argument = "daysAgo", "1"
+	case "lastWeek":
+		function, argument = "daysAgo", "7"
+	case "beginningOfOneYearAgo":
+		function, argument = "daysAgoStart", "365"
+	case "endOfOneYearAgo":
+		function, argument = "daysAgoEnd", "365"
+	}
+	if period := periodCall.FindStringSubmatch(dayNames.Replace(function)); period != nil {
+		return Timestamp(edgeOf(c.now.In(c.zone()), period[1] == "end", period[2], period[3], strings.ToLower(period[4])+"s")), true
 	}
 	n, err := strconv.Atoi(argument)
 	if match = agoCall.FindStringSubmatch(function); match == nil || err != nil {
@@ -90,12 +94,35 @@ func (c *call) runScript(script string) (string, bool) {
 	return Timestamp(ago(c.now.In(c.zone()), n, match[1], match[2])), true
 }
 
+// edgeOf returns the beginning or end of a period such as "Last" "7" "days". One with a count includes the present.
+func edgeOf(now time.Time, end bool, which, count, unit string) time.Time {
+	back := map[string]int{"Last": 1, "Next": -1}[which]
+	first, last := back, back
+	if n, err := strconv.Atoi(count); err == nil && which == "Last" {
+		first, last = n, 0
+	} else if err == nil {
+		last = -n
+	}
+	if end {
+		return ago(now, last, unit, "End")
+	}
+	return ago(now, first, unit, "Start")
+}
+
 // ago goes back n units, and then to that unit's Start or End if edge says so.
 func ago(now time.Time, n int, unit, edge string) time.Time {
 	year, month, day := now.Date()
-	if unit == "quarters" {
-		intoQuarter := int(month-1) % 3
-		return ago(now, 3*n+map[string]int{"Start": intoQuarter, "End": intoQuarter - 2}[edge], "months", edge)
+	// A larger unit is a number of smaller ones, of which some have passed. Weeks begin on Monday.
+	in := func(smaller string, size, passed int) time.Time {
+		return ago(now, size*n+map[string]int{"Start": passed, "End": passed - size + 1}[edge], smaller, edge)
+	}
+	switch unit {
+	case "years":
+		return in("months", 12, int(month-1))
+	case "quarters":
+		return in("months", 3, int(month-1)%3)
+	case "weeks":
+		return in("days", 7, int(now.Weekday()+6)%7)
 	}
 	parts := []int{int(month), day, now.Hour(), now.Minute(), now.Second()}
 	changed := map[string]int{"months": 0, "days": 1, "hours": 2, "minutes": 3}[unit]

@@ -9,6 +9,7 @@ type path struct {
 	hops  []hop
 }
 
+// A hop follows a reference or, with no column, takes the row as one of a child class (ref_<class>).
 type hop struct {
 	from *column
 	to   *table
@@ -23,6 +24,11 @@ func (in *Instance) resolve(t *table, name string) (path, bool) {
 		}
 		first, rest, walks := strings.Cut(name, ".")
 		from := p.table.byName[first]
+		if class, casts := strings.CutPrefix(first, "ref_"); casts && walks && from == nil && in.tables[class].isA(p.table.Name) {
+			p.table, name = in.tables[class], rest
+			p.hops = append(p.hops, hop{to: p.table})
+			continue
+		}
 		if !walks || from == nil || !from.isReference() || in.tables[from.Reference] == nil {
 			return path{}, false
 		}
@@ -31,10 +37,14 @@ func (in *Instance) resolve(t *table, name string) (path, bool) {
 	}
 }
 
-// holder returns the row that has the last column, or nil where a reference is empty or dangles.
+// holder returns the row that has the last column, or nil where a reference is empty or dangles, or the row is of another class.
 func (p *path) holder(r *record) *record {
 	for _, h := range p.hops {
-		r = h.to.referredTo(h.from, h.from.of(r))
+		if h.from != nil {
+			r = h.to.referredTo(h.from, h.from.of(r))
+		} else if r != nil && !r.class.isA(h.to.Name) {
+			r = nil
+		}
 	}
 	return r
 }

@@ -1,38 +1,47 @@
 package query
 
 import (
-	"errors"
-	"fmt"
 	"net/url"
-	"regexp"
-	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // maxFilterBytes leaves room in a URL for the filter twice over, beside a cursor and the fields.
 const maxFilterBytes = 3000
 
-var (
-	fieldName = regexp.MustCompile(`^[a-z0-9_$]+(\.[a-z0-9_$]+)*`)
-	// Longer operators come first, so that INSTANCEOF is not read as IN.
-	operator = regexp.MustCompile(`^(!=|<=|>=|=|<|>|INSTANCEOF|IN|NOT IN|NOT ?LIKE|LIKE|STARTSWITH|ENDSWITH|ISEMPTY|ISNOTEMPTY|` +
-		`EMPTYSTRING|ANYTHING|BETWEEN|N?SAMEAS|(GT|LT)(_OR_EQUALS)?_FIELD|DYNAMIC|NOTON|ON|RELATIVE(GT|GE|LT|LE|EE)|DATEPART|MORETHAN|LESSTHAN)`)
-	percentEncoded = regexp.MustCompile(`(?i)%(3D|5E|3C|3E|2C)`)
-	// An address reaches its parameters before anything that could be an operator.
-	address = regexp.MustCompile(`^([a-z0-9_$./:-]*(\?|%3[Ff])|sysparm_)`)
-)
-
-// Parse reads a filter as users copy it from a list's breadcrumb or its address. It drops sorting,
-// grouping and ^EQ, and refuses any term that the instance might drop in silence.
+// Parse reads a filter as users copy it from a list's breadcrumb or its address. It drops sorting, grouping and ^EQ,
+// and refuses any term that the instance would drop or misread in silence. Its error is a usage problem.
 func Parse(text string) (Query, error) {
 	if len(text) > 3*maxFilterBytes {
-		return Query{}, errTooLong
+		return Query{}, tooLong()
 	}
-	text, err := unwrap(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
+	parts, err := unwrap(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
 	if err != nil {
 		return Query{}, err
 	}
+	var all Query
+	var terms []Term
+	for _, part := range parts {
+		q, err := parseEncoded(part)
+		if err != nil {
+			return Query{}, err
+		}
+		all, terms = And(all, q), append(terms, q.terms...)
+		if len(url.QueryEscape(all.String())) > maxFilterBytes {
+			return Query{}, tooLong()
+		}
+	}
+	all.terms = terms
+	return all, nil
+}
+
+func tooLong() error {
+	return problem.Usagef("the filter is longer than %d bytes once encoded for a URL", maxFilterBytes).
+		Remedyf("shorten it; a share takes a long list of ids as ids")
+}
+
+func parseEncoded(text string) (Query, error) {
 	var q Query
 	var branch []string
 	closeBranch := func() {
@@ -41,67 +50,27 @@ func Parse(text string) (Query, error) {
 		}
 		branch = nil
 	}
-	for _, term := range splitTerms(text) {
-		if rest, ok := strings.CutPrefix(term, "NQ"); ok {
+	for _, written := range splitTerms(text) {
+		if rest, ok := strings.CutPrefix(written, "NQ"); ok {
 			closeBranch()
-			term = rest
+			written = rest
 		}
-		if term == "" || term == "EQ" || strings.HasPrefix(term, "ORDERBY") || strings.HasPrefix(term, "GROUPBY") {
+		if written == "" || written == "EQ" || strings.HasPrefix(written, "ORDERBY") || strings.HasPrefix(written, "GROUPBY") {
 			continue
 		}
-		term = strings.TrimPrefix(term, "GOTO")
-		condition, alternative := strings.CutPrefix(term, "OR")
+		written = strings.TrimPrefix(written, "GOTO")
+		condition, alternative := strings.CutPrefix(written, "OR")
 		if alternative && len(branch) == 0 {
-			return Query{}, fmt.Errorf("%q has no condition before its OR", term)
+			return Query{}, problem.Usagef("%s has no condition before its OR", problem.Quote(written)).Remedyf("remove the OR")
 		}
-		fields, err := fieldsOf(condition)
+		term, err := parseTerm(condition)
 		if err != nil {
 			return Query{}, err
 		}
-		q.fields, q.operands = append(q.fields, fields...), append(q.operands, operandsOf(fields[0], condition)...)
-		branch = append(branch, term)
+		q.terms, branch = append(q.terms, term), append(branch, written)
 	}
 	closeBranch()
-	if len(url.QueryEscape(q.String())) > maxFilterBytes {
-		return Query{}, errTooLong
-	}
-	slices.Sort(q.fields)
-	q.fields = slices.Compact(q.fields)
 	return q, nil
-}
-
-var errTooLong = fmt.Errorf("the filter is longer than %d bytes once encoded for a URL", maxFilterBytes)
-
-// unwrap takes the query out of a pasted address, and undoes percent-encoding.
-// Text with a bare = or ^ was not encoded, so a % in it is part of a value.
-func unwrap(text string) (string, error) {
-	if parameter, ok := queryParameter(text); ok {
-		text = parameter
-	} else if strings.ContainsAny(text, "=^<>") || !percentEncoded.MatchString(text) {
-		return text, nil
-	}
-	decoded, err := url.QueryUnescape(text)
-	if err != nil {
-		return "", fmt.Errorf("the filter looks percent-encoded, but: %w", err)
-	}
-	if !strings.ContainsAny(decoded, "=^<>") && percentEncoded.MatchString(decoded) {
-		return "", errors.New("the filter is percent-encoded twice; use Copy query on the list's breadcrumb")
-	}
-	return strings.TrimSpace(decoded), nil
-}
-
-// queryParameter returns an address's sysparm_query, still encoded.
-func queryParameter(text string) (string, bool) {
-	if !address.MatchString(text) {
-		return "", false
-	}
-	// The navigation frame holds the list's address, encoded once more.
-	if inner, err := url.PathUnescape(text); err == nil && !strings.Contains(text, "sysparm_query=") {
-		text = inner
-	}
-	_, parameters, ok := strings.Cut(text, "sysparm_query=")
-	parameter, _, _ := strings.Cut(parameters, "&")
-	return parameter, ok
 }
 
 // splitTerms cuts at each caret that is not doubled. Terms keep their doubled carets.
@@ -119,49 +88,4 @@ func splitTerms(text string) []string {
 		}
 	}
 	return append(terms, text[start:])
-}
-
-func fieldsOf(condition string) ([]string, error) {
-	switch {
-	case strings.HasPrefix(condition, "RLQUERY"):
-		return nil, errors.New("a related-list condition (RLQUERY) can change without the row changing, so a poller cannot follow it")
-	case strings.HasPrefix(condition, "123TEXT"):
-		return nil, errors.New("a keyword search depends on the text index, which a poller cannot follow; use LIKE on a field")
-	case strings.ContainsFunc(condition, unicode.IsControl):
-		return nil, fmt.Errorf("%q holds a line break or control character; write the filter on one line", condition)
-	}
-	field := fieldName.FindString(condition)
-	op := operator.FindString(condition[len(field):])
-	if field == "" || op == "" {
-		return nil, fmt.Errorf("%q is not a lower-case field followed by an operator, with no space between, as in active=true or priorityIN1,2", condition)
-	}
-	if strings.HasSuffix(op, "SAMEAS") || strings.HasSuffix(op, "_FIELD") {
-		other := fieldName.FindString(condition[len(field)+len(op):])
-		if other == "" {
-			return nil, fmt.Errorf("%q needs a lower-case field after %s", condition, op)
-		}
-		return []string{field, other}, nil
-	}
-	return []string{field}, nil
-}
-
-func operandsOf(field, condition string) (operands []Operand) {
-	op := operator.FindString(condition[len(field):])
-	text := condition[len(field)+len(op):]
-	var values []string
-	switch op {
-	case "=", "!=", "<", "<=", ">", ">=":
-		values = []string{text}
-	case "IN", "NOT IN":
-		values = strings.Split(text, ",")
-	case "BETWEEN":
-		values = strings.Split(text, "@")
-	}
-	for _, value := range values {
-		value = strings.TrimSpace(value)
-		if value != "" && value != "NULL" && !strings.Contains(text, "javascript:") {
-			operands = append(operands, Operand{field, value})
-		}
-	}
-	return operands
 }

@@ -32,6 +32,11 @@ var pasted = []struct{ name, text, want, fields string }{
 	{"an address", "https://acme.service-now.com/incident_list.do?sysparm_view=ess&sysparm_query=active%3Dtrue%5Estate%3D2&sysparm_first_row=1", "active=true^state=2", "active state"},
 	{"an address in the classic frame", "https://acme.service-now.com/nav_to.do?uri=%2Fincident_list.do%3Fsysparm_query%3Dactive%253Dtrue%26sysparm_view%3D", "active=true", "active"},
 	{"an address in the new frame", "https://acme.service-now.com/now/nav/ui/classic/params/target/incident_list.do%3Fsysparm_query%3Dactive%253Dtrue%255Estate%253D2%26sysparm_view%3D", "active=true^state=2", "active state"},
+	{"a fixed query alone", "https://acme.service-now.com/problem_list.do?sysparm_query=&sysparm_fixed_query=known_error%3Dtrue", "known_error=true", "known_error"},
+	{"a fixed query holds in every branch", "/task_list.do?sysparm_query=a%3D1%5ENQb%3D2%5EORDERBYa&sysparm_fixed_query=c%3D3%5EORc%3D4%5EEQ", "c=3^ORc=4^a=1^NQc=3^ORc=4^b=2", "a b c"},
+	{"a fixed query in a frame", "https://acme.service-now.com/nav_to.do?uri=task_list.do%3Fsysparm_fixed_query%3Dc%253D3%26sysparm_query%3Da%253D1", "c=3^a=1", "a c"},
+	{"a frame that is not encoded", "https://acme.service-now.com/nav_to.do?uri=task_list.do?sysparm_fixed_query=c=3&sysparm_search=", "c=3", "c"},
+	{"a gap between two dates", "closed_atMORETHANopened_at@day@after@3", "closed_atMORETHANopened_at@day@after@3", "closed_at opened_at"},
 	{"an address as a value", "active=true^urlLIKElist.do?sysparm_query=state=2", "active=true^urlLIKElist.do?sysparm_query=state=2", "active url"},
 }
 
@@ -58,7 +63,7 @@ func TestWhatTheInstanceMightDropIsRefused(t *testing.T) {
 		"a=1^RLQUERYtask_sla.task,>=1^ENDRLQUERY":       "related-list",
 		"active%3Dtrue%ZZ":                              "percent-encoded",
 		"sysparm_query=active%253Dtrue":                 "encoded twice",
-		"https://acme.service-now.com/incident_list.do": "followed by an operator",
+		"https://acme.service-now.com/incident_list.do": "no sysparm_query",
 		"name=" + strings.Repeat("é", 600):              "longer than",
 		strings.Repeat("a=1^", 1<<20):                   "longer than",
 	} {

@@ -16,8 +16,7 @@ const TimeLayout = time.DateTime
 // Query is a condition on rows. The zero Query matches every row.
 type Query struct {
 	branches []string
-	fields   []string
-	operands []Operand
+	terms    []Term
 }
 
 // String returns the encoded query.
@@ -26,14 +25,21 @@ func (q Query) String() string { return strings.Join(q.branches, "^NQ") }
 // IsZero reports whether q has no condition.
 func (q Query) IsZero() bool { return len(q.branches) == 0 }
 
-// Fields lists the fields that a parsed filter names, since the instance ignores the ones it does not know.
-func (q Query) Fields() []string { return q.fields }
+// Terms lists the conditions of a parsed filter.
+func (q Query) Terms() []Term { return q.terms }
 
-// Operand is a value that a field is compared with.
-type Operand struct{ Field, Value string }
-
-// Operands lists the plain values in a parsed filter, since the instance misreads one of the wrong type in silence.
-func (q Query) Operands() []Operand { return q.operands }
+// Fields lists, sorted, the fields that a parsed filter names, since the instance ignores the ones it does not know.
+func (q Query) Fields() []string {
+	var fields []string
+	for _, term := range q.terms {
+		fields = append(fields, term.Field)
+		if term.Other != "" {
+			fields = append(fields, term.Other)
+		}
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields)
+}
 
 // Where compares a field with a value, which must be a Literal. The operator is one of = != < <= > >=,
 // or a word such as STARTSWITH.
@@ -102,11 +108,6 @@ func Or(parts ...Query) Query {
 // Time writes a bare literal. gs.dateGenerate is no alternative: it is read in the user's zone.
 func Time(t time.Time) string { return t.UTC().Format(TimeLayout) }
 
-// Literal reports whether the instance would take value as text. There is no escape for a script.
-func Literal(value string) bool {
-	const script = "javascript:"
-	value = strings.TrimSpace(value)
-	return len(value) < len(script) || !strings.EqualFold(value[:len(script)], script)
-}
-
 func escape(value string) string { return strings.ReplaceAll(value, "^", "^^") }
+
+func unescape(value string) string { return strings.ReplaceAll(value, "^^", "^") }

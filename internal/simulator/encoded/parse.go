@@ -1,10 +1,7 @@
 // Package encoded parses ServiceNow's encoded queries. It knows the grammar and nothing of tables.
 package encoded
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
 // Query is a union of branches (^NQ) with one sort order.
 type Query struct {
@@ -66,18 +63,32 @@ const (
 	NotSameAs      Operator = "NSAMEAS"
 	Dynamic        Operator = "DYNAMIC"
 	InstanceOf     Operator = "INSTANCEOF"
+	Contains       Operator = "CONTAINS"
+	On             Operator = "ON"
+	NotOn          Operator = "NOTON"
+	DatePart       Operator = "DATEPART"
+	MoreThan       Operator = "MORETHAN"
+	LessThan       Operator = "LESSTHAN"
+	// Relative is followed by GT, GE, LT, LE or EE, which Parse leaves in the value.
+	Relative Operator = "RELATIVE"
+
+	GreaterThanField    Operator = "GT_FIELD"
+	LessThanField       Operator = "LT_FIELD"
+	GreaterOrEqualField Operator = "GT_OR_EQUALS_FIELD"
+	LessOrEqualField    Operator = "LT_OR_EQUALS_FIELD"
 )
 
 // An operator comes before any other that is its prefix.
 var operators = []Operator{
 	NotEqual, LessOrEqual, GreaterOrEqual, Equal, Less, Greater, InstanceOf, In, NotIn, NotLike, Like,
 	StartsWith, EndsWith, IsEmpty, IsNotEmpty, EmptyString, Anything, Between, SameAs, NotSameAs, Dynamic,
+	Contains, On, NotOn, DatePart, MoreThan, LessThan, Relative, GreaterThanField, LessThanField, GreaterOrEqualField, LessOrEqualField,
 }
 
 // IsRange reports whether the operator falls under the query_range ACL.
 func (o Operator) IsRange() bool {
 	switch o {
-	case Less, LessOrEqual, Greater, GreaterOrEqual, Between, Like, NotLike, StartsWith, EndsWith:
+	case Less, LessOrEqual, Greater, GreaterOrEqual, Between, Like, NotLike, StartsWith, EndsWith, Contains, On, NotOn, Relative:
 		return true
 	}
 	return false
@@ -143,13 +154,7 @@ func split(text string) []string {
 	return append(parts, string(part))
 }
 
-// period is a list's way to write "on a day" or "in last quarter": a label and both ends.
-var period = regexp.MustCompile(`^([a-z0-9_.]+)ON[^@]*@(.*)$`)
-
 func parseTerm(text string) Term {
-	if match := period.FindStringSubmatch(text); match != nil {
-		return Term{match[1], Between, match[2]}
-	}
 	for i := range len(text) {
 		for _, operator := range operators {
 			if value, ok := strings.CutPrefix(text[i:], string(operator)); ok {

@@ -1,0 +1,24 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/problem"
+)
+
+// refuseCastsAroundMasks refuses ref_<class> as a second name for a field that is masked, or that defaults excludes.
+func (r *resolver) refuseCastsAroundMasks() {
+	t := r.Stream.Transforms
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(r.read))) {
+		switch plain := discovery.WithoutCasts(name); {
+		case plain == name:
+		case transform.MaskOf(t, plain) > transform.MaskOf(t, name):
+			r.fail("mask", problem.Usagef("%s would publish the value of %s, which is masked", name, plain).Remedyf("mask %s too", name))
+		case slices.Contains(r.Stream.Inherited.ExcludeFields, plain):
+			r.fail("exclude_fields", problem.Usagef("%s would publish the value of %s, which defaults excludes", name, plain).
+				Remedyf("leave it out, or set exclude_fields: [] in the stream"))
+		}
+	}
+}
