@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	auditPageSize = 1000
+	// auditPageSize is above page_size, since only four short columns are read.
+	auditPageSize = 2000
 	// maxClassListBytes bounds the table names in one query, which repeats them for a position.
 	maxClassListBytes = 2500
 	// auditSampleWindow bounds the query of Check, since sys_audit_delete may have no index but that on its time.

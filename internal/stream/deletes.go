@@ -51,13 +51,16 @@ func (a *auditScan) list(ctx context.Context, v view) error {
 	if err != nil {
 		return err
 	}
-	if a.reached.IsZero() {
+	// A mass deletion is not read again by every sweep of a lookback, but only by the last one to list it.
+	first, leaving := a.reached.IsZero(), v.lookBack(v.now())
+	if first {
 		a.reached = page.Began
 	}
 	a.queries, a.audited = page.Rest, map[string]time.Time{}
 	for _, deleted := range page.Deletes {
+		recheck := a.recheck && (first || deleted.At.Before(leaving))
 		// The marker of a delete from before the settled time may have expired, so it would be published twice.
-		if deleted.At.Before(v.cursor.Settled) || !a.recheck && dealtWith(v, deleted) {
+		if deleted.At.Before(v.cursor.Settled) || !recheck && dealtWith(v, deleted) {
 			continue
 		}
 		if _, twice := a.audited[deleted.ID]; !twice {
