@@ -7,10 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/stream"
 	"github.com/nowstream/nowstream/producer"
 )
@@ -22,7 +20,7 @@ type session struct {
 	writer *producer.Writer
 	// ctx ends when the partition is given up.
 	ctx context.Context
-	// lock lets one stream at a time have a transaction.
+	// lock is held by the stream that commits the open transaction.
 	lock    chan struct{}
 	commits atomic.Int64
 	// over is closed, after cause is set, when the writer is dead.
@@ -33,6 +31,8 @@ type session struct {
 	states *stream.States
 
 	mu sync.Mutex
+	// pending holds the batches that no transaction has taken yet.
+	pending []*pendingCommit
 	// done holds the ids of requests that are carried out, until the offset store has seen them removed.
 	done map[string]bool
 }
@@ -58,39 +58,6 @@ func openSession(ctx context.Context, w *worker, partition int32) (*session, err
 	return &session{
 		worker: w, writer: writer, ctx: ctx, lock: make(chan struct{}, 1), over: make(chan struct{}), states: states, done: map[string]bool{},
 	}, nil
-}
-
-// commit writes one batch. If that fails the session is over, and the error is stream.ErrSessionEnded
-// unless the batch itself needs a person.
-func (s *session) commit(ctx context.Context, batch producer.Batch, ledger *cursor.Changes) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-s.over:
-		return stream.ErrSessionEnded
-	case s.lock <- struct{}{}:
-	}
-	// Stopping one stream must not break off a transaction, which would cost the others their session.
-	began := time.Now()
-	err := s.states.Err()
-	if err == nil {
-		err = s.writer.Commit(s.ctx, batch)
-	}
-	s.worker.commitTime.Add(int64(time.Since(began)))
-	if err == nil {
-		s.states.Apply(ledger)
-		s.worker.committed.Add(1)
-		s.commits.Add(1)
-		<-s.lock
-		return nil
-	}
-	s.worker.aborted.Add(1)
-	s.cause = err
-	close(s.over)
-	if problem.IsFatal(err) {
-		return err
-	}
-	return stream.ErrSessionEnded
 }
 
 func (s *session) close() {

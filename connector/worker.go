@@ -72,6 +72,8 @@ type worker struct {
 	running            atomic.Int64
 	committed, aborted atomic.Int64
 	commitTime         atomic.Int64
+	// sharedCommitFailed is when a transaction of several streams last failed for good.
+	sharedCommitFailed atomic.Pointer[time.Time]
 }
 
 func newWorker(c *Connector, once bool) *worker {
