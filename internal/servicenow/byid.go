@@ -103,7 +103,7 @@ func (p *Pager) readIDs(ctx context.Context, scan Scan, ids []string) (*Page, er
 		rank[id] = i
 	}
 	request := idRequest(scan, ids)
-	request.counted = p.client.omitsCount.Load()
+	request.counted, request.account = p.client.omitsCount.Load(), p.account
 	page, _, err := p.client.list(ctx, request)
 	if err != nil {
 		return nil, err

@@ -52,6 +52,8 @@ type listRequest struct {
 	scan    Scan
 	// batchable and shrinkable are as in transport.Request.
 	batchable, shrinkable bool
+	// account, if set, is charged for the page until that is released.
+	account *transport.Account
 }
 
 func (c *Client) request(r listRequest) transport.Request {
@@ -70,10 +72,14 @@ func (c *Client) request(r listRequest) transport.Request {
 	set("sysparm_no_count", "true", !r.counted)
 	set("sysparm_display_value", "all", r.selection.Display)
 	set("sysparm_query_category", c.settings.QueryCategory, r.scan.Replica && c.settings.QueryCategory != "")
-	return transport.Request{
+	request := transport.Request{
 		Path: "/v2/table/" + url.PathEscape(r.selection.Table), Query: values,
-		Bulk: r.scan.Bulk, Batchable: r.batchable, Shrinkable: r.shrinkable,
+		Bulk: r.scan.Bulk, Batchable: r.batchable, Shrinkable: r.shrinkable, Account: r.account,
 	}
+	if r.scan.Bulk {
+		request.Kind = fmt.Sprint(r.selection.Table, r.limit, len(r.selection.Fields), r.selection.Display, r.counted)
+	}
+	return request
 }
 
 func (c *Client) parameters(encodedQuery string) url.Values {
@@ -106,6 +112,9 @@ func (c *Client) send(ctx context.Context, r listRequest) (page *Page, counted b
 	err = c.Do(ctx, request, func(reply *transport.Reply) (err error) {
 		total = reply.Header.Get("X-Total-Count")
 		page, err = parsePage(reply.Body, r.selection)
+		if err == nil {
+			page.charge(r.account)
+		}
 		return err
 	})
 	if err != nil {

@@ -3,6 +3,8 @@ package servicenow
 import (
 	"slices"
 	"time"
+
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // Position is a place in a scan: the values that the last row read has in the columns of the order.
@@ -49,11 +51,21 @@ func (p *Page) Bytes() int {
 	return total
 }
 
+// rowOverhead stands for what a row of any width takes until it is committed: its headers and its ledger entry.
+const rowOverhead = 256
+
+// charge puts a page that has just been parsed on an account.
+func (p *Page) charge(account *transport.Account) {
+	s := p.buffers[0]
+	s.account, s.charged = account, p.Bytes()+rowOverhead*len(p.Rows)
+	account.Charge(s.charged)
+}
+
 // Release lets the next page reuse this one's memory. Its rows must not be used afterwards.
 func (p *Page) Release() {
 	for _, s := range p.buffers {
-		*s = buffer{text: s.text[:0], cells: s.cells[:0], displays: s.displays[:0]}
-		buffers.Put(s)
+		s.account.Charge(-s.charged)
+		s.recycle()
 	}
 	p.buffers, p.Rows = nil, nil
 }

@@ -22,11 +22,21 @@ const (
 type Pager struct {
 	client *Client
 	size   *pageSize
+	// account, if set, is charged for the pages.
+	account *transport.Account
 }
 
 // Pager returns a pager whose pages hold at most pageSize rows.
 func (c *Client) Pager(pageSize int) *Pager {
 	return &Pager{client: c, size: newPageSize(pageSize)}
+}
+
+// Client returns the client through which the pager reads.
+func (p *Pager) Client() *Client { return p.client }
+
+// Charging returns the same pager, with its pages charged to an account of the memory budget until they are released.
+func (p *Pager) Charging(account *transport.Account) *Pager {
+	return &Pager{client: p.client, size: p.size, account: account}
 }
 
 // Page reads the rows that follow after. The page is either the scan's End or has a Next beyond after.
@@ -93,7 +103,7 @@ func (p *Pager) page(ctx context.Context, scan Scan, after Position) (*Page, err
 // read asks for the rows after a position, checks them, and finds out whether more follow.
 func (p *Pager) read(ctx context.Context, r listRequest, after Position) (*Page, error) {
 	where := r.scan.beyond(after)
-	r.query, r.shrinkable = r.scan.sorted(where), true
+	r.query, r.shrinkable, r.account = r.scan.sorted(where), true, p.account
 	// Counting all that is left of a large table is dear, so a bulk read counts only when it must.
 	r.counted = p.client.omitsCount.Load() && !r.scan.Bulk
 	page, counted, err := p.client.list(ctx, r)

@@ -59,6 +59,7 @@ func parsePage(body io.Reader, selection *Selection) (*Page, error) {
 		}
 		return nil, fmt.Errorf("%w: %w", transport.ErrBadReply, err)
 	}
+	p.buffer.trim()
 	return p.page, nil
 }
 

@@ -2,10 +2,13 @@ package servicenow
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // Row is a view into its Page, valid until the page is released. Fields go by their Selection.Index,
@@ -22,9 +25,31 @@ type buffer struct {
 	text      []byte
 	// cells holds each row's values in the selection's order. displays runs beside it, or is empty.
 	cells, displays []cell
+
+	account *transport.Account
+	charged int
 }
 
+// buffers holds only large ones, or each small one would in time be grown by a full page.
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+func (s *buffer) large() bool { return cap(s.text) >= 32<<10 }
+
+func (s *buffer) recycle() {
+	*s = buffer{text: s.text[:0], cells: s.cells[:0], displays: s.displays[:0]}
+	if s.large() {
+		buffers.Put(s)
+	}
+}
+
+// trim moves a few rows out of a buffer that a full page has grown, so that a hundred polls do not hold a hundred of those.
+func (s *buffer) trim() {
+	if s.large() && len(s.text) < cap(s.text)/8 {
+		spare := *s
+		s.text, s.cells, s.displays = slices.Clone(s.text), slices.Clone(s.cells), slices.Clone(s.displays)
+		spare.recycle()
+	}
+}
 
 // cell locates one value in buffer.text. The zero cell is a field that the reply left out.
 type cell struct {

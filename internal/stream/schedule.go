@@ -97,7 +97,7 @@ func (s *schedule) ready(j *job) bool {
 	return j.running != nil && !time.Now().Before(s.allowedAt(j.running))
 }
 
-// allowedAt returns when the window and the budget let a pass take its next step.
+// allowedAt returns when the window, the budget and the instance's load let a pass take its next step.
 func (s *schedule) allowedAt(r *run) (at time.Time) {
 	if r.budgeted {
 		work := r.work.Total()
@@ -106,6 +106,9 @@ func (s *schedule) allowedAt(r *run) (at time.Time) {
 	}
 	if closed := s.loop.Settings.BackfillWindow.Wait(time.Now()); r.heavy && closed > 0 {
 		at = latest(at, time.Now().Add(closed))
+	}
+	if r.heavy {
+		at = latest(at, s.loop.Instance.Client.HeavyReadsResume())
 	}
 	return at
 }
@@ -237,7 +240,7 @@ func (s *schedule) startBackfill() *run {
 		return nil
 	}
 	pass := &backfill{}
-	return &run{pass: pass, stop: pass.stop, done: func() {
+	return &run{pass: pass, stop: pass.stop, failed: pass.stop, done: func() {
 		s.sweepDue = true
 		l.Status.Wait("")
 		if c := l.State.cursor; c.CountOwed || c.PassOwed {

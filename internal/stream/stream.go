@@ -175,7 +175,9 @@ func (l *loop) round(ctx context.Context) (busy bool, err error) {
 // step reads one batch of a job's pass, and commits it. It reports false if the pass had nothing yet.
 func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 	r := j.running
-	b, err := r.Next(transport.WithMeter(ctx, &r.work), l.view())
+	account := l.Instance.Client.OpenAccount()
+	defer account.Close()
+	b, err := r.Next(transport.WithMeter(ctx, &r.work), l.view().charging(account))
 	if errors.Is(err, servicenow.ErrAuditUnusable) {
 		err = l.fallBackToReconcile(err)
 		return err == nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -49,6 +50,12 @@ func (l *loop) view() view {
 		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: share && l.ServiceNow.BatchAPI,
 		maxConnections: l.ServiceNow.MaxConnections, log: l.Log, status: l.Status, wake: l.Wake.Send,
 	}
+}
+
+// charging puts the pages that are read through the view on an account of the worker's memory budget.
+func (v view) charging(account *transport.Account) view {
+	v.rows, v.lists = v.rows.Charging(account), v.lists.Charging(account)
+	return v
 }
 
 // newBatch returns a batch of pages that leaves the cursor as it is.

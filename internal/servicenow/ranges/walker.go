@@ -10,6 +10,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 const (
@@ -49,6 +50,8 @@ type Walker struct {
 	Walk
 	cancel context.CancelFunc
 	jobs   sync.WaitGroup
+	// account is charged for each page until that is released.
+	account *transport.Account
 
 	mu      sync.Mutex
 	room    *sync.Cond
@@ -77,7 +80,7 @@ func (walk Walk) fills(l load, batches int) bool {
 
 // Start begins to read, until Stop is called or ctx ends.
 func (walk Walk) Start(ctx context.Context) *Walker {
-	w := &Walker{Walk: walk, queue: slices.Clone(walk.Ranges), pagesLeft: map[string]float64{}}
+	w := &Walker{Walk: walk, account: walk.Pager.Client().OpenPrefetchAccount(), queue: slices.Clone(walk.Ranges), pagesLeft: map[string]float64{}}
 	w.room = sync.NewCond(&w.mu)
 	ctx, w.cancel = context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
@@ -121,10 +124,13 @@ func (w *Walker) Stop() {
 		read.Page.Release()
 	}
 	w.reads = nil
+	w.account.Close()
 }
 
+// ready reports whether there is no reason to wait for more pages. Once jobs fall idle the walk is ending,
+// and no read is left to hide the time of a large commit.
 func (w *Walker) ready() bool {
-	return w.fills(w.load, 1) || w.overdue || w.running == 0 || w.err != nil
+	return w.fills(w.load, 1) || w.overdue || w.running < w.Jobs || w.err != nil || w.account.BudgetSpent()
 }
 
 // startJobs starts a job for each waiting range, as far as Jobs allows.
@@ -141,7 +147,7 @@ func (w *Walker) read(ctx context.Context, r cursor.Range) {
 	for more := true; more && w.mayRead(ctx); {
 		scan := w.Scan
 		scan.From, scan.Until = r.From, r.Until
-		page, err := w.Pager.PageDisplaying(ctx, scan, r.After, w.Displayed)
+		page, err := w.Pager.Charging(w.account.Prefetch()).PageDisplaying(ctx, scan, r.After, w.Displayed)
 		if err != nil {
 			w.fail(err)
 			return

@@ -31,6 +31,9 @@ const (
 type permit struct {
 	number int
 	last   *connection
+	// sent and liveEnded are how things stood when the permit was granted.
+	sent      sample
+	liveEnded int
 }
 
 // connectionOf returns a client's connection for the permit, and closes another's idle connection so that only one is open.

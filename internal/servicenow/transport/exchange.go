@@ -21,7 +21,7 @@ import (
 // exchange sends the call once, under a permit that it holds for no longer than that.
 func (c *Client) exchange(ctx context.Context, call *call) error {
 	call.answered, call.retryAfter = false, 0
-	permit, err := c.scheduler.acquire(ctx, call.class, call.waiter)
+	permit, err := c.scheduler.acquire(ctx, call.class, call.Account, call.waiter)
 	if err != nil {
 		return err
 	}
@@ -69,6 +69,7 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	c.metrics.requests.WithLabelValues(strconv.Itoa(response.StatusCode)).Inc()
+	c.observeLoad(permit, call, response, time.Since(sent))
 	if response.StatusCode/100 == 2 {
 		c.lockoutGuard.observe(time.Since(sent))
 		done()
@@ -95,6 +96,17 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 		_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes)
 	}
 	return err
+}
+
+// observeLoad completes the sample of an exchange with its reply.
+func (c *Client) observeLoad(used *permit, call *call, response *http.Response, took time.Duration) {
+	s := used.sent
+	s.took, s.refused = took, response.StatusCode == http.StatusTooManyRequests
+	s.queued, s.told = semaphoreWait(response.Header)
+	if response.StatusCode == http.StatusOK {
+		s.kind = call.Kind
+	}
+	c.scheduler.observe(used, s)
 }
 
 // drainTimeout is how long the unread end of a reply may take before a new connection is cheaper.

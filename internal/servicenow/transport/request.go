@@ -34,6 +34,11 @@ type Request struct {
 	Shrinkable bool // the caller can ask for less: return ErrBadReply at once instead of retrying it
 	Streaming  bool // a long download: the timeout bounds each silence, not the whole exchange
 	AnyStatus  bool // hand every status but 401 and 429 to read, a redirect too
+
+	// Account, if set, has the request wait for room in the memory budget. read charges it with what it keeps.
+	Account *Account
+	// Kind, if set, is equal for bulk requests that should take about equally long.
+	Kind string
 }
 
 // Reply is the instance's answer. Body is decompressed, and is valid only until read returns.

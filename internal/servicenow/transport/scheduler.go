@@ -23,8 +23,8 @@ const (
 // permits however busy the tails are.
 const liveRun = 4
 
-// scheduler hands out the permits: by class, in order of arrival, inside the hourly budget, and not
-// at all while the instance has asked for a pause.
+// scheduler hands out the permits: by class, in order of arrival, inside the hourly budget, the memory budget
+// (memory.go) and the limit on heavy reads (limit.go), and not at all while the instance has asked for a pause.
 type scheduler struct {
 	mu        sync.Mutex
 	free      []*permit // a stack, so that a quiet client keeps one session warm rather than all
@@ -34,26 +34,34 @@ type scheduler struct {
 	heldUntil time.Time
 	holds     int // pauses in a row with no success between them
 	wake      *time.Timer
+
+	memory     memoryBudget
+	heavy      concurrencyLimit
+	heavyReads int  // in flight
+	lastDirect bool // the last bulk request served was a direct read
+	// liveBegun and liveEnded count all other requests.
+	liveBegun, liveEnded int
 }
 
 type ticket struct {
+	account *Account
 	granted chan *permit
 	reasons notices
 }
 
 func newScheduler(permits, perHour int) *scheduler {
-	s := &scheduler{pace: newPace(perHour)}
+	s := &scheduler{pace: newPace(perHour), memory: newMemoryBudget(permits), heavy: concurrencyLimit{limit: permits, most: permits}}
 	for number := range permits {
 		s.free = append(s.free, &permit{number: number})
 	}
 	return s
 }
 
-func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*permit, error) {
+func (s *scheduler) acquire(ctx context.Context, class class, account *Account, w *waiter) (*permit, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	t := &ticket{granted: make(chan *permit, 1), reasons: newNotices()}
+	t := &ticket{account: account, granted: make(chan *permit, 1), reasons: newNotices()}
 	s.mu.Lock()
 	s.queues[class] = append(s.queues[class], t)
 	if _, reason := s.delay(); reason != "" {
@@ -77,15 +85,43 @@ func (s *scheduler) acquire(ctx context.Context, class class, w *waiter) (*permi
 func (s *scheduler) release(used *permit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if used.sent.heavy {
+		s.heavyReads--
+	} else {
+		s.liveEnded++
+	}
 	s.free = append(s.free, used)
 	s.dispatch()
+}
+
+// observe adapts the limit on heavy reads to a reply.
+func (s *scheduler) observe(used *permit, reply sample) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reply.otherLive = s.liveBegun - used.liveEnded
+	if !reply.heavy {
+		reply.otherLive--
+	}
+	s.heavy.observe(reply)
+}
+
+// HeavyReadsResume returns when heavy reads will next be tried, while they give way to the instance's other clients.
+// Otherwise it is the zero time.
+func (c *Client) HeavyReadsResume() time.Time {
+	s := c.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.heavy.limit > 0 {
+		return time.Time{}
+	}
+	return s.heavy.nextRaise()
 }
 
 // dispatch gives free permits to those who wait, or sets the timer for when it may.
 func (s *scheduler) dispatch() {
 	for len(s.free) > 0 {
-		class, ok := s.next()
-		if !ok {
+		class, at := s.next()
+		if at < 0 {
 			return
 		}
 		if delay, _ := s.delay(); delay > 0 {
@@ -98,21 +134,55 @@ func (s *scheduler) dispatch() {
 			s.passed++
 		}
 		s.pace.Reserve()
-		last := len(s.free) - 1
-		s.queues[class][0].granted <- s.free[last]
-		s.queues[class], s.free = s.queues[class][1:], s.free[:last]
+		t, granted := s.queues[class][at], s.free[len(s.free)-1]
+		if class == classBulk {
+			s.heavyReads, s.lastDirect = s.heavyReads+1, t.account.isDirect()
+		} else {
+			s.liveBegun++
+		}
+		granted.liveEnded = s.liveEnded
+		granted.sent = sample{heavy: class == classBulk, cuts: s.heavy.cuts, heavyReads: s.heavyReads}
+		t.granted <- granted
+		s.queues[class], s.free = slices.Delete(s.queues[class], at, at+1), s.free[:len(s.free)-1]
 	}
 }
 
-func (s *scheduler) next() (class, bool) {
-	live, bulk := len(s.queues[classLive]) > 0, len(s.queues[classBulk]) > 0
-	switch {
-	case len(s.queues[classLogin]) > 0:
-		return classLogin, true
-	case bulk && (!live || s.passed >= liveRun):
-		return classBulk, true
+// next returns the place of the ticket to serve, which is -1 if none may be.
+func (s *scheduler) next() (class, int) {
+	if len(s.queues[classLogin]) > 0 {
+		return classLogin, 0
+	}
+	live := slices.IndexFunc(s.queues[classLive], func(t *ticket) bool { return s.memory.admits(t.account) })
+	if live < 0 || s.passed >= liveRun {
+		if bulk := s.nextBulk(); bulk >= 0 {
+			return classBulk, bulk
+		}
 	}
 	return classLive, live
+}
+
+// nextBulk is next for heavy reads. A direct one holds up the live changes of its stream while it waits.
+// So it takes turns with all the others together, and does not wait for a limit of zero to end.
+func (s *scheduler) nextBulk() int {
+	queue := s.queues[classBulk]
+	first := slices.IndexFunc(queue, func(t *ticket) bool { return s.memory.admits(t.account) })
+	if first < 0 {
+		return -1
+	}
+	direct := slices.IndexFunc(queue, func(t *ticket) bool { return t.account.isDirect() && s.memory.admits(t.account) })
+	if s.heavyReads < s.heavy.limit || s.heavyReads == s.heavy.limit && s.heavy.raiseIfDue() {
+		if direct >= 0 && !s.lastDirect {
+			return direct
+		}
+		return first
+	}
+	if wait := time.Until(s.heavy.nextRaise()); wait > 0 {
+		s.wakeIn(wait)
+	}
+	if s.heavyReads == 0 {
+		return direct
+	}
+	return -1
 }
 
 // delay says how long no request may start, and why.
