@@ -90,7 +90,7 @@ func compare(site *e2e.Site, sh shape, runs int) (ours, theirs, peakMB float64) 
 		peaks.add(peak)
 
 		s = afresh(site)
-		cpu, _ = baseline(s, sh).cost(s.T)
+		cpu, _ = baseline(s, sh)().cost(s.T)
 		checkCopy(s, "incident", sh.headers...)
 		s.Broker.Close()
 		theirRates.add(backfillRows / cpu)
@@ -98,7 +98,8 @@ func compare(site *e2e.Site, sh shape, runs int) (ours, theirs, peakMB float64) 
 	return ourRates.median(), theirRates.median(), peaks.median()
 }
 
-func baseline(s *e2e.Site, sh shape) process {
+// baseline creates the topic, and returns what starts the baseline.
+func baseline(s *e2e.Site, sh shape) func() process {
 	_, err := kadm.NewClient(s.Client()).CreateTopic(context.Background(), -1, -1, nil, s.Topic("incident"))
 	must(s.T, err)
 	args := []string{"-table", "incident", "-topic", s.Topic("incident"), "-headers", strings.Join(sh.headers, ",")}
@@ -112,5 +113,6 @@ func baseline(s *e2e.Site, sh shape) process {
 			break
 		}
 	}
-	return measure(e2e.StartProgram(s.T, s.Settings, program(s.T, "baseline"), args...))
+	path := program(s.T, "baseline")
+	return func() process { return measure(e2e.StartProgram(s.T, s.Settings, path, args...)) }
 }

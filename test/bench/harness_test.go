@@ -22,7 +22,7 @@ var (
 	runs    = flag.Int("runs", 3, "how many runs each median is taken of")
 	figures = flag.String("figures", "", "add each figure to this file, as a line of JSON")
 	profile = flag.String("profile", "", "write the profiles of nowstream's last run to this folder")
-	shrink  = flag.Int("shrink", 1, "divide the rows of the Ledger and Reconcile cases by this, to try them out")
+	shrink  = flag.Int("shrink", 1, "divide the rows of the largest cases by this, to try them out")
 )
 
 func benchmarking() bool { return flag.Lookup("test.bench").Value.String() != "" }

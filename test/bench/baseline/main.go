@@ -42,7 +42,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	kafka, err := kgo.NewClient(kgo.SeedBrokers(os.Getenv("KAFKA_BROKERS")), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
+	kafka, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BROKERS"), ",")...), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
 	if err != nil {
 		return err
 	}
