@@ -36,14 +36,17 @@ func (c *Config) checkDefaults(r report) {
 			v.SetZero()
 		}
 	}
+	c.Defaults.With = lowerAll(c.Defaults.With)
 	r.checkTags(reflect.ValueOf(&c.Defaults).Elem(), "")
 	c.Defaults.checkValues(r)
 }
 
 func (c *Config) checkStream(s *Stream, r report) {
+	s.With = lowerAll(s.With)
 	r.checkTags(reflect.ValueOf(s).Elem(), "")
 	s.checkIdentity(r, "stream")
 	s.checkValues(r)
+	s.checkStreamWith(r)
 	c.inherit(s)
 	c.checkCombinations(s, r, "stream")
 }
@@ -215,8 +218,12 @@ func (c *Config) checkCombinations(s *Stream, r report, noun string) {
 // checkDestination checks the topic's name once it is expanded.
 func (c *Config) checkDestination(s Stream, r report, key, who string) {
 	topic := s.TopicName(c.ServiceNow.InstanceName)
-	if len(topic) > maxTopicLength {
-		r.failf(key, "%s: the topic's name has %d characters", who, len(topic)).Remedyf("keep it to Kafka's limit of %d", maxTopicLength)
+	length := len(topic)
+	for _, kind := range s.With {
+		length = max(length, len(RelatedTopic(topic, kind)))
+	}
+	if length > maxTopicLength {
+		r.failf(key, "%s: the topic's name has %d characters", who, length).Remedyf("keep it to Kafka's limit of %d", maxTopicLength)
 	}
 	if suffix, ours := strings.CutPrefix(topic, c.Name); ours && slices.Contains(stateTopics, suffix) {
 		r.failf(key, "%s: the topic %s holds the connector's own records", who, topic).Remedyf("choose another topic")

@@ -77,7 +77,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"shares: [{table: a, mode: incremental}]":            "its mode is initial",
 		"shares: [{table: a, jobs: 17}]":                     "use 0 to 16",
 		"shares: [{table: a, limit: -1}]":                    "use 1 or more",
-		"shares: [{table: a, with: comments}]":               "use journal, audit",
+		"shares: [{table: a, with: comments}]":               "use journal, changes",
 		"shares: [{table: a, related: task_sla}]":            "TABLE.FIELD",
 		"shares: [{table: a, topics: [a b]}]":                "cannot name a Kafka topic",
 		"shares: [{table: a, order_by: 'b,c'}]":              "not one column",

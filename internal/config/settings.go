@@ -155,6 +155,7 @@ type Stream struct {
 	ExcludeFields             []string      `yaml:"exclude_fields" doc:"Columns to leave out, besides those under 'defaults'. Only '[]' clears those."`
 	Children                  bool          `yaml:"children" default:"false" doc:"Publishes the rows of child tables with the columns of their own class."`
 	Variables                 bool          `yaml:"variables" default:"false" doc:"Adds 'variables', a map of the row's catalog answers by name. Masked answers are left out."`
+	With                      []string      `yaml:"with" choices:"journal,changes,attachments,audit,history,schema" doc:"Records that belong to the rows, each kind on the topic '<topic>.<kind>'. 'audit', 'history' and 'schema' are for shares only."`
 	Actions                   []string      `yaml:"actions" default:"insert,update,delete" choices:"insert,update,delete" doc:"The kinds of change to publish."`
 	ChangedOnly               bool          `yaml:"changed_only" default:"false" doc:"Publishes an update only if a selected field changed."`
 	Previous                  bool          `yaml:"previous" default:"false" doc:"Keeps each row as last published, in the ledger. Adds the header 'nowstream.changed', and 'old.<field>' and 'changed(\"<field>\")' in expressions."`
@@ -209,7 +210,6 @@ type Share struct {
 	Jobs      int       `yaml:"jobs" default:"0" min:"0" max:"16" doc:"How many ranges of sys_id are read at once; 0 is 'max_connections'."`
 	SinceLast bool      `yaml:"since_last" default:"false" doc:"Exports only what changed since the last complete run."`
 	Archive   bool      `yaml:"archive" default:"false" doc:"Publishes the archive table's rows as rows of the live table."`
-	With      []string  `yaml:"with" choices:"journal,audit,history,attachments,schema" doc:"Records that belong to the rows, each kind on its own topic."`
 	Related   []string  `yaml:"related" doc:"Other tables' records that refer to the rows, as TABLE.FIELD."`
 	As        string    `yaml:"as" doc:"A login from 'profiles', so that the export holds only what that user may see."`
 	Confirm   bool      `yaml:"confirm" default:"false" doc:"Reads the topic back, and shares what is missing again."`

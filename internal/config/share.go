@@ -38,7 +38,7 @@ func (c *Config) Share(nameOrTable string) Share {
 
 func (s Share) clone() Share {
 	s.Stream = s.Stream.clone()
-	for _, list := range []*[]string{&s.Topics, &s.IDs, &s.With, &s.Related} {
+	for _, list := range []*[]string{&s.Topics, &s.IDs, &s.Related} {
 		*list = slices.Clone(*list)
 	}
 	return s

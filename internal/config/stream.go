@@ -126,7 +126,7 @@ func (s Stream) MaxUnauditedDeletes(inTopic int) int {
 
 // clone returns a copy whose lists and maps are its own.
 func (s Stream) clone() Stream {
-	for _, list := range []*[]string{&s.Fields, &s.ExcludeFields, &s.Actions, &s.Headers, &s.DisplayValues} {
+	for _, list := range []*[]string{&s.Fields, &s.ExcludeFields, &s.Actions, &s.Headers, &s.DisplayValues, &s.With} {
 		*list = slices.Clone(*list)
 	}
 	s.Set, s.Rename, s.Mask = maps.Clone(s.Set), maps.Clone(s.Rename), maps.Clone(s.Mask)
