@@ -79,6 +79,8 @@ type Source struct {
 	Format  string `json:"message_format,omitempty"`
 	// Envelope is empty for none.
 	Envelope string `json:"envelope,omitempty"`
+	// KeyFormat is empty for text.
+	KeyFormat string `json:"key_format,omitempty"`
 	// Filter is read from format 1, where it could not change.
 	Filter string `json:"filter,omitempty"`
 }

@@ -42,7 +42,7 @@ func (d *Draft) Encode(c Change) (*kgo.Record, error) {
 		message.Op = schema.OpCreate
 	}
 	value := f.value(buf, message)
-	return buf.record(f.topic, f.wholeKey(buf, d.Row.ID(), d.Key), value), nil
+	return buf.record(f.topic, f.Key(buf, d.Row.ID(), d.Key), value), nil
 }
 
 func (c Change) message(values []schema.Value, changedAt time.Time) schema.Message {
@@ -51,8 +51,7 @@ func (c Change) message(values []schema.Value, changedAt time.Time) schema.Messa
 
 // value encodes the fields. The text of one that does not fit its type goes into a header.
 func (f *Format) value(buf *Buffer, message schema.Message) []byte {
-	message.Unfit = buf.message.Unfit
-	buf.message = message
+	buf.message.Set(message)
 	buf.text = f.Encode(buf.text[:0], &buf.message)
 	for _, i := range buf.message.Unfit {
 		buf.addHeader(f.fields[i].unparsedHeader, buf.keep(message.Values[i].Text))
@@ -60,18 +59,11 @@ func (f *Format) value(buf *Buffer, message schema.Message) []byte {
 	return buf.keep(buf.text)
 }
 
-func (f *Format) wholeKey(buf *Buffer, id, ownKey string) []byte {
-	if ownKey == "" {
-		return join(buf, f.keyPrefix, id)
-	}
-	return join(buf, "", ownKey)
-}
-
 // Delete makes the records that say that a row is gone: one that holds its sys_id, a tombstone, or both in that order.
 // The key is the whole key that the row had; an empty one means that it was keyed by its id.
 func (f *Format) Delete(buf *Buffer, id, key string, c Change) []*kgo.Record {
 	c.Action = config.Delete
-	keptID, keptKey := f.begin(buf, id, c), f.wholeKey(buf, id, key)
+	keptID, keptKey := f.begin(buf, id, c), f.Key(buf, id, key)
 	if c.Reason != "" {
 		buf.addHeader(headerReason, join(buf, "", c.Reason))
 	}

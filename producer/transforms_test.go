@@ -34,11 +34,11 @@ func TestTransformsShapeValueAndSchema(t *testing.T) {
 	if records[1] != nil {
 		t.Error("skip_if let a row through")
 	}
-	asAvro, err := schema.Avro("incident", mustFormat(t, spec).Fields())
+	asAvro, err := schema.NewSerde(schema.Spec{Stream: config.Stream{Table: "incident", Format: config.Avro}, Fields: mustFormat(t, spec).Fields()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	matchGolden(t, "transforms.txt", transcript(records[0])+asAvro+"\n")
+	matchGolden(t, "transforms.txt", transcript(records[0])+asAvro.Schema()+"\n")
 }
 
 func TestMaskedValuesAppearNowhere(t *testing.T) {

@@ -29,15 +29,6 @@ func newAvro(r *record) (Codec, error) {
 	return &avroCodec{r, string(avroDefinitions{}.typeOf(r, ""))}, nil
 }
 
-// Avro returns the schema of a table's flat rows. It refuses fields whose Avro names collide.
-func Avro(table string, fields []Field) (string, error) {
-	codec, err := newAvro(newRecord(namespace, AvroName(table), fields))
-	if err != nil {
-		return "", err
-	}
-	return codec.Schema(), nil
-}
-
 func (c *avroCodec) Schema() string { return c.schema }
 
 func (c *avroCodec) Append(dst []byte, m *Message) []byte { return appendAvroRecord(dst, c.record, m) }

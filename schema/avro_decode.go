@@ -75,6 +75,9 @@ func isFlat(s avro.Schema, depth int) bool {
 		return s.Values().Type() == avro.String
 	case *avro.ArraySchema:
 		item, ok := s.Items().(*avro.RecordSchema)
+		if named, isName := s.Items().(*avro.RefSchema); isName {
+			item, ok = named.Schema().(*avro.RecordSchema)
+		}
 		return ok && len(item.Fields()) > 0 && item.Fields()[0].Type().Type() == avro.String && isFlat(item, depth)
 	}
 	_, primitive := s.(*avro.PrimitiveSchema)

@@ -43,7 +43,7 @@ func (s *Serde) EncodeKey(dst []byte, m *Message, text []byte) []byte {
 // KeyText undoes EncodeKey. Its errors, and a nil registry, are as for Decode.
 func (s *Serde) KeyText(ctx context.Context, registry *Registry, key []byte) (text string, err error) {
 	if s.key == nil {
-		if HasFrame(key) || isJSONKey(key) {
+		if hasFrame(key) || isJSONKey(key) {
 			return "", fmt.Errorf("%w: its key is a record", ErrUndecodable)
 		}
 		return string(key), nil

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hamba/avro/v2"
+
+	"github.com/nowstream/nowstream/internal/config"
 )
 
 func TestJSONValues(t *testing.T) {
@@ -82,13 +84,13 @@ func TestDecimalsAreExactOrRefused(t *testing.T) {
 	}
 }
 
+func avroOf(t *testing.T, table string, fields []Field) string {
+	return mustSerde(t, config.Stream{Format: config.Avro, Table: table}, fields).Schema()
+}
+
 func TestAvroAcceptsAnyName(t *testing.T) {
 	fields := []Field{{Name: "sys_id", Required: true}, {Name: "a.b", Kind: Reference}, {Name: "a-b", Kind: Reference}, {Name: "é"}, {Name: "1st", Kind: Time}}
-	text, err := Avro("sh$log", fields)
-	if err != nil {
-		t.Fatal(err)
-	}
-	parsed, err := avro.ParseWithCache(text, "", &avro.SchemaCache{})
+	parsed, err := parseAvro(avroOf(t, "sh$log", fields))
 	if err != nil {
 		t.Fatal(err)
 	}

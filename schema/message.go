@@ -33,6 +33,12 @@ type Message struct {
 	key     *Message
 }
 
+// Set makes m the next message, and keeps its memory.
+func (m *Message) Set(next Message) {
+	next.Unfit, next.wrapped, next.key = m.Unfit[:0], m.wrapped, m.key
+	*m = next
+}
+
 // Op is Debezium's letter for a kind of change.
 type Op byte
 

@@ -49,8 +49,8 @@ func TestEvolution(t *testing.T) {
 	defer fake.Close()
 	writer := mustRegistry(t, config.SchemaRegistry{URL: fake.URL(), AutoRegister: true})
 	reader := mustRegistry(t, config.SchemaRegistry{URL: fake.URL()})
-	first, _ := Avro("t", []Field{{Name: "a"}, {Name: "b", Kind: Reference}, {Name: "c", Kind: Reference}})
-	second, _ := Avro("t", []Field{{Name: "a", Kind: Date}, {Name: "c", Kind: Reference}, {Name: "d", Kind: Integer}})
+	first := avroOf(t, "t", []Field{{Name: "a"}, {Name: "b", Kind: Reference}, {Name: "c", Kind: Reference}})
+	second := avroOf(t, "t", []Field{{Name: "a", Kind: Date}, {Name: "c", Kind: Reference}, {Name: "d", Kind: Integer}})
 	differences := []string{"a changed from string to date", "d added as long", "b removed"}
 
 	_, err := reader.Register(t.Context(), "s", sr.TypeAvro, first)

@@ -140,11 +140,8 @@ func (s *Serde) Encode(dst []byte, m *Message) []byte {
 	return current.Append(dst, m)
 }
 
-// MatchesFraming reports whether a value is framed as those of this format are.
-func (s *Serde) MatchesFraming(value []byte) bool { return HasFrame(value) == s.framed }
-
-// HasFrame reports whether a key or a value starts with the id of a schema.
-func HasFrame(value []byte) bool { return len(value) >= frameLength && value[0] == 0 }
+// hasFrame reports whether a key or a value starts with the id of a schema.
+func hasFrame(value []byte) bool { return len(value) >= frameLength && value[0] == 0 }
 
 // Decode returns the row in a value, which it reads with the schema that its frame names. Of an envelope that is the
 // row after the change, or the one before a delete. With a nil registry, the value must be one that Encode made.
@@ -188,9 +185,9 @@ func (s *Serde) AsJSON(value []byte) (json.RawMessage, error) {
 func (s *Serde) decodeWhole(ctx context.Context, registry *Registry, value []byte) ([]Member, error) {
 	decoder := s.current.Load().decoder
 	switch {
-	case HasFrame(value) && !s.framed:
+	case hasFrame(value) && !s.framed:
 		return nil, fmt.Errorf("%w: it is framed for a schema registry", ErrUndecodable)
-	case !HasFrame(value) && s.framed:
+	case !hasFrame(value) && s.framed:
 		return nil, fmt.Errorf("%w: it names no schema", ErrUndecodable)
 	case s.framed:
 		var err error

@@ -28,14 +28,20 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 			c.fail(s.subject(), s.plan.Register(ctx)) // it only looks the schema up
 			return
 		}
-		subject := s.plan.Format.Subject()
-		versions, err := registry.Versions(ctx, subject)
-		if c.fail(s.subject(), err) || len(versions) == 0 {
-			return
-		}
-		if err := s.plan.Format.CanFollow(versions); err != nil {
-			c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+subject+", which a registry refuses by default: "+err.Error(),
-				"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
+		c.checkEvolution(ctx, registry, s, s.plan.Format.Serde)
+		if key := s.plan.Format.KeySerde(); key != nil {
+			c.checkEvolution(ctx, registry, s, key)
 		}
 	})
+}
+
+func (c *checker) checkEvolution(ctx context.Context, registry *schema.Registry, s *stream, serde *schema.Serde) {
+	versions, err := registry.Versions(ctx, serde.Subject())
+	if c.fail(s.subject(), err) {
+		return
+	}
+	if err := serde.CanFollow(versions); err != nil {
+		c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+serde.Subject()+", which a registry refuses by default: "+err.Error(),
+			"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
+	}
 }

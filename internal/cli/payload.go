@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -29,7 +28,7 @@ func (a *app) payloadCommand() *cobra.Command {
 		Long: `Show the key, headers, value and size of a row's message, as a backfill would publish it.
 Without SYS_ID it takes the stream's first row. Kafka and the registry are not touched.
 
-An Avro value is shown as JSON.`,
+Avro and Protobuf are shown as JSON.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
@@ -43,7 +42,7 @@ An Avro value is shown as JSON.`,
 				if err != nil {
 					return err
 				}
-				shown, err := newPayload(ctx, p, record)
+				shown, err := newPayload(p, record)
 				if err != nil {
 					return err
 				}
@@ -128,7 +127,7 @@ type payload struct {
 	headerOrder []kgo.RecordHeader
 }
 
-func newPayload(ctx context.Context, p *plan.Plan, r *kgo.Record) (payload, error) {
+func newPayload(p *plan.Plan, r *kgo.Record) (payload, error) {
 	shown := payload{
 		Topic: r.Topic, Key: string(r.Key), Headers: map[string]string{}, headerOrder: r.Headers,
 		Format: p.Stream.Format, Size: len(r.Key) + len(r.Value), ValueSize: len(r.Value),
@@ -137,19 +136,18 @@ func newPayload(ctx context.Context, p *plan.Plan, r *kgo.Record) (payload, erro
 		shown.Headers[header.Key] = string(header.Value)
 		shown.Size += len(header.Key) + len(header.Value)
 	}
-	members, err := p.Format.Decode(ctx, nil, r.Value)
+	if serde := p.Format.KeySerde(); serde != nil {
+		key, err := serde.AsJSON(r.Key)
+		if err != nil {
+			return shown, fmt.Errorf("the key %w", err)
+		}
+		shown.Key = string(key)
+	}
+	var err error
+	shown.Value, err = p.Format.AsJSON(r.Value)
 	if err != nil {
 		return shown, fmt.Errorf("the message %w", err)
 	}
-	shown.Value = append(shown.Value, '{')
-	for i, member := range members {
-		if i > 0 {
-			shown.Value = append(shown.Value, ',')
-		}
-		shown.Value, _ = jsontext.AppendQuote(shown.Value, member.Name) // it is valid UTF-8
-		shown.Value = append(append(shown.Value, ':'), member.JSON...)
-	}
-	shown.Value = append(shown.Value, '}')
 	return shown, nil
 }
 

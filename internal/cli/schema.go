@@ -8,42 +8,70 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/schema"
 )
 
 func (a *app) schemaCommand() *cobra.Command {
-	var versions bool
+	var versions, key bool
 	cmd := &cobra.Command{
 		Use:   "schema STREAM",
-		Short: "Show a stream's Avro schema",
-		Long:  "Show the Avro schema that the dictionary gives a stream now. Nothing is registered.",
-		Args:  arguments,
+		Short: "Show a stream's schema",
+		Long: `Show the schema that the dictionary gives a stream now. Nothing is registered.
+
+A JSON Schema or Protobuf schema continues the versions that the registry has.
+For the format json, which has no schema, this shows Avro's.`,
+		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withPlan(cmd.Context(), args[0], func(instance *plan.Instance, p *plan.Plan) error {
-				if versions {
-					return a.showVersions(cmd.Context(), instance.Registry, p.Format.Subject())
-				}
-				shown, err := schemaOf(p)
-				if err != nil {
+				serde, err := serdeOf(p, key)
+				switch {
+				case err != nil:
 					return err
+				case versions:
+					return a.showVersions(cmd.Context(), instance.Registry, serde.Subject())
 				}
-				text := json.RawMessage(shown)
-				return a.report(text, func(w io.Writer) error { return writeJSON(w, text) })
+				return a.showSchema(cmd.Context(), instance.Registry, serde)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&versions, "versions", false, "show how the registered schema has changed instead")
+	cmd.Flags().BoolVar(&key, "key", false, "show the schema of the key, and not of the value")
 	return a.reporting(cmd)
 }
 
-// schemaOf gives a stream whose format has no schema the one that it would have in Avro.
-func schemaOf(p *plan.Plan) (string, error) {
-	if text := p.Format.Schema(); text != "" {
-		return text, nil
+// serdeOf gives a stream whose format has no schema the one that it would have in Avro.
+func serdeOf(p *plan.Plan, key bool) (serde *schema.Serde, err error) {
+	serde = p.Format.Serde
+	if serde.Schema() == "" {
+		asAvro := p.Stream
+		asAvro.Format = config.Avro
+		serde, err = schema.NewSerde(schema.Spec{Stream: asAvro, Topic: p.Topic, Fields: p.Format.Fields()})
 	}
-	return schema.Avro(p.Stream.Table, p.Format.Fields())
+	switch {
+	case err != nil || !key:
+		return serde, err
+	case serde.KeySerde() == nil:
+		return nil, problem.Usagef("the keys of stream %s are text, which has no schema", p.Stream.Name).Remedyf("leave out --key, or set key_format: record")
+	}
+	return serde.KeySerde(), nil
+}
+
+// showSchema prints a Protobuf schema as its text, and with --json as a string.
+func (a *app) showSchema(ctx context.Context, registry *schema.Registry, serde *schema.Serde) error {
+	text, err := serde.NextSchema(ctx, registry)
+	if err != nil {
+		return err
+	}
+	if document := json.RawMessage(text); json.Valid(document) {
+		return a.report(document, func(w io.Writer) error { return writeJSON(w, document) })
+	}
+	return a.report(text, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	})
 }
 
 func (a *app) showVersions(ctx context.Context, registry *schema.Registry, subject string) error {
@@ -55,7 +83,7 @@ func (a *app) showVersions(ctx context.Context, registry *schema.Registry, subje
 		return err
 	}
 	if len(versions) == 0 {
-		a.notef("note: nothing is registered under the subject %s; a stream with format: avro does that with its first row", subject)
+		a.notef("note: nothing is registered under the subject %s; a stream with format: avro, json_schema or protobuf does that with its first row", subject)
 	}
 	return a.report(append([]schema.Version{}, versions...), func(w io.Writer) error {
 		t := table{{"VERSION", "ID", "CHANGES"}}

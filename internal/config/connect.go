@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nowstream/nowstream/internal/problem"
@@ -16,17 +18,28 @@ type connectKey struct {
 }
 
 const (
-	keysAreText         = "keys are plain text, as StringConverter writes them; key_field and key_prefix choose the text"
+	keysFollowKeyFormat = "keys are plain text, as StringConverter writes them, or with key_format: record in the value's format; key_field and key_prefix choose the text"
+	registryIsOurs      = "the registry is schema_registry in the workers' file, and subject names the schema"
 	rowsAreDeadLettered = "a row that cannot be published is always logged and noted in the workers' dead-letter topic, and the stream goes on"
 	faultsAreRetried    = "a passing fault is retried without end; servicenow.retries in the workers' file bounds one request"
 	commitsAreByPage    = "each page of rows is committed with its offset; page_size bounds it"
 )
 
+// encodingOf returns the settings that decide which converters describe a definition, before it has been read.
+func encodingOf(defaults Stream, flat map[string]string) Stream {
+	given := func(key, otherwise string) string {
+		return cmp.Or(strings.ToLower(strings.TrimSpace(flat[key])), otherwise)
+	}
+	return Stream{Format: given("format", defaults.Format), KeyFormat: given("key_format", defaults.KeyFormat), Envelope: given("envelope", defaults.Envelope)}
+}
+
 // connectKeys returns those keys, the most specific first. What some accept depends on the other settings.
-func (c *Config) connectKeys(format string) []connectKey {
-	converter, support := "JsonConverter", []string{"requested"}
-	if strings.EqualFold(format, Avro) {
-		converter = "AvroConverter"
+func (c *Config) connectKeys(s Stream) []connectKey {
+	converter, support := cmp.Or(formats[s.Format].converter, formats[JSON].converter), []string{"requested"}
+	schemas := []string{strconv.FormatBool(s.Format == ConnectJSON)}
+	keyConverter, keySchemas := "StringConverter", []string{"false"}
+	if s.HasRecordKey() {
+		keyConverter, keySchemas = converter, schemas
 	}
 	if c.Kafka.Delivery != AtLeastOnce {
 		support = append(support, "required")
@@ -38,12 +51,13 @@ func (c *Config) connectKeys(format string) []connectKey {
 		{key: "tasks.max", accepted: anything},
 		{key: "tasks.max.enforce", accepted: anything},
 		{key: "config.action.reload", accepted: anything},
-		{"key.converter", []string{"StringConverter"}, keysAreText},
-		{"key.converter.schemas.enable", no, keysAreText},
-		{"key.converter.*", nil, keysAreText},
-		{"value.converter", []string{converter}, "set format, which is json for JsonConverter and avro for AvroConverter"},
-		{"value.converter.schemas.enable", no, "JSON carries no schema; for one, set format to avro"},
-		{"value.converter.*", nil, "the registry is schema_registry in the workers' file, and subject names the schema"},
+		{"key.converter", []string{keyConverter}, keysFollowKeyFormat},
+		{"key.converter.schemas.enable", keySchemas, keysFollowKeyFormat},
+		{"key.converter.*", nil, registryIsOurs},
+		{"value.converter", []string{converter}, "set format, which is json or connect_json for JsonConverter, " +
+			"avro for AvroConverter, json_schema for JsonSchemaConverter and protobuf for ProtobufConverter"},
+		{"value.converter.schemas.enable", schemas, "format: connect_json is JSON with its schema, and format: json is without"},
+		{"value.converter.*", nil, registryIsOurs},
 		{"header.converter", []string{"SimpleHeaderConverter", "StringConverter"}, "headers are plain text; list fields in headers"},
 		{"errors.tolerance", []string{"all"}, rowsAreDeadLettered},
 		{"errors.log.enable", []string{"true"}, rowsAreDeadLettered},

@@ -74,7 +74,7 @@ func (c *Config) StreamFromFlat(name string, flat map[string]string) (Stream, er
 	r, s, known := newReport(), c.Defaults.clone(), flatDeclarations()
 	s.Name = name
 	replaced := map[string]bool{}
-	connect := c.connectKeys(cmp.Or(strings.TrimSpace(flat["format"]), s.Format))
+	connect := c.connectKeys(encodingOf(s, flat))
 	for _, key := range slices.Sorted(maps.Keys(flat)) {
 		setting, field, isEntry := strings.Cut(key, ".")
 		d, _, ok := find(known, setting)

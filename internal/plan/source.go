@@ -19,6 +19,9 @@ func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
 	if p.Stream.HasEnvelope() {
 		source.Envelope = p.Stream.Envelope
 	}
+	if p.Stream.HasRecordKey() {
+		source.KeyFormat = config.KeyRecord
+	}
 	return source
 }
 
@@ -35,18 +38,30 @@ func (p *Plan) CheckSource(c cursor.Cursor, instance config.ServiceNow) error {
 		{"instance", was.Instance, is.Instance, afresh}, {"table", was.Table, is.Table, afresh},
 		{"timestamp_field", was.TimestampField, is.TimestampField, afresh},
 	}
+	envelope := func(remedy string) part {
+		return part{"envelope", cmp.Or(was.Envelope, config.EnvelopeNone), cmp.Or(is.Envelope, config.EnvelopeNone), remedy}
+	}
+	keyFormat := func(remedy string) part {
+		return part{"key_format", cmp.Or(was.KeyFormat, config.KeyText), cmp.Or(is.KeyFormat, config.KeyText), remedy}
+	}
 	switch {
 	case c.Settings == "":
+		// Format 1 names neither its topic nor its format, but had only these.
+		const upgradeFirst = "run this release without it once, and then give the stream another topic"
+		if is.Format != config.JSON && is.Format != config.Avro {
+			parts = append(parts, part{"format", "json or avro", is.Format, upgradeFirst})
+		}
 		// The migration takes every row in scope for published, so it must see the filter that they were published under.
-		parts = append(parts, part{"key", was.Key, is.Key, afresh},
-			part{"envelope", config.EnvelopeNone, cmp.Or(is.Envelope, config.EnvelopeNone), "run this release without it once, and then give the stream another topic"},
+		parts = append(parts, envelope(upgradeFirst), keyFormat(upgradeFirst), part{"key", was.Key, is.Key, afresh},
 			part{"filter", was.Filter, p.Filter.String(), "run this release with the old filter until the stream's health is ok, and then change it"})
 	case c.Topic.Name == p.Topic:
 		const newTopic = "give the stream another topic, which is then filled"
-		parts = append(parts, part{"key", was.Key, is.Key, newTopic + "; or " + afresh}, part{"mask_key with the check value", was.MaskKey, is.MaskKey, newTopic + "; or " + afresh},
-			part{"envelope", cmp.Or(was.Envelope, config.EnvelopeNone), cmp.Or(is.Envelope, config.EnvelopeNone),
-				"consumers cannot read a topic that mixes envelopes and plain rows, so change it back, or " + newTopic},
-			part{"format", was.Format, is.Format, "consumers cannot read a topic that mixes formats, so change it back, or " + newTopic})
+		mixes := func(what string) string {
+			return "consumers cannot read a topic that mixes " + what + ", so change it back, or " + newTopic
+		}
+		parts = append(parts, envelope(mixes("envelopes and plain rows")), keyFormat(mixes("text keys and records")),
+			part{"format", was.Format, is.Format, mixes("formats")},
+			part{"key", was.Key, is.Key, newTopic + "; or " + afresh}, part{"mask_key with the check value", was.MaskKey, is.MaskKey, newTopic + "; or " + afresh})
 	}
 	for _, part := range parts {
 		if part.was != part.is {
@@ -65,6 +80,9 @@ func (p *Plan) keyPattern(instance string) string {
 	}
 	if rule := p.columns[s.KeyField].Rule; rule.Action != discovery.Publish {
 		pattern += fmt.Sprintf(" (privacy: %s)", rule.Action)
+	}
+	if renamed := s.Rename[s.KeyField]; renamed != "" && s.HasRecordKey() {
+		pattern += fmt.Sprintf(" (renamed to %s)", renamed)
 	}
 	return pattern
 }

@@ -73,9 +73,7 @@ func (r *rebuild) readPrevious(ctx context.Context, id string, record *kgo.Recor
 	if !isDelete {
 		var err error
 		values.Row, err = p.Format.ReadPublished(ctx, r.loop.Instance.Registry, record)
-		if errors.Is(err, schema.ErrUndecodable) {
-			r.otherFormat[record.Partition] = true
-		} else if err != nil {
+		if err != nil && !errors.Is(err, schema.ErrUndecodable) { // which checkFormat judges
 			return err
 		}
 	}

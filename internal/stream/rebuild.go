@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/producer"
+	"github.com/nowstream/nowstream/schema"
 )
 
 // entriesPerRebuildBatch bounds one transaction.
@@ -30,8 +32,8 @@ type rebuild struct {
 	// previous holds the pending rows' values, of previousBytes in all, where the topic is a changelog.
 	previous      map[string]cursor.Previous
 	previousBytes int
-	// otherFormat holds the partitions whose latest message is not in the stream's format.
-	otherFormat map[int32]bool
+	// latest holds each partition's latest message, which must be in the stream's format.
+	latest map[int32]*kgo.Record
 	// refusal is set if the topic must not be used.
 	refusal error
 }
@@ -39,7 +41,7 @@ type rebuild struct {
 func (l *loop) newRebuild(c *cursor.Cursor, republish bool) *rebuild {
 	return &rebuild{
 		loop: l, ledger: l.State.ledgerOf(c.Generation), republish: republish, neighbours: l.Task.Neighbours(),
-		pending: map[string]*cursor.Entry{}, previous: map[string]cursor.Previous{}, otherFormat: map[int32]bool{},
+		pending: map[string]*cursor.Entry{}, previous: map[string]cursor.Previous{}, latest: map[int32]*kgo.Record{},
 	}
 }
 
@@ -65,9 +67,10 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 		l.Status.Warn("rows that the topic holds and the table has lost cannot be found: " + err.Error())
 	case err != nil:
 		return err
-	case len(r.otherFormat) > 0 && !republish:
-		return problem.Stopf("topic %s holds rows of %s that are not in the stream's format, %s", c.Topic.Name, l.Settings.Table, l.Settings.Format).
-			Remedyf("consumers cannot read a topic that mixes formats, so change format, or give the stream another topic")
+	case !republish:
+		if err := r.checkFormat(ctx); err != nil {
+			return err
+		}
 	}
 	if err := r.flush(ctx); err != nil {
 		return err
@@ -76,26 +79,46 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 	return nil
 }
 
+// checkFormat refuses a topic whose consumers read another format, envelope or kind of key.
+func (r *rebuild) checkFormat(ctx context.Context) error {
+	p, registry := r.loop.plan, r.loop.Instance.Registry
+	for _, record := range r.latest {
+		_, err := p.Format.Decode(ctx, registry, record.Value)
+		if err == nil {
+			_, err = p.Format.KeyText(ctx, registry, record.Key)
+		}
+		if errors.Is(err, schema.ErrUndecodable) {
+			return problem.Stopf("topic %s holds rows of %s that are not in the stream's format, %s: the latest %v", record.Topic, p.Stream.Table, p.Stream.Format, err).
+				Remedyf("consumers cannot read a topic that mixes formats, so change format, envelope or key_format, or give the stream another topic")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (r *rebuild) add(ctx context.Context, record *kgo.Record) error {
 	p, m := r.loop.plan, producer.ReadHeaders(record)
 	if m.ID == "" || m.Table != p.Stream.Table || slices.ContainsFunc(r.neighbours, func(s config.Stream) bool { return s.Name == m.Stream }) {
 		return nil
 	}
+	// A key in another format is empty, so the row counts as one under the key that its id gives.
+	key, err := p.Format.KeyText(ctx, r.loop.Instance.Registry, record.Key)
+	if err != nil && !errors.Is(err, schema.ErrUndecodable) {
+		return err
+	}
 	if own := r.loop.ServiceNow.InstanceID(); m.Instance != "" && m.Instance != own {
-		if strings.HasPrefix(string(record.Key), p.Stream.KeyLead(r.loop.ServiceNow.InstanceName)) {
+		if strings.HasPrefix(key, p.Format.KeyPrefix()) {
 			r.refusal = problem.Stopf("topic %s holds rows of %s from the instance %.80q, which those of %s would overwrite", record.Topic, m.Table, m.Instance, own).
 				Remedyf("give the stream another topic, such as servicenow.{instance}.{table}, or keep both in one with key_prefix: instance")
 		}
 		return nil
 	}
-	switch {
-	case record.Value == nil:
-	case p.Format.MatchesFraming(record.Value):
-		delete(r.otherFormat, record.Partition)
-	default:
-		r.otherFormat[record.Partition] = true
+	if record.Value != nil {
+		r.latest[record.Partition] = record
 	}
-	entry := &cursor.Entry{Key: entryKey(p, m.ID, string(record.Key)), State: cursor.Unverified}
+	entry := &cursor.Entry{Key: entryKey(p, m.ID, key), State: cursor.Unverified}
 	entry.Time, entry.Count, entry.Fingerprint = producer.ParseVersion(m.Version)
 	// A table must lose a row whose delete is only a record, too.
 	deleted := record.Value == nil || m.Action == config.Delete && p.Stream.DeleteFormat == config.DeleteRecord

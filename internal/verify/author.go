@@ -35,6 +35,9 @@ type message struct {
 	isDelete bool
 	// source describes a stranger.
 	source string
+	// key is the key's text, or the key itself if keyErr says that it is not in the stream's format.
+	key    string
+	keyErr error
 }
 
 // authors tells the records of a topic apart.
@@ -52,12 +55,18 @@ type authors struct {
 func newAuthors(o Options, prints *fingerprinter, knows func(id string) bool) *authors {
 	return &authors{
 		Options: o, prints: prints, knows: knows, neighbours: map[[2]string]bool{}, keyedByID: cmp.Or(o.Plan.Stream.KeyField, idField) == idField,
-		keyPrefix: string(o.Plan.Format.Delete(new(producer.Buffer), "", "", producer.Change{})[0].Key), // the key of an empty id
+		keyPrefix: o.Plan.Format.KeyPrefix(),
 	}
 }
 
 func (a *authors) identify(ctx context.Context, record *kgo.Record) (m message, err error) {
-	h, s, key := producer.ReadHeaders(record), a.Plan.Stream, string(record.Key)
+	m.key, m.keyErr = a.Plan.Format.KeyText(ctx, a.Registry, record.Key)
+	if errors.Is(m.keyErr, schema.ErrUndecodable) {
+		m.key = string(record.Key)
+	} else if m.keyErr != nil {
+		return m, m.keyErr
+	}
+	h, s, key := producer.ReadHeaders(record), a.Plan.Stream, m.key
 	m.isDelete = h.Action == config.Delete
 	ownTable, ownInstance := cmp.Or(h.Table, s.Table) == s.Table, cmp.Or(h.Instance, a.Instance) == a.Instance
 	if ownTable {
@@ -73,7 +82,7 @@ func (a *authors) identify(ctx context.Context, record *kgo.Record) (m message, 
 	case !ownTable:
 		m.author, m.source = stranger, fmt.Sprintf("the stream %.80q of the table %.80q", h.Stream, h.Table)
 	case h.ID == "":
-		m.id, err = a.idOf(ctx, record)
+		m.id, err = a.idOf(ctx, record, key)
 		if m.id == "" {
 			m.author, m.source = stranger, "another producer"
 		}
@@ -105,14 +114,14 @@ func (a *authors) isNeighbour(stream, table string) bool {
 }
 
 // idOf finds the row that a record without our headers is about: in its value, or else in the key of a row that the topic has had.
-func (a *authors) idOf(ctx context.Context, record *kgo.Record) (string, error) {
+func (a *authors) idOf(ctx context.Context, record *kgo.Record, key string) (string, error) {
 	if record.Value != nil {
 		id, err := a.prints.idIn(ctx, record)
 		if id != "" || err != nil && !errors.Is(err, schema.ErrUndecodable) {
 			return id, err
 		}
 	}
-	if id, ok := strings.CutPrefix(string(record.Key), a.keyPrefix); ok && a.keyedByID && a.knows(id) {
+	if id, ok := strings.CutPrefix(key, a.keyPrefix); ok && a.keyedByID && a.knows(id) {
 		return id, nil
 	}
 	return "", nil

@@ -110,8 +110,13 @@ func canonical(value []byte) []byte {
 	case value[0] == '"' && bytes.IndexByte(value, '\\') >= 0:
 		text, _ := jsontext.AppendUnquote([]byte{'"'}, value) // the decoder has checked it
 		return append(text, '"')
-	case jsontext.Value(value).Kind() == '0' && bytes.IndexByte(value, '.') >= 0 && !bytes.ContainsAny(value, "eE"):
-		return bytes.TrimSuffix(bytes.TrimRight(value, "0"), []byte("."))
+	case jsontext.Value(value).Kind() == '0' && bytes.IndexByte(value, '.') >= 0:
+		end := bytes.IndexAny(value, "eE")
+		if end < 0 {
+			end = len(value)
+		}
+		digits := bytes.TrimSuffix(bytes.TrimRight(value[:end], "0"), []byte("."))
+		return append(slices.Clip(digits), value[end:]...)
 	}
 	return value
 }

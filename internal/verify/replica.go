@@ -190,7 +190,7 @@ func (r *replica) apply(ctx context.Context, record *kgo.Record) error {
 		r.messages++
 	}
 	if record.Value != nil {
-		e.fingerprint, err = r.fingerprint(ctx, record, m.author == own)
+		e.fingerprint, err = r.fingerprint(ctx, record, m)
 	}
 	if r.Topic.Compacted {
 		e.otherPartition = record.Partition != partitionOf(record.Key, r.Topic.Partitions)
@@ -214,12 +214,13 @@ func (r *replica) kindOf(record *kgo.Record, m message) entryKind {
 }
 
 // fingerprint is zero, which no row has, for a message that the stream's consumers cannot read.
-func (r *replica) fingerprint(ctx context.Context, record *kgo.Record, count bool) (uint64, error) {
+func (r *replica) fingerprint(ctx context.Context, record *kgo.Record, m message) (uint64, error) {
 	fingerprint, err := r.prints.ofRead(ctx, record)
+	err = cmp.Or(err, m.keyErr)
 	if !errors.Is(err, schema.ErrUndecodable) {
 		return fingerprint, err
 	}
-	if count {
+	if m.author == own {
 		r.otherFormat++
 		r.firstOtherFormat = cmp.Or(r.firstOtherFormat, fmt.Sprintf("offset %d of partition %d: %v", record.Offset, record.Partition, err))
 	}
@@ -300,7 +301,7 @@ func (r *replica) eachHeld(ctx context.Context, visit func(id, key string)) erro
 		held, key := r.held(m.id, 0), r.prints.hash(string(record.Key))
 		best := max(0, slices.IndexFunc(held, func(e entry) bool { return !e.otherPartition }))
 		if len(held) > 0 && held[best].key == key {
-			visit(m.id, string(record.Key))
+			visit(m.id, m.key)
 		}
 		return nil
 	})

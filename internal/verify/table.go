@@ -162,6 +162,8 @@ func (t *table) sight(ctx context.Context, draft *producer.Draft) sighting {
 	}
 	message, err := draft.Encode(producer.Change{})
 	if err == nil {
+		// Of all the plans that rows are drafted under, only the first has looked up the id of its keys' schema.
+		message.Key = t.prints.format.Key(&t.buffer, row.ID(), draft.Key)
 		seen.fingerprint, err = t.prints.ofMade(ctx, message)
 	}
 	if err != nil {

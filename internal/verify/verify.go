@@ -109,6 +109,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if o.Progress == nil {
 		o.Progress = func(Progress) {}
 	}
+	if err := o.Plan.Format.LookUpKey(ctx, o.Registry); err != nil {
+		return nil, err
+	}
 	prints := newFingerprinter(o.Plan, o.Registry)
 	c := &comparison{
 		Options: o, report: newReport(o), topic: newReplica(o, prints), table: newTable(o, prints),
