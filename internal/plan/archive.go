@@ -30,7 +30,8 @@ func (r *resolver) selectDisplays(columns []discovery.Column) {
 	}
 	rendered := r.effective
 	rendered.DisplayValues = slices.DeleteFunc(slices.Clone(rendered.DisplayValues), isText)
-	r.Rows.Display = producer.NeedsDisplay(rendered, columns, r.known)
+	r.Rows.Display = producer.NeedsDisplay(rendered, columns, r.known) ||
+		slices.ContainsFunc(r.Rows.Fields, func(name string) bool { return producer.IsMoney(rendered, r.known[name]) })
 }
 
 // RefuseTextReference is the error for a filter on a reference that an archive holds as text, where no id would match.

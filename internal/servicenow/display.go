@@ -73,9 +73,11 @@ func (p *Page) takeDisplays(other *Page) bool {
 			if !bytes.Equal(row.Value(field), twin.Value(i)) {
 				return false
 			}
-			s, display := row.buffer, twin.Display(i)
-			s.displays[row.base+field] = cell{start: uint32(len(s.text)), size: uint32(len(display))}
-			s.text = append(withRoom(s.text, len(display)), display...)
+			s := row.buffer
+			s.displays[row.base+field] = s.keep(twin.Display(i))
+			if currency := twin.Currency(i); len(currency) > 0 {
+				s.setCurrency(row.base+field, s.keep(currency))
+			}
 		}
 	}
 	return true

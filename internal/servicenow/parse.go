@@ -215,6 +215,10 @@ func (p *pageParser) field(at int) (err error) {
 			s.cells[at], err = p.scalar()
 		case string(name) == `"display_value"` && s.selection.Display:
 			s.displays[at], err = p.scalar()
+		case string(name) == `"currency_display_value"` && s.selection.Display:
+			var currency cell
+			currency, err = p.scalar()
+			s.setCurrency(at, currency)
 		default:
 			_, err = p.scalar()
 		}

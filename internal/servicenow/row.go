@@ -25,6 +25,8 @@ type buffer struct {
 	text      []byte
 	// cells holds each row's values in the selection's order. displays runs beside it, or is empty.
 	cells, displays []cell
+	// currencies holds, by the place of its value, what the instance adds to the display value of money.
+	currencies map[int]cell
 
 	account *transport.Account
 	charged int
@@ -93,6 +95,7 @@ func (r Row) Display(field int) []byte {
 // Blank empties a field's raw and display value, for every holder of the row.
 func (r Row) Blank(field int) {
 	r.buffer.cells[r.base+field] = cell{size: cellPresent}
+	delete(r.buffer.currencies, r.base+field)
 	if len(r.buffer.displays) > 0 {
 		r.buffer.displays[r.base+field] = cell{size: cellPresent}
 	}
