@@ -18,6 +18,7 @@ func (b *Batch) Join(other Batch) bool {
 	b.Messages = slices.Concat(b.Messages, other.Messages)
 	b.Ledger = slices.Concat(b.Ledger, other.Ledger)
 	b.Cursor = slices.Concat(b.Cursor, other.Cursor)
+	b.Progress = slices.Concat(b.Progress, other.Progress)
 	return true
 }
 

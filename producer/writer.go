@@ -33,6 +33,9 @@ var errWriterClosed = errors.New("the writer is closed")
 // the other records go to their own Partition.
 type Batch struct {
 	Messages, Ledger, Cursor []*kgo.Record
+	// Progress makes records that tell the offsets of Messages, and so is called once those are acknowledged.
+	// They are partitioned by key.
+	Progress []func() *kgo.Record
 	// Partitions pins how many partitions a topic's keys are spread over, so that no key moves when the topic gains more.
 	Partitions map[string]int32
 }
@@ -173,22 +176,40 @@ func (w *Writer) commit(caller context.Context, b Batch) error {
 				return err
 			}
 		}
-		return nil
+		return w.sendProgress(ctx, b)
 	}
 
 	if err := w.client.BeginTransaction(); err != nil {
 		return w.explain(err, "begin a transaction as "+w.id)
 	}
 	// Kafka commits a transaction even if some of its records failed, so each is checked first.
-	if err := w.send(ctx, b); err != nil {
+	err := w.send(ctx, b)
+	if err == nil {
+		err = w.sendProgress(ctx, b)
+	}
+	if err != nil {
 		w.abort(ctx, err)
 		return err
 	}
-	err := w.client.EndTransaction(ctx, kgo.TryCommit)
+	err = w.client.EndTransaction(ctx, kgo.TryCommit)
 	if kafka.IsAny(err, kerr.OperationNotAttempted, kerr.TransactionAbortable) {
 		w.abort(ctx, err)
 	}
 	return w.explain(err, "commit as "+w.id)
+}
+
+func (w *Writer) sendProgress(ctx context.Context, b Batch) error {
+	if len(b.Progress) == 0 {
+		return nil
+	}
+	var stage Batch
+	for _, makeRecord := range b.Progress {
+		record := makeRecord()
+		record.Partition = partitionByKey
+		stage.Cursor = append(stage.Cursor, record)
+	}
+	defer w.cluster.Watch(stage.topics()...)()
+	return w.cluster.Blame(w.send(ctx, stage), stage.topics()...)
 }
 
 // abort frees readers at once. Where it cannot, the next owner or the transaction's timeout does.
