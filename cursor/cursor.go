@@ -62,6 +62,9 @@ type Cursor struct {
 	// Replaced is set from a set or a reset of a changelog until the stream has begun again.
 	Replaced *Replaced `json:"replaced,omitempty"`
 
+	// Related holds the place in each kind of record that the setting with has named.
+	Related map[string]Related `json:"related,omitempty"`
+
 	// FullLedger is read from format 1, whose ledger could hold only recent rows.
 	FullLedger bool `json:"full_ledger,omitzero"`
 	// Published is read from format 1.

@@ -25,7 +25,7 @@ func (s *OffsetStore) OpenLedgers(ctx context.Context, partition int32, dir stri
 	local, err := store.Open(ctx, store.Options{
 		Dir: dir, Cluster: s.cluster, Topic: s.Ledger, Partition: partition, Version: localVersion, Log: log,
 		Convert: func(dst, key, value []byte) []byte {
-			if isPreviousKey(key) {
+			if isPreviousKey(key) || isRelated(value) {
 				return append(dst, value...)
 			}
 			return new(parseEntry(value)).appendLocal(dst)

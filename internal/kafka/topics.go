@@ -104,11 +104,12 @@ func (c *Cluster) EnsureOrderedTopic(ctx context.Context, topic string) error {
 }
 
 // EnsureUncompactedTopic is EnsureTopic for records that must all be kept though they share a key.
-func (c *Cluster) EnsureUncompactedTopic(ctx context.Context, topic string) error {
+// A new topic gets so many partitions, or with -1 the broker's default.
+func (c *Cluster) EnsureUncompactedTopic(ctx context.Context, topic string, partitions int) error {
 	settings := map[string]string{}
 	maps.Copy(settings, c.cfg.TopicConfig)
 	settings[cleanupPolicy] = "delete"
-	if err := c.ensureAs(ctx, topicSpec{c.cfg.Partitions, settings}, topic); err != nil {
+	if err := c.ensureAs(ctx, topicSpec{partitions, settings}, topic); err != nil {
 		return err
 	}
 	if strings.Contains(c.CleanupPolicy(ctx, topic), "compact") {

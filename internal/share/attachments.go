@@ -1,185 +1,182 @@
 package share
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"hash"
-	"io"
-	"net/http"
-	"net/url"
-	"strconv"
+	"encoding/binary"
+	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/servicenow/transport"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/producer"
 )
 
-const (
-	// chunkBytes of a file make a message of 700 kB, which a topic takes by default.
-	chunkBytes = 512 << 10
-	// chunkOverhead is room for a chunk's key, headers and other fields, beside the file's name and type.
-	chunkOverhead = 1024
-)
-
-var errFileChanged = errors.New("the file is not the one that was begun")
-
-// file is an attachment, published up to Offset.
+// file is an attachment that waits for its download, or the rest of it.
 type file struct {
-	ID          string `json:"id"`
-	Parent      ref    `json:"parent"`
-	Name        string `json:"name"`
-	ContentType string `json:"content_type"`
-	// Size and Hash are as the instance lists them: -1 and empty if it does not.
-	Size int64  `json:"size"`
-	Hash string `json:"hash,omitempty"`
-
-	Offset int64 `json:"offset,omitzero"`
-	Chunks int   `json:"chunks,omitzero"`
-	// Sum is the SHA-256 of the bytes before Offset.
-	Sum string `json:"sum,omitempty"`
+	related.File `json:",inline"`
+	Parent       ref `json:"parent"`
 }
 
-// chunk is the value of an attachment's message.
-type chunk struct {
-	ID          string `json:"sys_id"`
-	ParentID    string `json:"parent_sys_id"`
-	ParentTable string `json:"parent_table"`
-	FileName    string `json:"file_name"`
-	ContentType string `json:"content_type"`
-	Size        int64  `json:"size"`
-	Chunk       int    `json:"chunk"`
-	Offset      int64  `json:"offset"`
-	Last        bool   `json:"last"`
-	// SHA256 is that of the whole file, in the last chunk.
-	SHA256 string `json:"sha256,omitempty"`
-	Data   []byte `json:"data"`
+// recentFiles is how far a since_last run has come among the attachments that are new, which stamp no row.
+type recentFiles struct {
+	// Asked counts the files that the last run left pending and that have been read again. The listing follows those.
+	Asked int      `json:"asked,omitzero"`
+	After []string `json:"after,omitempty"`
 }
 
-func newFile(row servicenow.Row, parent ref) file {
-	size, err := strconv.ParseInt(row.Get("size_bytes"), 10, 64)
-	if err != nil {
-		size = -1
+// fileHistory is what the last complete run noted.
+type fileHistory struct {
+	overlap map[versionHash]bool
+	pending []string
+}
+
+func fileHash(id string) versionHash { return versionHash(xxhash.Sum64String("attachment\x00" + id)) }
+
+// leftToRecent reports whether a file is published among the recent ones, whether or not its row has changed.
+func (h fileHistory) leftToRecent(r *run, row servicenow.Row) bool {
+	recent := !row.Time().Before(r.at.Run.Since) && !h.overlap[fileHash(row.ID())]
+	return r.at.Tables.Recent != nil && (recent || slices.Contains(h.pending, row.ID()))
+}
+
+// noteFile records a file that is on the topic, if the next since_last run will list it again.
+func (r *run) noteFile(row servicenow.Row) {
+	if r.isBaseline() && !row.Time().Before(r.settled()) {
+		r.note.Overlap = binary.BigEndian.AppendUint64(r.note.Overlap, uint64(fileHash(row.ID())))
 	}
-	return file{ID: row.ID(), Parent: parent, Name: row.Get("file_name"), ContentType: row.Get("content_type"), Size: size, Hash: row.Get("hash")}
 }
 
-// transfer is the download of Files[0].
-type transfer struct {
-	run    *run
-	file   *file
-	stream config.Stream
-	format *producer.ObjectFormat
-	room   int // for a chunk's data
+func (x *relatedRecords) attachments() *relation {
+	return x.relations[slices.IndexFunc(x.relations, func(rel *relation) bool { return rel.Kind == config.WithAttachments })]
+}
+
+func (x *relatedRecords) queueFile(rel *relation, row servicenow.Row, parent ref) {
+	r := x.run
+	switch f, availability := rel.FileOf(row); availability {
+	case related.Available:
+		r.at.Tables.Files = append(r.at.Tables.Files, file{f, parent})
+		r.noteFile(row)
+	case related.Pending:
+		r.Status.Warn("some attachments still wait for the instance's virus scan, and are left out; the next run with since_last has them")
+		if r.isBaseline() {
+			r.note.PendingFiles = append(r.note.PendingFiles, f.ID)
+		}
+	case related.Unavailable:
+		r.at.Run.Withheld++
+	}
 }
 
 // download publishes the rest of the first file. One that is gone, refused or not as listed becomes a dead letter.
-func download(ctx context.Context, r *run) error {
-	at := r.at.Tables
-	f := &at.Files[0]
-	stream, format, err := r.objectFormat(withAttachments, builtIn[withAttachments].table)
-	if err != nil {
-		return err
-	}
-	x := transfer{run: r, file: f, stream: stream, format: format}
-	const maxEscapeBytes = 6
-	x.room = min(chunkBytes, (r.Cluster.MaxRecordBytes(x.stream.Topic)-chunkOverhead-maxEscapeBytes*len(f.Name+f.ContentType))/4*3)
-	if x.room < 1 {
-		return problem.Stopf("the messages of %s are too small for any part of a file", x.stream.Topic).Remedyf("raise the topic's max.message.bytes")
-	}
-
-	request := transport.Request{Path: "/attachment/" + url.PathEscape(f.ID) + "/file", Header: http.Header{"Accept": {"*/*"}}, Bulk: true, Streaming: true}
-	err = r.client.Do(ctx, request, func(reply *transport.Reply) error { return x.read(ctx, reply.Body) })
-	refusal, refused := errors.AsType[*transport.StatusError](err)
+func (x *relatedRecords) download(ctx context.Context) error {
+	r, rel := x.run, x.attachments()
+	f := &r.at.Tables.Files[0]
+	failure, err := rel.Download(ctx, related.Download{
+		Client: r.client, File: &f.File, Parent: f.Parent.asParent(), Change: r.change(""), MaxBytes: r.Cluster.MaxRecordBytes(rel.Stream.Topic),
+		Outbox: func() *producer.Outbox { return r.out }, Added: r.commitIfDue,
+	})
 	switch {
-	case errors.Is(err, errFileChanged):
-		f.Offset, f.Chunks, f.Sum = 0, 0, ""
-		return nil
-	case refused && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusForbidden):
-		x.abandon("the instance does not give the file: " + refusal.Error())
 	case err != nil:
-		return fmt.Errorf("download attachment %.64q: %w", f.ID, err)
+		return err
+	case failure != "":
+		r.out.DeadLetter(rel.Stream, f.ID, config.Insert, failure)
+	default:
+		r.at.Run.countRelated(config.WithAttachments)
 	}
-	at.Files = at.Files[1:]
+	r.at.Tables.Files = r.at.Tables.Files[1:]
 	return r.commitIfDue(ctx)
 }
 
-// read may be called again after a broken reply. The API cannot start in the middle of a file,
-// so what is published already is read past, and must hash as it did.
-func (x transfer) read(ctx context.Context, body io.Reader) error {
-	f, sum := x.file, sha256.New()
-	content := bufio.NewReader(body)
-	if _, err := io.CopyN(sum, content, f.Offset); err != nil && !isEnd(err) {
-		return err
+// readRecent reads the next attachments that are new since the last run, and those of their rows that the share selects.
+func (x *relatedRecords) readRecent(ctx context.Context) (*batch, error) {
+	if err := x.replan(ctx); err != nil {
+		return nil, err
 	}
-	if f.Offset > 0 && hexOf(sum) != f.Sum {
-		return errFileChanged
+	r, rel := x.run, x.attachments()
+	page, next, err := x.listRecent(ctx, rel)
+	if err != nil {
+		return nil, err
 	}
-	var data bytes.Buffer
-	for {
-		data.Reset()
-		_, err := io.CopyN(io.MultiWriter(&data, sum), content, int64(x.room))
-		if err == nil {
-			_, err = content.Peek(1)
+	listing := r.at.Tables.Recent.Asked >= len(x.files.pending)
+	b := &batch{pages: []*servicenow.Page{page}, empty: len(page.Rows) == 0}
+	parents, err := x.readParents(ctx, rel, page, b)
+	b.write = func(drafter plan.Drafter) error {
+		x.addUnreadable(rel, page.Unreadable)
+		var unpublished producer.Buffer
+		for _, row := range page.Rows {
+			parent, selected := parents[strings.ToLower(row.Get(rel.Link))]
+			switch {
+			case listing && x.files.overlap[fileHash(row.ID())]:
+				r.noteFile(row)
+				continue
+			case !selected || !rel.Owns(row) || listing && slices.Contains(x.files.pending, row.ID()):
+				continue
+			}
+			draft, err := drafter(&unpublished, x.readers.base(), parent)
+			if err != nil {
+				return err
+			}
+			if !draft.Skipped {
+				x.queueFile(rel, row, ref{parent.ID(), x.readers.classOf(parent.Get(classField))})
+			}
 		}
-		last := isEnd(err)
-		if err != nil && !last {
-			return err
-		}
-		if ended, err := x.add(data.Bytes(), hexOf(sum), last); ended || err != nil {
-			return err
-		}
-		if err := x.run.commitIfDue(ctx); err != nil {
-			return err
-		}
+		r.at.Tables.Recent = next
+		return nil
 	}
+	return b, err
 }
 
-// isEnd tells the end of a reply from a connection that was cut.
-func isEnd(err error) bool { return errors.Is(err, io.EOF) && !errors.Is(err, transport.ErrBadReply) }
-
-func hexOf(sum hash.Hash) string { return hex.EncodeToString(sum.Sum(nil)) }
-
-// add adds the next chunk, and reports whether the file is dealt with.
-func (x transfer) add(data []byte, sum string, last bool) (ended bool, err error) {
-	f := x.file
-	end := f.Offset + int64(len(data))
-	c := chunk{
-		ID: f.ID, ParentID: f.Parent.ID, ParentTable: f.Parent.Table, FileName: f.Name, ContentType: f.ContentType,
-		Size: f.Size, Chunk: f.Chunks, Offset: f.Offset, Last: last, Data: data,
+// listRecent also returns the position that follows the page, which is nil at the end.
+func (x *relatedRecords) listRecent(ctx context.Context, rel *relation) (page *servicenow.Page, next *recentFiles, err error) {
+	at, scan := x.run.at.Tables.Recent, servicenow.Scan{Select: rel.Rows, Bulk: true}
+	if at.Asked < len(x.files.pending) {
+		var rest []string
+		page, rest, err = rel.pager.ByID(ctx, scan, x.files.pending[at.Asked:])
+		return page, &recentFiles{Asked: len(x.files.pending) - len(rest)}, err
 	}
-	switch {
-	case !last:
-	case f.Size >= 0 && end != f.Size:
-		x.abandon(fmt.Sprintf("the instance sent %d bytes of a file that it lists with %d", end, f.Size))
-		return true, nil
-	case len(f.Hash) == len(sum) && !strings.EqualFold(f.Hash, sum):
-		x.abandon("the file does not have the SHA-256 that the instance lists")
-		return true, nil
-	default:
-		c.Size, c.SHA256 = end, sum
+	scan.Where, scan.By, scan.From = rel.Owned(), rel.Rows.TimeField, query.Time(x.run.at.Run.Since)
+	page, err = rel.pager.Page(ctx, scan, at.After)
+	if err != nil {
+		return nil, nil, err
 	}
-	object, err := json.Marshal(c)
-	if err != nil || !x.run.addObject(x.format, x.stream, f.ID, object) {
-		return true, err
+	x.run.notePage(rel.Kind, page)
+	if page.End {
+		return page, nil, nil
 	}
-	x.run.nameParent(f.Parent)
-	f.Offset, f.Chunks, f.Sum = end, f.Chunks+1, sum
-	if last {
-		x.run.at.Run.countRelated(withAttachments)
-	}
-	return last, nil
+	return page, &recentFiles{Asked: at.Asked, After: page.Next}, nil
 }
 
-func (x transfer) abandon(reason string) {
-	x.run.out.DeadLetter(x.stream, x.file.ID, config.Insert, reason)
+// readParents adds to the batch the rows that a page's attachments belong to, and returns by id in lower case those that are selected.
+func (x *relatedRecords) readParents(ctx context.Context, rel *relation, page *servicenow.Page, b *batch) (map[string]servicenow.Row, error) {
+	r, base := x.run, x.readers.base()
+	var ids []string
+	for _, row := range page.Rows {
+		id := row.Get(rel.Link)
+		listed := len(r.settings.IDs) == 0 || slices.ContainsFunc(r.settings.IDs, func(other string) bool { return strings.EqualFold(id, other) })
+		if id != "" && query.Literal(id) && listed && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	scan := servicenow.Scan{Select: base.Rows.Plus(classField), Where: base.Filter, Bulk: true}
+	if start := r.settings.Start; !start.IsZero() {
+		scan.Where = query.And(scan.Where, query.Where(base.Rows.TimeField, ">=", query.Time(start.Time)))
+	}
+	parents := map[string]servicenow.Row{}
+	for pager := r.client.Pager(filesPerPage); len(ids) > 0; {
+		read, rest, err := pager.ByID(ctx, scan, ids)
+		if err != nil {
+			return nil, err
+		}
+		b.pages, ids = append(b.pages, read), rest
+		for _, row := range read.Rows {
+			// A row that is newer than the run may not be on the topic yet. The next run lists its files again.
+			if row.Created().Before(r.at.Run.Began) {
+				parents[strings.ToLower(row.ID())] = row
+			}
+		}
+	}
+	return parents, nil
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/producer"
 )
 
 // definition is the value of a message in the schema topic.
@@ -98,12 +101,14 @@ func readDefinition(ctx context.Context, r *run) (*batch, error) {
 		if err != nil {
 			return err
 		}
-		stream, format, err := r.objectFormat(withSchema, table.Name)
+		stream := related.StreamOf(r.settings.Stream, r.topics[0], config.WithSchema, table.Name)
+		stream.KeyField = ""
+		format, err := producer.NewObjectFormat(stream, r.cfg.ServiceNow, stream.Topic)
 		if err != nil {
 			return err
 		}
 		if r.addObject(format, stream, table.Name, object) {
-			r.at.Run.countRelated(withSchema)
+			r.at.Run.countRelated(config.WithSchema)
 		}
 		at.Undefined = at.Undefined[1:]
 		return nil
@@ -164,7 +169,7 @@ func (d *definer) readColumns(ctx context.Context) error {
 	details, err := columnDetails(ctx, d.run, d.table)
 	for _, column := range d.table.Columns {
 		detail := details[column.Name]
-		if hides(d.run.settings, column.Name, false) || column.Rule.Action != discovery.Publish {
+		if related.Hides(d.run.settings.Stream, column.Name, false) || column.Rule.Action != discovery.Publish {
 			detail.Default = ""
 		}
 		d.Columns = append(d.Columns, columnDefinition{Name: column.Name, Label: column.Label, Type: column.Type, Reference: column.Reference, columnDetail: detail})

@@ -4,56 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
-	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 	"github.com/nowstream/nowstream/producer"
-	"github.com/nowstream/nowstream/schema"
 )
 
-// The headers that tie a related record to its row.
-const (
-	headerParentID    = "nowstream.parent_sys_id"
-	headerParentTable = "nowstream.parent_table"
-)
+// filesPerPage keeps the queue of files in the cursor short.
+const filesPerPage = 50
 
-const (
-	withJournal     = "journal"
-	withAttachments = "attachments"
-	withSchema      = "schema"
-
-	// queryBytes of parents' ids leave a URL room for the fields and a position.
-	queryBytes = 3400
-	// filesPerPage keeps the queue of files in the cursor short.
-	filesPerPage = 50
-	// imagePrefix goes before the table's name on the attachment that is the value of an image column.
-	imagePrefix = "ZZ_YY"
-)
-
-// relation is a table whose records point to the share's rows.
+// relation is one kind of record that points to the share's rows.
 type relation struct {
-	kind, table string
-	// link holds the parent's id. owner, if the table has one, names a class in the parent's hierarchy.
-	link, owner string
-	pager       *servicenow.Pager
-}
-
-var builtIn = map[string]relation{
-	withJournal:     {table: "sys_journal_field", link: "element_id", owner: "name"},
-	"audit":         {table: "sys_audit", link: "documentkey", owner: "tablename"},
-	"history":       {table: "sys_history_line", link: "set.id", owner: "set.table"},
-	withAttachments: {table: "sys_attachment", link: "table_sys_id", owner: "table_name"},
+	*related.Plan
+	pager *servicenow.Pager
 }
 
 // relatedQuery reads one relation's records for Parents[From:Until], and is done up to After.
@@ -62,109 +33,93 @@ type relatedQuery struct {
 	From     int      `json:"from"`
 	Until    int      `json:"until"`
 	After    []string `json:"after,omitempty"`
+	// A query for saves is done up to Since instead. Counts has the sys_mod_count of each parent's last save before that.
+	Since  time.Time      `json:"since,omitzero"`
+	Counts map[string]int `json:"counts,omitempty"`
 }
 
 // RelatedTopic returns the topic of a kind of related record, given those of the rows.
-func RelatedTopic(topics []string, kind string) string {
-	return config.Stream{Topic: topics[0] + "." + kind}.TopicName("")
+func RelatedTopic(topics []string, kind string) string { return config.RelatedTopic(topics[0], kind) }
+
+// relatedKinds lists the relations that the share follows from each of its rows.
+func (r *run) relatedKinds() []string {
+	return slices.DeleteFunc(slices.Concat(r.settings.With, r.settings.Related), func(kind string) bool { return kind == config.WithSchema })
 }
 
-// relatedStream has the share's encoding and key prefix, and nothing that names a column.
-func (r *run) relatedStream(kind, table string) config.Stream {
-	s, plain := r.settings, config.Default().Share(table).Stream
-	plain.Name, plain.Topic = s.Name, RelatedTopic(r.topics, kind)
-	plain.Format, plain.Values, plain.References, plain.Subject = s.Format, s.Values, s.References, s.Subject
-	plain.KeyPrefix, plain.KeyCustomPrefix, plain.KeySeparator = s.KeyPrefix, s.KeyCustomPrefix, s.KeySeparator
-	return plain
-}
+func (r *run) hasRelated() bool { return len(r.relatedKinds()) > 0 }
 
-// objectFormat is for the related records that are no rows: definitions, and chunks of files.
-func (r *run) objectFormat(kind, table string) (config.Stream, *producer.ObjectFormat, error) {
-	stream := r.relatedStream(kind, table)
-	stream.KeyField = ""
-	format, err := producer.NewObjectFormat(stream, r.cfg.ServiceNow, stream.Topic)
-	return stream, format, err
-}
-
-// hasRelated reports whether the share follows a relation from each of its rows.
-func (r *run) hasRelated() bool {
-	return len(r.settings.Related) > 0 || slices.ContainsFunc(r.settings.With, func(kind string) bool { return kind != withSchema })
-}
-
-// related reads and publishes the records that point to the rows which have been published.
-type related struct {
+// relatedRecords reads and publishes the records that point to the rows which have been published.
+type relatedRecords struct {
 	run       *run
 	readers   *readers
 	relations []*relation
-	// unpublished takes the drafts of attachments' rows, whose schema must not be registered: their topic holds chunks.
-	unpublished producer.Buffer
+	// revision is that of the readers when the relations were planned.
+	revision uint64
+	files    fileHistory
 }
 
-func newRelated(ctx context.Context, r *run, readers *readers) (*related, error) {
-	x := &related{run: r, readers: readers}
+func newRelated(ctx context.Context, r *run, readers *readers) (*relatedRecords, error) {
+	x := &relatedRecords{run: r, readers: readers, revision: readers.revision}
 	var errs []error
-	for _, kind := range slices.Concat(r.settings.With, r.settings.Related) {
-		if kind == withSchema {
-			continue
-		}
-		rel, ok := builtIn[kind]
-		if !ok {
-			rel.table, rel.link, _ = strings.Cut(kind, ".")
-		}
+	for _, kind := range r.relatedKinds() {
 		size := r.settings.PageSize
-		if kind == withAttachments {
+		if kind == config.WithAttachments {
 			size = min(size, filesPerPage)
 		}
-		rel.kind, rel.pager = kind, r.client.Pager(size)
-		for _, err := range problem.List(x.planRelation(ctx, &rel)) {
+		p, err := x.plan(ctx, kind)
+		if err == nil {
+			err = p.Probe(ctx, r.client)
+		}
+		if err == nil && kind == config.WithChanges {
+			err = x.warnOfUnaudited(ctx)
+		}
+		for _, err := range problem.List(err) {
 			errs = append(errs, fmt.Errorf("%s: %w", kind, err))
 		}
-		x.relations = append(x.relations, &rel)
+		x.relations = append(x.relations, &relation{p, r.client.Pager(size)})
 	}
 	return x, errors.Join(errs...)
 }
 
-func (x *related) planRelation(ctx context.Context, rel *relation) error {
-	r, s := x.run, x.run.settings
-	table, err := r.Instance.Catalog.Table(ctx, rel.table)
+func (x *relatedRecords) plan(ctx context.Context, kind string) (*related.Plan, error) {
+	r := x.run
+	p, err := related.NewPlan(ctx, related.Spec{Instance: r.Instance, ServiceNow: r.cfg.ServiceNow, Settings: r.settings.Stream, Parent: x.readers.base(), Kind: kind})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	link, err := r.Instance.Catalog.Resolve(ctx, table, rel.link)
-	if err != nil {
-		return err
+	for _, warning := range p.Warnings() {
+		r.Status.Warn(warning)
 	}
-	if kind := schema.KindOf(link.Type); link.Type == "glide_list" || kind != schema.Text && kind != schema.Reference || link.Reference != "" && !x.inHierarchy(link.Reference) {
-		return problem.Usagef("%s.%s does not hold the id of a row of %s", rel.table, rel.link, s.Table).
-			Remedyf("name a reference to %s or to a table that it extends", s.Table)
-	}
-	// A column that the share hides is hidden here too, or a related row of the same table would give it away.
-	stream := r.relatedStream(rel.kind, rel.table)
-	stream.ExcludeFields, stream.Mask, stream.MaskKey = s.ExcludeFields, s.Mask, s.MaskKey
-	p, err := x.readers.plan(ctx, narrowed(stream, func(name string) bool { return !has(table, name) || strings.Contains(name, ".") }))
-	if err != nil {
-		return err
-	}
-	x.readers.plans[planKey{kind: rel.kind}] = []*plan.Plan{p}
-	// If the table cannot be read, say so before any row is published.
-	sample, err := r.client.Sample(ctx, p.Rows.Versions(), query.Equal(rel.link, "none"), 1)
-	if err == nil {
-		sample.Release()
+	return p, nil
+}
+
+func (x *relatedRecords) warnOfUnaudited(ctx context.Context) error {
+	table := x.readers.base().Table
+	classes, err := related.Unaudited(ctx, x.run.Instance.Client, table)
+	if len(classes) > 0 {
+		x.run.Status.Warn(related.UnauditedWarning(table, classes))
 	}
 	return err
 }
 
-func (x *related) planOf(rel *relation) *plan.Plan {
-	return x.readers.plans[planKey{kind: rel.kind}][0]
-}
-
-func (x *related) inHierarchy(class string) bool {
-	table := x.readers.base().Table
-	return class == table.Name || slices.Contains(table.Ancestors, class) || slices.Contains(table.Descendants, class)
+// replan follows the readers, once the dictionary has changed.
+func (x *relatedRecords) replan(ctx context.Context) error {
+	for _, rel := range x.relations {
+		if x.revision == x.readers.revision {
+			break
+		}
+		p, err := x.plan(ctx, rel.Kind)
+		if err != nil {
+			return fmt.Errorf("%s: the dictionary changed: %w", rel.Kind, err)
+		}
+		rel.Plan = p
+	}
+	x.revision = x.readers.revision
+	return nil
 }
 
 // planQueries divides new parents among queries that each fit a URL. They are committed together with those rows.
-func (x *related) planQueries() {
+func (x *relatedRecords) planQueries() {
 	at := x.run.at.Tables
 	if len(at.Queries) > 0 {
 		return
@@ -175,53 +130,75 @@ func (x *related) planQueries() {
 		}
 		return !query.Literal(parent.ID)
 	})
-	from, size := 0, 0
-	for i, parent := range at.Parents {
-		size += len(url.QueryEscape(parent.ID + ","))
-		if size >= queryBytes || i == len(at.Parents)-1 {
-			for relation := range x.relations {
-				at.Queries = append(at.Queries, relatedQuery{Relation: relation, From: from, Until: i + 1})
-			}
-			from, size = i+1, 0
+	from := 0
+	for _, chunk := range servicenow.ChunkParents(idsOf(at.Parents)) {
+		for relation := range x.relations {
+			at.Queries = append(at.Queries, relatedQuery{Relation: relation, From: from, Until: from + len(chunk)})
 		}
+		from += len(chunk)
 	}
 }
 
-// read reads a page for each of the first queries, side by side.
-func (x *related) read(ctx context.Context) (*batch, error) {
+// relatedRead is what one step has read for a query: a page, or whole saves.
+type relatedRead struct {
+	parents servicenow.Parents
+	page    *servicenow.Page
+	saves   *related.Records
+}
+
+// read reads a step of each of the first queries, side by side.
+func (x *relatedRecords) read(ctx context.Context) (*batch, error) {
+	if err := x.replan(ctx); err != nil {
+		return nil, err
+	}
 	at := x.run.at.Tables
-	pages := make([]*servicenow.Page, min(len(at.Queries), x.run.jobs()))
+	reads := make([]relatedRead, min(len(at.Queries), x.run.jobs()))
 	group, groupCtx := errgroup.WithContext(ctx)
-	for i, q := range at.Queries[:len(pages)] {
-		rel := x.relations[q.Relation]
-		scan := servicenow.Scan{
-			Select: widened(x.planOf(rel).Rows, rel.table, rel.link, rel.owner), Where: query.In(rel.link, idsOf(at.Parents[q.From:q.Until])...), Bulk: true,
-		}
+	for i, q := range at.Queries[:len(reads)] {
+		rel, read := x.relations[q.Relation], &reads[i]
+		read.parents = servicenow.NewParents(rel.Link, idsOf(at.Parents[q.From:q.Until]))
 		group.Go(func() (err error) {
-			pages[i], err = rel.pager.Page(groupCtx, scan, q.After)
+			if rel.Kind == config.WithChanges {
+				observe := func(page *servicenow.Page) { x.notePage(rel, page) }
+				read.saves, err = rel.Read(groupCtx, rel.pager, related.Request{Parents: read.parents, From: q.Since, Bulk: true, Observe: observe})
+			} else {
+				read.page, err = rel.pager.Related(groupCtx, servicenow.Scan{Select: rel.Rows, Bulk: true}, read.parents, q.After)
+			}
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return &batch{
-		pages: pages, empty: !slices.ContainsFunc(pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }),
-		write: func(drafter plan.Drafter) error { return x.write(drafter, pages) },
-	}, nil
+	b := &batch{empty: true, write: func(drafter plan.Drafter) error { return x.write(ctx, drafter, reads) }}
+	for _, read := range reads {
+		b.pages = append(b.pages, read.page)
+		b.empty = b.empty && (read.page == nil || len(read.page.Rows) == 0) && (read.saves == nil || len(read.saves.All) == 0)
+	}
+	return b, nil
 }
 
-// write publishes the pages and moves their queries on, until the transaction is full.
-func (x *related) write(drafter plan.Drafter, pages []*servicenow.Page) error {
+func (x *relatedRecords) notePage(rel *relation, page *servicenow.Page) {
+	x.run.notePage(rel.Kind, page)
+	x.run.warnOfHidden(rel.Table, page)
+}
+
+// write publishes the reads and moves their queries on, until the transaction is full.
+func (x *relatedRecords) write(ctx context.Context, drafter plan.Drafter, reads []relatedRead) (err error) {
 	at, next := x.run.at.Tables, 0
-	for _, page := range pages {
-		if err := x.writePage(drafter, at.Queries[next], page); err != nil {
+	for _, read := range reads {
+		q, ended := &at.Queries[next], false
+		if read.saves != nil {
+			ended, err = read.saves.Cut.IsZero(), x.writeSaves(ctx, q, read.saves)
+		} else {
+			ended, err = read.page.End, x.writePage(drafter, q, read)
+		}
+		if err != nil {
 			return err
 		}
-		if page.End {
+		if ended {
 			at.Queries = slices.Delete(at.Queries, next, next+1)
 		} else {
-			at.Queries[next].After = page.Next
 			next++
 		}
 		if x.run.out.Tally.Bytes >= maxBatchBytes {
@@ -234,80 +211,85 @@ func (x *related) write(drafter plan.Drafter, pages []*servicenow.Page) error {
 	return nil
 }
 
-func (x *related) writePage(drafter plan.Drafter, q relatedQuery, page *servicenow.Page) error {
+func (x *relatedRecords) writePage(drafter plan.Drafter, q *relatedQuery, read relatedRead) error {
 	r, rel := x.run, x.relations[q.Relation]
-	r.notePage(rel.kind, page)
-	r.warnOfHidden(rel.table, page)
-	for _, row := range page.Unreadable {
-		r.out.DeadLetter(x.planOf(rel).Stream, row.ID, config.Insert, row.Reason)
-	}
-	parents := map[string]ref{} // by id in lower case, since the instance ignores its case
+	x.notePage(rel, read.page)
+	x.addUnreadable(rel, read.page.Unreadable)
+	parents := map[string]ref{}
 	for _, parent := range r.at.Tables.Parents[q.From:q.Until] {
-		parents[strings.ToLower(parent.ID)] = parent
+		parents[parent.ID] = parent
 	}
-	for _, row := range page.Rows {
-		parent, ok := parents[strings.ToLower(row.Get(rel.link))]
-		if !ok {
-			return problem.Stopf("the instance returned a row of %s that does not show the %s that was asked for", rel.table, rel.link).
-				Remedyf("grant the user read access and the query_match ACL on %s.%s", rel.table, rel.link)
-		}
-		owner := row.Get(rel.owner)
-		if class := strings.TrimPrefix(owner, imagePrefix); owner != "" && !x.inHierarchy(class) && !x.inHierarchy(strings.TrimPrefix(class, archivePrefix)) {
-			continue // it belongs to another table's row with the same id
-		}
-		if err := x.writeRecord(drafter, rel, row, parent); err != nil {
+	for _, row := range read.page.Rows {
+		id, err := read.parents.Of(row)
+		switch {
+		case err != nil:
 			return err
+		case !rel.Owns(row):
+		case rel.Kind != config.WithAttachments:
+			outcome, err := rel.AddRow(r.out, drafter, row, parents[id].asParent(), r.change(""))
+			if err != nil {
+				return err
+			}
+			r.countRelated(rel.Kind, outcome)
+		case !x.files.leftToRecent(r, row):
+			x.queueFile(rel, row, parents[id])
 		}
 	}
+	q.After = read.page.Next
 	return nil
 }
 
-func (x *related) writeRecord(drafter plan.Drafter, rel *relation, row servicenow.Row, parent ref) error {
-	r, p, buf := x.run, x.planOf(rel), &x.run.out.Buffer
-	if rel.kind == withAttachments {
-		buf = &x.unpublished
+func (x *relatedRecords) writeSaves(ctx context.Context, q *relatedQuery, records *related.Records) error {
+	defer records.Release()
+	r, rel, byParent := x.run, x.relations[q.Relation], records.ByParent()
+	x.addUnreadable(rel, records.Unreadable)
+	if q.Counts == nil {
+		q.Counts = map[string]int{}
 	}
-	draft, err := drafter(buf, p, row)
-	switch {
-	case err != nil:
-		return err
-	case draft.Skipped || x.copiesHidden(rel, row):
+	for _, parent := range r.at.Tables.Parents[q.From:q.Until] {
+		saves, _ := rel.Saves(byParent[parent.ID])
+		for _, save := range saves {
+			class, err := x.readers.classPlan(ctx, parent.Table)
+			if err != nil {
+				return err
+			}
+			outcome, err := rel.AddSave(ctx, r.out, class, save, save.UnauditedSince(q.Counts[parent.ID]), parent.asParent(), r.change(""))
+			if err != nil {
+				return err
+			}
+			r.countRelated(rel.Kind, outcome)
+			q.Counts[parent.ID] = max(q.Counts[parent.ID], save.Count)
+		}
+	}
+	q.Since = records.Cut
+	return nil
+}
+
+// classPlan returns the plan by which a table's rows are published.
+func (rs *readers) classPlan(ctx context.Context, table string) (*plan.Plan, error) {
+	plans, err := rs.plansOf(ctx, rs.classOf(table))
+	if err != nil {
+		return nil, err
+	}
+	return plans[0], nil
+}
+
+func (x *relatedRecords) addUnreadable(rel *relation, rows []servicenow.Unreadable) {
+	for _, row := range rows {
+		x.run.out.DeadLetter(rel.Stream, row.ID, config.Insert, row.Reason)
+	}
+}
+
+func (parent ref) asParent() producer.Parent {
+	return producer.Parent{ID: parent.ID, Table: parent.Table}
+}
+
+func (r *run) countRelated(kind string, outcome related.Outcome) {
+	switch outcome {
+	case related.Published:
+		r.at.Run.countRelated(kind)
+	case related.Withheld:
 		r.at.Run.Withheld++
-	case rel.kind == withAttachments:
-		r.at.Tables.Files = append(r.at.Tables.Files, newFile(row, parent))
-	case r.addDraft(p, draft):
-		r.nameParent(parent)
-		r.at.Run.countRelated(rel.kind)
+	case related.DeadLetter:
 	}
-	return nil
-}
-
-// nameParent adds the parent's headers to the newest message.
-func (r *run) nameParent(parent ref) {
-	message := r.out.Messages[len(r.out.Messages)-1]
-	message.Headers = append(message.Headers,
-		kgo.RecordHeader{Key: headerParentID, Value: []byte(parent.ID)}, kgo.RecordHeader{Key: headerParentTable, Value: []byte(parent.Table)})
-}
-
-// copiesHidden reports whether a record holds the value of a column that the share does not publish as it is.
-func (x *related) copiesHidden(rel *relation, row servicenow.Row) bool {
-	s := x.run.settings
-	if rel.kind == withAttachments {
-		class, isImage := strings.CutPrefix(row.Get(rel.owner), imagePrefix)
-		column := row.Get("file_name")
-		return isImage && (hides(s, column, true) || x.run.Instance.Catalog.RuleOn(class, column).Action != discovery.Publish)
-	}
-	for _, subject := range x.planOf(rel).Table.Subjects() {
-		// Journal columns are always empty in the row itself, so nobody lists them in fields.
-		if hides(s, strings.ToLower(row.Get(subject.Column)), rel.kind != withJournal) {
-			return true
-		}
-	}
-	return false
-}
-
-// hides reports whether a column is excluded, masked or computed over, or, with unlisted, missing from fields.
-func hides(s config.Share, column string, unlisted bool) bool {
-	return slices.Contains(s.ExcludeFields, column) || transform.MaskOf(s.Transforms, column) != transform.Clear || s.Set[column] != "" ||
-		unlisted && len(s.Fields) > 0 && !slices.Contains(s.Fields, column)
 }

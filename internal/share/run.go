@@ -141,7 +141,7 @@ func (r *run) begin(ctx context.Context, from source, settings runSettings) erro
 
 // finish ends a run that has published everything.
 func (r *run) finish(ctx context.Context) error {
-	if len(r.out.Messages)+len(r.note.NotFound)+len(r.note.Overlap) > 0 {
+	if len(r.out.Messages) > 0 || !r.note.isEmpty() {
 		if err := r.commit(ctx); err != nil {
 			return err
 		}
@@ -180,7 +180,7 @@ func (r *run) forgetNotes(run, count int) {
 // commit writes the gathered messages and the cursor that follows them in one transaction.
 func (r *run) commit(ctx context.Context) error {
 	var state []*kgo.Record
-	if len(r.note.NotFound)+len(r.note.Overlap) > 0 {
+	if !r.note.isEmpty() {
 		state = append(state, r.OffsetStore.Record(kindNote, noteName(r.settings.Name, r.at.Run.Number, r.at.Notes), cursor.Marshal(r.note)))
 		r.at.Notes++
 	}

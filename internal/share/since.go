@@ -65,8 +65,9 @@ func (r *run) chooseSince() {
 	}
 }
 
-func (w *rowWriter) loadOverlap() error {
-	r := w.run
+// loadOverlap reads what the last run noted.
+func (t *tables) loadOverlap() error {
+	r, w := t.run, t.rows
 	if r.at.Run.Since.IsZero() {
 		return nil
 	}
@@ -76,6 +77,7 @@ func (w *rowWriter) loadOverlap() error {
 	for hashes := noted.Overlap; len(hashes) >= hashBytes; hashes = hashes[hashBytes:] {
 		w.overlap[versionHash(binary.BigEndian.Uint64(hashes))] = true
 	}
+	t.related.files = fileHistory{w.overlap, slices.Compact(slices.Sorted(slices.Values(noted.PendingFiles)))}
 	return err
 }
 

@@ -47,6 +47,8 @@ type tablePosition struct {
 	// Pending are rows to fetch by id.
 	Pending []ref `json:"pending,omitempty"`
 	pass
+	// Recent is set while a since_last run has yet to look for new attachments.
+	Recent *recentFiles `json:"recent,omitempty"`
 
 	// Archives are the ar_ tables that existed when the run began.
 	Archives []string `json:"archives,omitempty"`
@@ -77,7 +79,11 @@ type note struct {
 	NotFound []string `json:"not_found,omitempty"`
 	// Overlap holds the hashes, eight bytes each, of the versions that the next since_last run will meet again.
 	Overlap []byte `json:"border,omitempty"`
+	// PendingFiles are the attachments that were left out because the instance had yet to scan them.
+	PendingFiles []string `json:"pending_files,omitempty"`
 }
+
+func (n note) isEmpty() bool { return len(n.NotFound)+len(n.Overlap)+len(n.PendingFiles) == 0 }
 
 func noteName(share string, run, number int) string {
 	return fmt.Sprintf("%s/%d/%d", share, run, number)
@@ -90,6 +96,7 @@ func readNotes(store *cursor.OffsetStore, share string, run, count int) (all not
 			return note{}, unusable(share, err)
 		}
 		all.NotFound, all.Overlap = append(all.NotFound, n.NotFound...), append(all.Overlap, n.Overlap...)
+		all.PendingFiles = append(all.PendingFiles, n.PendingFiles...)
 	}
 	return all, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -14,11 +15,11 @@ import (
 // The parts keep their progress in the run's cursor.
 type tables struct {
 	run     *run
-	readers *readers   // the plans, which follow the dictionary
-	scanner *scanner   // reads rows by range
-	fetcher *fetcher   // reads rows by id
-	rows    *rowWriter // publishes the rows that those two read
-	related *related   // reads and publishes the records that point to the rows
+	readers *readers        // the plans, which follow the dictionary
+	scanner *scanner        // reads rows by range
+	fetcher *fetcher        // reads rows by id
+	rows    *rowWriter      // publishes the rows that those two read
+	related *relatedRecords // reads and publishes the records that point to the rows
 }
 
 // batch is what one step has read.
@@ -75,7 +76,10 @@ func (t *tables) begin(ctx context.Context) (err error) {
 	if s.SinceLast {
 		r.chooseSince()
 	}
-	if slices.Contains(s.With, withSchema) {
+	if !r.at.Run.Since.IsZero() && slices.Contains(s.With, config.WithAttachments) {
+		at.Recent = &recentFiles{}
+	}
+	if slices.Contains(s.With, config.WithSchema) {
 		at.Undefined = []string{s.Table}
 	}
 	if s.Confirm {
@@ -111,7 +115,7 @@ func (t *tables) estimate(ctx context.Context) int64 {
 // export takes one step at a time, the most urgent first, so that the cursor's queues stay short.
 func (t *tables) export(ctx context.Context) error {
 	r, at, ids := t.run, t.run.at.Tables, t.run.settings.IDs
-	if err := t.rows.loadOverlap(); err != nil {
+	if err := t.loadOverlap(); err != nil {
 		return err
 	}
 	for {
@@ -120,7 +124,7 @@ func (t *tables) export(ctx context.Context) error {
 		switch {
 		case err != nil:
 		case len(at.Files) > 0:
-			err = download(ctx, r)
+			err = t.related.download(ctx)
 		case len(at.Queries) > 0:
 			b, err = t.related.read(ctx)
 		case r.confirming() && t.rows.inTopic == nil:
@@ -131,6 +135,8 @@ func (t *tables) export(ctx context.Context) error {
 			err = t.fetcher.queueListedIDs(ctx)
 		case len(ids) == 0 && at.Part < len(t.scanner.parts()) && !r.limitReached():
 			b, err = t.scanner.read(ctx)
+		case at.Recent != nil:
+			b, err = t.related.readRecent(ctx)
 		case at.Confirmation != nil:
 			t.scanner.stop()
 			t.rows.inTopic = nil

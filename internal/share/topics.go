@@ -36,8 +36,9 @@ func TransactionalID(cfg *config.Config, name string) string { return cfg.Name +
 
 func (r *run) ensureTopic(ctx context.Context, topic string) error {
 	switch {
-	case topic == RelatedTopic(r.topics, withAttachments): // a file's chunks share one key
-		return r.Cluster.EnsureUncompactedTopic(ctx, topic)
+	case topic == RelatedTopic(r.topics, config.WithAttachments), topic == RelatedTopic(r.topics, config.WithChanges):
+		// A file's chunks share one key, and so do a row's saves.
+		return r.Cluster.EnsureUncompactedTopic(ctx, topic, r.cfg.Kafka.Partitions)
 	case topic != r.topics[0] || r.settings.OrderBy == "":
 		return r.Cluster.EnsureTopic(ctx, topic)
 	}

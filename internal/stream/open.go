@@ -51,6 +51,9 @@ func (l *loop) open(ctx context.Context) error {
 	if err := l.adopt(ctx, l.plan); err != nil {
 		return err
 	}
+	if err := l.openRelated(ctx, topic); err != nil {
+		return err
+	}
 	if used := l.State.cursor.Topic; used.IsTable() && used.Partitions < topic.Partitions {
 		l.Status.Warn("partitions that were added to the topic stay empty, since a row that moved would keep its old message in the old one; " +
 			"to use more partitions, give the stream a new topic")
@@ -76,6 +79,9 @@ func (l *loop) prepare(ctx context.Context) (topic kafka.Topic, err error) {
 		err = l.fallBackToReconcile(err)
 	}
 	if err != nil {
+		return topic, err
+	}
+	if _, err := PlanRelated(ctx, l.Instance, l.ServiceNow, l.plan); err != nil {
 		return topic, err
 	}
 	topic, err = l.Cluster.EnsureDataTopic(ctx, l.plan.Topic, l.AsTable)
@@ -140,6 +146,7 @@ func (l *loop) begin(ctx context.Context, topic kafka.Topic, fromTopic bool) err
 	l.State.retire()
 	c := l.firstCursor(was, topic)
 	l.resumeEvents(&c, was)
+	c.Related = l.relatedAfter(was, reset)
 	if l.plan.Stream.HasEnvelope() {
 		if err := l.continueChangelog(ctx, &c, was, reset); err != nil {
 			return err

@@ -46,6 +46,8 @@ type batch struct {
 	records []*kgo.Record
 	// resync is the progress of the resync that read the batch. The commit adds what was published, and stores it.
 	resync *status.Resync
+	// related is written once the rows are committed, if it is set.
+	related *relatedBatch
 	// advance changes the cursor, if it is set.
 	advance func(*cursor.Cursor)
 

@@ -28,7 +28,10 @@ func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error
 		return false, l.adopt(ctx, current)
 	}
 	t.addMissingRows()
-	return true, l.commit(ctx, t)
+	if err := l.commit(ctx, t); err != nil || b.related == nil {
+		return true, err
+	}
+	return l.publishRelated(ctx, b.related)
 }
 
 // commit changes the stream's state only once Kafka has it.
@@ -43,9 +46,7 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 	copyFailed := l.State.ledgers.Err() != nil
 	if changed || b.storeCursor || copyFailed {
 		out := producer.Batch{Messages: t.out.Messages, Ledger: t.changes.Records}
-		if topic := t.cursor.Topic; topic.IsTable() {
-			out.Partitions = map[string]int32{topic.Name: topic.Partitions}
-		}
+		out.Partitions = l.partitions(t.cursor)
 		// The cursor goes first, so that with at_least_once a request is not removed before its effect is stored.
 		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, records...)
 		if err := l.Task.Commit(ctx, out, &t.changes); err != nil {
@@ -73,7 +74,8 @@ type transaction struct {
 	batch *batch
 	gate  gate
 	// format1 reads the ledger entries that the first release stored.
-	format1 *format1Hashes
+	format1   *format1Hashes
+	followers []*follower
 
 	out     *producer.Outbox
 	changes cursor.Changes
@@ -89,7 +91,7 @@ func (l *loop) newTransaction(b *batch) *transaction {
 	v := l.view()
 	s, unrecorded := v.settings, v.unrecordedBefore()
 	t := &transaction{
-		view: v, batch: b, format1: l.State.format1, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
+		view: v, batch: b, format1: l.State.format1, followers: l.State.followers, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
 		entries: map[string]*cursor.Entry{}, previous: l.newPreviousRows(v), cursor: v.cursor, collected: time.Now(),
 		gate: gate{
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,
@@ -124,6 +126,9 @@ func (t *transaction) addRow(draft *producer.Draft) {
 	// A database view takes its creation time from one member, and its row may have appeared later.
 	if t.view.plan.Table.IsView() && !t.view.cursor.Seeding {
 		seen.created = time.Time{}
+	}
+	if draft.Skipped && t.batch.related != nil {
+		t.batch.related.skipped[id] = true
 	}
 	old := t.format1.migrate(stored, t.view.plan, draft)
 	seen, previous := t.recall(draft, old, seen)
@@ -222,6 +227,7 @@ func (t *transaction) set(id string, old, entry *cursor.Entry) {
 		return
 	}
 	t.forgetPrevious(id, old, entry)
+	t.markDue(id, old, entry)
 	t.entries[id] = entry
 	t.changes.Set(t.view.ledger, id, entry)
 	t.cursor.Tally(old, -1)

@@ -21,6 +21,9 @@ func (l *loop) report() error {
 	if l.Once && l.deletesHeld() {
 		return l.stored().heldDeletes()
 	}
+	if files := l.State.cursor.Related[config.WithAttachments].Files; l.Once && files.Held > 0 && slices.Contains(l.Settings.With, config.WithAttachments) {
+		return l.stored().heldFiles(files)
+	}
 	l.Task.CaughtUp()
 	return nil
 }
@@ -41,7 +44,7 @@ func (l *loop) showProgress() {
 
 // needsWindow reports whether a resync or an owed pass is due that keeps to backfill_window.
 func (s *schedule) needsWindow() bool {
-	return s.resync.running != nil && s.resync.running.heavy || s.passOwed() || s.loop.State.cursor.CountOwed
+	return s.resync.running != nil && s.resync.running.heavy || s.passOwed() || s.loop.State.cursor.CountOwed || s.loop.stored().historyOwed()
 }
 
 // windowOpens returns the zero time while backfill_window is open.
@@ -89,7 +92,7 @@ func (s stored) show(recorder *status.Recorder, reconcileInterval time.Duration,
 	recorder.Update(func(st *status.Stream) {
 		st.Phase, st.Backfill, st.DeadLetterRows = s.phase(), nil, c.Totals.DeadLetters
 		st.ReconciledAt, st.Repaired, st.ReconcileSeconds = c.Reconciled, c.Repaired, reconcileInterval.Seconds()
-		st.PassOwed = c.CountOwed || c.Totals.Unverified > 0 || follows && (c.PassOwed || c.FullPass != nil && c.FullPass.Owed)
+		st.PassOwed = c.CountOwed || s.historyOwed() && c.Backfill == nil || c.Totals.Unverified > 0 || follows && (c.PassOwed || c.FullPass != nil && c.FullPass.Owed)
 		st.TopicKind = status.KindOf(c.Topic.IsTable())
 		if c.Backfill != nil {
 			st.Backfill, st.ReconciledAt = &status.Progress{Rows: c.Backfill.Rows, Total: c.Backfill.Total}, time.Time{}
@@ -133,7 +136,7 @@ func (s stored) attention(auditFailure error) (reasons []status.Reason) {
 		cause, remedy := problem.Split(auditFailure)
 		add(status.AuditTable, "%s, so deletes are found only by reconcile, and later; %s", cause, remedy)
 	}
-	return reasons
+	return append(reasons, s.relatedAttention()...)
 }
 
 func (s stored) deletesHeld() bool {

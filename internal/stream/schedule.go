@@ -63,11 +63,13 @@ func newSchedule(l *loop) *schedule {
 	follows := l.Settings.Mode != config.Initial
 	if follows {
 		add(&s.deletes, s.startDeletes)
+		s.addRelatedPolls(add)
 		add(&s.tail, s.startTail)
 		add(&s.exits, s.startExits)
 	}
 	add(&s.backfill, s.startBackfill)
 	add(&s.resync, s.startResync)
+	s.addRelatedReads(add)
 	add(&s.recheck, s.startRecheck)
 	if follows {
 		add(&s.fullPass, s.startFullPass)
@@ -194,12 +196,12 @@ func (s *schedule) atPresent() bool {
 // idle reports whether the stream has no finite work under way or waiting.
 func (s *schedule) idle() bool {
 	_, resync := s.loop.Task.NextResync()
-	return s.loop.State.cursor.Backfill == nil && !s.loop.State.cursor.PruneOwed && !resync && !s.reconcileOwed()
+	return s.loop.State.cursor.Backfill == nil && !s.loop.State.cursor.PruneOwed && !resync && !s.reconcileOwed() && !s.relatedOwed()
 }
 
 // caughtUp reports whether everything that was visible when the stream opened is published.
 func (s *schedule) caughtUp() bool {
-	return s.idle() && (s.sweep.start == nil || !s.sweepDue) && !s.finalCountPending()
+	return s.idle() && (s.sweep.start == nil || !s.sweepDue) && !s.finalCountPending() && s.relatedChecked()
 }
 
 func (s *schedule) startDeletes() *run {
@@ -267,6 +269,9 @@ func (s *schedule) startResync() *run {
 	return &run{pass: pass, heavy: request.KeepsToWindow(), done: func() {
 		l.Task.Complete(request)
 		s.sweepDue, s.releaseDue, s.afterResync = true, true, true
+		if request.Force {
+			s.forceRelated()
+		}
 		pass.reportMissing(l.Status)
 		l.Log.Info("resync finished", "request", request.ID)
 	}}

@@ -18,6 +18,9 @@ func (l *loop) checkSurroundings(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := l.checkRelatedTopics(ctx, topic); err != nil {
+		return err
+	}
 	if err := l.checkDictionary(ctx); err != nil {
 		return err
 	}

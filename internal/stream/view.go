@@ -30,6 +30,8 @@ type view struct {
 	catalog     *discovery.Catalog
 	audit       *servicenow.DeleteAudit
 	rows, lists *servicenow.Pager
+	// account is what their pages are charged to.
+	account *transport.Account
 	// auditClasses is empty if sys_audit_delete is not followed.
 	auditClasses []string
 	// mergeAudit and batchReads say that other streams are there to share requests with.
@@ -47,14 +49,14 @@ func (l *loop) view() view {
 	return view{
 		settings: l.plan.Stream, plan: l.plan, cursor: l.State.cursor, ledger: l.State.ledger(), differences: l.State.differences,
 		client: l.Instance.Client, catalog: l.Instance.Catalog, audit: l.Audit, rows: l.rows, lists: l.lists,
-		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: share && l.ServiceNow.BatchAPI,
+		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: (share || len(l.State.followers) > 0) && l.ServiceNow.BatchAPI,
 		maxConnections: l.ServiceNow.MaxConnections, log: l.Log, status: l.Status, wake: l.Wake.Send,
 	}
 }
 
 // charging puts the pages that are read through the view on an account of the worker's memory budget.
 func (v view) charging(account *transport.Account) view {
-	v.rows, v.lists = v.rows.Charging(account), v.lists.Charging(account)
+	v.rows, v.lists, v.account = v.rows.Charging(account), v.lists.Charging(account), account
 	return v
 }
 
