@@ -27,7 +27,7 @@ type DeleteAudit struct {
 
 type auditCall struct {
 	query   AuditQuery
-	waiters []func(reason string)
+	waiters []transport.Waiter
 	done    chan struct{}
 	reply   auditReply
 	err     error
@@ -58,6 +58,7 @@ func (l *DeleteAudit) merged(ctx context.Context, key string, q AuditQuery, ask 
 		call.waiters = append(call.waiters, tell)
 	}
 	l.mu.Unlock()
+	defer l.client.Watch(ctx)()
 	select {
 	case <-ctx.Done():
 		return auditReply{}, ctx.Err()
@@ -74,9 +75,9 @@ func (l *DeleteAudit) send(key string, call *auditCall, ask func(context.Context
 		delete(l.open, key)
 	}
 	l.mu.Unlock()
-	call.reply, call.err = ask(transport.WithWaiter(l.ctx, func(reason string) {
+	call.reply, call.err = ask(transport.WithWaiter(l.ctx, func(reason string, until time.Time) {
 		for _, tell := range call.waiters {
-			tell(reason)
+			tell(reason, until)
 		}
 	}), call.query)
 }

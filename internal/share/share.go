@@ -102,7 +102,7 @@ type source interface {
 // Run resumes the share's unfinished run, or starts one. The summary says what has been committed,
 // also beside an error; it is nil if the run never began.
 func (s *Share) Run(ctx context.Context, env Env) (*Summary, error) {
-	ctx = transport.WithWaiter(ctx, env.Status.Wait)
+	ctx = transport.WithWatcher(transport.WithWaiter(ctx, env.Status.WaitUntil), env.Status.Request)
 	r, from, err := s.open(ctx, env)
 	if err != nil {
 		return nil, err

@@ -234,7 +234,7 @@ func (r *Recorder) Status(instanceNow time.Time) Stream {
 		// A wait with an end, such as a rate limit, explains a slow request better.
 		oldest := r.requests[0]
 		if age := now.Sub(oldest.made); age >= slowAnswer && (s.Waiting == "" || !s.RetryAt.IsZero() && now.Sub(s.RetryAt) >= slowAnswer) {
-			s.Waiting, s.RetryAt = fmt.Sprintf("%s has not answered for %s", oldest.to, age.Round(time.Second)), time.Time{}
+			s.Waiting, s.RetryAt = fmt.Sprintf("%s has left a request unanswered for %s", oldest.to, age.Round(time.Second)), time.Time{}
 		}
 	}
 	if !s.CursorTime.IsZero() && s.Phase != PhaseDone {

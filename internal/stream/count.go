@@ -114,6 +114,7 @@ func (c *count) Next(ctx context.Context, v view) (*batch, error) {
 
 func requestCount(ctx context.Context, v view, r idRange) *countRequest {
 	request := &countRequest{done: make(chan struct{}), before: v.cursor.Totals.Sums}
+	ctx = transport.WithWatcher(ctx, nil) // however long it takes, the stream does not wait for it
 	go func() {
 		defer v.wake()
 		defer close(request.done)

@@ -92,7 +92,7 @@ type loop struct {
 
 // Run works until ctx ends or the stream cannot go on. It retries every failure that is not fatal.
 func Run(ctx context.Context, o Options) error {
-	ctx = transport.WithWaiter(ctx, o.Status.Wait)
+	ctx = transport.WithWatcher(transport.WithWaiter(ctx, o.Status.WaitUntil), o.Status.Request)
 	err := errReopen
 	for errors.Is(err, errReopen) {
 		client := o.Instance.Client

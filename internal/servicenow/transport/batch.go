@@ -78,7 +78,7 @@ func (c *Client) sendBatched(ctx context.Context, call *call) (done bool, err er
 		case outcome.err != nil:
 			return true, outcome.err
 		case outcome.reply != nil:
-			call.waiter.say("")
+			call.waiter.say(notice{})
 			err := call.read(outcome.reply)
 			return call.Shrinkable || !errors.Is(err, ErrBadReply), err
 		case outcome.failed:
@@ -200,9 +200,9 @@ func (c *Client) sendBatch(ctx context.Context, items []*batchItem) ([]servedIte
 		}
 		return nil
 	})
-	call.waiter = &waiter{tell: func(reason string) {
+	call.waiter = &waiter{tell: func(reason string, until time.Time) {
 		for _, item := range items {
-			item.reasons.post(reason)
+			item.reasons.post(notice{reason, until})
 		}
 	}}
 	call.batch = true

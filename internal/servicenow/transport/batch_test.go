@@ -149,7 +149,7 @@ func TestAnOutageFailsABatchWithoutAFloodOfSingles(t *testing.T) {
 		r := newRig(t, loggedIn(server.serve))
 		together(20, func(int) {
 			told := false
-			ctx := WithWaiter(t.Context(), func(string) { told = true })
+			ctx := WithWaiter(t.Context(), func(string, time.Time) { told = true })
 			if _, err := fetch(ctx, r.Client, Request{Path: "/x", Batchable: true}); err == nil || errors.Is(err, ErrBadReply) || !told {
 				t.Errorf("got %v; said why: %v", err, told)
 			}

@@ -147,7 +147,11 @@ func (c *Client) Do(ctx context.Context, req Request, read func(*Reply) error) e
 	defer release()
 
 	call.waiter = waiterOf(ctx)
-	defer call.waiter.say("")
+	defer call.waiter.say(notice{})
+	// A bulk request may queue for long while all is well, so it is watched only once it is sent.
+	if !req.Bulk && !req.Streaming {
+		defer c.Watch(ctx)()
+	}
 	if req.Batchable {
 		if done, err := c.sendBatched(ctx, call); done {
 			return err

@@ -46,7 +46,10 @@ func (c *Client) exchange(ctx context.Context, call *call) error {
 	if call.AnyStatus {
 		conn.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}
-	call.waiter.say("")
+	call.waiter.say(notice{})
+	if call.Bulk && !call.Streaming {
+		defer c.Watch(ctx)()
+	}
 
 	timed, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -36,7 +35,7 @@ type loginState struct {
 	refusals int // refusals since the last success
 
 	waiting map[*loginWaiter]struct{} // not nil while a login is in progress
-	reason  string
+	reason  notice
 
 	finalErr        error // a refusal that stands until a secret changes
 	finalErrSecrets secrets
@@ -66,12 +65,12 @@ func (a *loginState) refusalCount() int {
 	return a.refusals
 }
 
-func (a *loginState) announce(reason string) {
+func (a *loginState) announce(reason string, until time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.reason = reason
+	a.reason = notice{reason, until}
 	for queued := range a.waiting {
-		queued.reasons.post(reason)
+		queued.reasons.post(a.reason)
 	}
 }
 
@@ -81,7 +80,7 @@ func (c *Client) Login(ctx context.Context) error {
 	ctx, release := c.bound(ctx)
 	defer release()
 	w := waiterOf(ctx)
-	defer w.say("")
+	defer w.say(notice{})
 	return c.login(ctx, w)
 }
 
@@ -174,7 +173,7 @@ func (c *Client) runLogin() {
 	for queued := range a.waiting {
 		queued.outcome <- err
 	}
-	a.waiting, a.reason, a.rereadAt = nil, "", time.Now().Add(rereadInterval)
+	a.waiting, a.reason, a.rereadAt = nil, notice{}, time.Now().Add(rereadInterval)
 }
 
 // prove tries the credentials, ever more slowly, until they work or a refusal is final.
@@ -230,7 +229,7 @@ func (c *Client) pause(ctx context.Context, refusals int, known secrets, refused
 		}
 		explained := c.refusedLogin(refused)
 		c.log.Error("login refused, holding all requests", "error", explained, "wait", wait)
-		w.say(fmt.Sprintf("%s; trying again every %s", explained, wait))
+		w.say(retryingIn(explained.Error(), wait))
 	}
 	for ; wait > 0; wait -= rereadInterval {
 		if err := problem.Sleep(ctx, min(wait, rereadInterval)); err != nil {

@@ -216,7 +216,7 @@ func TestAChangedPasswordHoldsUntilItsFileIsRotated(t *testing.T) {
 			defer cancel()
 			together(inFlight, func(int) {
 				var reasons []string
-				ctx := WithWaiter(limited, func(reason string) { reasons = append(reasons, reason) })
+				ctx := WithWaiter(limited, func(reason string, _ time.Time) { reasons = append(reasons, reason) })
 				if _, err := fetch(ctx, r.Client, tables); err != nil || !strings.Contains(strings.Join(reasons, ""), "check username and password") {
 					t.Errorf("got %v after %q", err, reasons)
 				}

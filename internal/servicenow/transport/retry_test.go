@@ -71,7 +71,7 @@ func TestFaultsAreRetriedAndExplained(t *testing.T) {
 					answer(w, 200, emptyPage)
 				}))
 				var reasons []string
-				ctx := WithWaiter(t.Context(), func(reason string) { reasons = append(reasons, reason) })
+				ctx := WithWaiter(t.Context(), func(reason string, _ time.Time) { reasons = append(reasons, reason) })
 				if body, err := fetch(ctx, r.Client, incidents); err != nil || body != emptyPage {
 					t.Fatalf("got %q, %v", body, err)
 				}
@@ -168,12 +168,16 @@ func TestRateLimitHoldsEveryRequestAndIsNoRetry(t *testing.T) {
 				start := time.Now()
 				together(10, func(int) {
 					var reasons []string
-					ctx := WithWaiter(t.Context(), func(reason string) { reasons = append(reasons, reason) })
+					ctx := WithWaiter(t.Context(), func(reason string, until time.Time) {
+						if reasons = append(reasons, reason); reason != "" && !until.After(time.Now()) {
+							t.Errorf("%s until %s, which is no time to count down to", reason, until)
+						}
+					})
 					_, err := fetch(ctx, r.Client, incidents)
 					if took := time.Since(start); err != nil || took < tc.min || took > tc.max {
 						t.Errorf("ended after %s with %v", took, err)
 					}
-					if len(reasons) < 2 || !strings.HasPrefix(reasons[0], "rate limited, retrying in ") {
+					if len(reasons) < 2 || reasons[0] != "rate limited" {
 						t.Errorf("reasons %q", reasons)
 					}
 				})

@@ -64,7 +64,7 @@ func (s *scheduler) acquire(ctx context.Context, class class, account *Account, 
 	t := &ticket{account: account, granted: make(chan *permit, 1), reasons: newNotices()}
 	s.mu.Lock()
 	s.queues[class] = append(s.queues[class], t)
-	if _, reason := s.delay(); reason != "" {
+	if _, reason := s.delay(); reason != (notice{}) {
 		t.reasons.post(reason)
 	}
 	s.dispatch()
@@ -186,17 +186,17 @@ func (s *scheduler) nextBulk() int {
 }
 
 // delay says how long no request may start, and why.
-func (s *scheduler) delay() (time.Duration, string) {
+func (s *scheduler) delay() (time.Duration, notice) {
 	now := time.Now()
 	if d := s.heldUntil.Sub(now); d > 0 {
-		return d, retryingIn("rate limited", d)
+		return d, notice{"rate limited", s.heldUntil}
 	}
 	next := s.pace.ReserveN(now, 1)
 	defer next.CancelAt(now) // dispatch reserves for good
 	if d := next.DelayFrom(now); d > 0 {
-		return d, "paced by max_requests_per_hour"
+		return d, notice{reason: "paced by max_requests_per_hour"}
 	}
-	return 0, ""
+	return 0, notice{}
 }
 
 func (s *scheduler) wakeIn(d time.Duration) {

@@ -67,7 +67,7 @@ func TestNoHourExceedsTheBudget(t *testing.T) {
 				r := newRig(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { times.add(time.Now()) }),
 					func(cfg *config.ServiceNow, _ *Options) { cfg.MaxRequestsPerHour = budget })
 				var paced atomic.Bool
-				ctx := WithWaiter(t.Context(), func(reason string) {
+				ctx := WithWaiter(t.Context(), func(reason string, _ time.Time) {
 					if strings.Contains(reason, "max_requests_per_hour") {
 						paced.Store(true)
 					}

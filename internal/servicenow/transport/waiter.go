@@ -5,46 +5,80 @@ import (
 	"time"
 )
 
-type waiterKey struct{}
+type (
+	waiterKey  struct{}
+	watcherKey struct{}
+)
 
-// WithWaiter has requests under ctx say why they wait ("rate limited, retrying in 30s"), and ""
-// when they no longer do. tell is called on the goroutine that made the request.
-func WithWaiter(ctx context.Context, tell func(reason string)) context.Context {
+// A Waiter hears why a request waits, such as "rate limited", and "" when it no longer does.
+// until is the time of the next try, or zero if that is unknown.
+type Waiter func(reason string, until time.Time)
+
+// WithWaiter has requests under ctx say why they wait. tell is called on the goroutine that made the request.
+func WithWaiter(ctx context.Context, tell Waiter) context.Context {
 	return context.WithValue(ctx, waiterKey{}, tell)
 }
 
-// waiter passes on one request's reasons for waiting, each once.
-type waiter struct {
-	tell func(string)
-	last string
+// WaiterOf returns what WithWaiter was given, or nil.
+func WaiterOf(ctx context.Context) Waiter {
+	tell, _ := ctx.Value(waiterKey{}).(Waiter)
+	return tell
 }
 
-// WaiterOf returns what WithWaiter was given, or nil.
-func WaiterOf(ctx context.Context) func(reason string) {
-	tell, _ := ctx.Value(waiterKey{}).(func(string))
-	return tell
+// A Watcher hears that a request awaits an answer from a server, until done is called.
+type Watcher func(server string) (done func())
+
+// WithWatcher has requests under ctx watched, or with nil no longer watched.
+func WithWatcher(ctx context.Context, watch Watcher) context.Context {
+	return context.WithValue(ctx, watcherKey{}, watch)
+}
+
+// Watch tells the watcher of ctx, if it has one, that an answer is awaited from this client's server.
+func (c *Client) Watch(ctx context.Context) (done func()) {
+	switch watch, _ := ctx.Value(watcherKey{}).(Watcher); {
+	case watch == nil:
+		return func() {}
+	case c.opts.Foreign:
+		return watch(c.origin.Host)
+	default:
+		return watch("the instance")
+	}
+}
+
+// notice is why a request waits. The zero value says that it does not.
+type notice struct {
+	reason string
+	until  time.Time
+}
+
+func retryingIn(why string, d time.Duration) notice { return notice{why, time.Now().Add(d)} }
+
+// waiter passes on one request's notices, each once.
+type waiter struct {
+	tell Waiter
+	last notice
 }
 
 func waiterOf(ctx context.Context) *waiter { return &waiter{tell: WaiterOf(ctx)} }
 
-func (w *waiter) say(reason string) {
-	if w.tell != nil && reason != w.last {
-		w.last = reason
-		w.tell(reason)
+func (w *waiter) say(n notice) {
+	if w.tell != nil && n != w.last {
+		w.last = n
+		w.tell(n.reason, n.until)
 	}
 }
 
-// notices carries the latest reason for waiting to another goroutine. It has one sender at a time.
-type notices chan string
+// notices carries the latest notice to another goroutine. It has one sender at a time.
+type notices chan notice
 
 func newNotices() notices { return make(notices, 1) }
 
-func (n notices) post(reason string) {
+func (n notices) post(latest notice) {
 	select {
 	case <-n:
 	default:
 	}
-	n <- reason
+	n <- latest
 }
 
 // await waits for a result, and meanwhile tells the waiter why it takes long.
@@ -60,12 +94,4 @@ func await[T any](ctx context.Context, result <-chan T, reasons notices, w *wait
 			return none, context.Cause(ctx)
 		}
 	}
-}
-
-func retryingIn(why string, d time.Duration) string {
-	unit := time.Second
-	if d < time.Second {
-		unit = time.Millisecond
-	}
-	return why + ", retrying in " + d.Round(unit).String()
 }
