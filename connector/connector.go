@@ -73,7 +73,8 @@ func New(cfg *Config, options ...Option) *Connector {
 }
 
 // Run streams until ctx ends, and then returns nil. It returns an error if it cannot start, or loses its place
-// in the group for good. A stream that fails later does not end it: see Streams.
+// in the group for good. While it serves the API, it waits for brokers that are down at the start.
+// A stream that fails later does not end it: see Streams.
 func (c *Connector) Run(ctx context.Context) error {
 	if err := c.run(ctx, false); ctx.Err() == nil {
 		return err

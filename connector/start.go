@@ -19,12 +19,16 @@ import (
 )
 
 // start is strict, since nothing is published yet: whatever is wrong for the whole worker, or mistaken
-// in a named stream, ends it.
+// in a named stream, ends it. Only brokers that are down are waited for.
 func (w *worker) start(ctx context.Context) (err error) {
 	cfg := w.config()
 	if err := errors.Join(cfg.Require(config.NeedInstance, config.NeedKafka), w.requireWork(cfg)); err != nil {
 		return err
 	}
+	if err := w.listen(ctx, cfg); err != nil {
+		return err
+	}
+	w.id = cmp.Or(cfg.WorkerID, defaultWorkerID(w.listener))
 	w.instance, err = plan.NewInstance(cfg, plan.ClientOptions{Logger: w.log, Dial: w.dial, Once: w.once})
 	if err != nil {
 		return err
@@ -38,6 +42,32 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	return w.awaitKafka(ctx, cfg, streams)
+}
+
+// awaitKafka waits for brokers that are down, if the worker has a page on which to say so. Any other worker
+// exits, since that is then the only way in which it can be noticed.
+func (w *worker) awaitKafka(ctx context.Context, cfg *config.Config, streams []config.Stream) error {
+	for failures := 1; ; failures++ {
+		err := w.openKafka(ctx, cfg, streams)
+		if w.once || w.listener == nil || ctx.Err() != nil || !kafka.IsDown(err) {
+			return err
+		}
+		if w.cluster != nil {
+			w.cluster.Close()
+			w.cluster = nil
+		}
+		w.api.CannotStart(err)
+		delay := problem.Retry.Delay(failures)
+		cause, remedy := problem.Split(err)
+		w.log.Error("waiting for Kafka, without which the worker cannot start", "cause", cause, "remedy", remedy, "next_try", delay, "page", w.pageURL())
+		if err := problem.Sleep(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *worker) openKafka(ctx context.Context, cfg *config.Config, streams []config.Stream) (err error) {
 	w.cluster, err = kafka.Connect(ctx, cfg.Kafka, kafka.Options{Logger: w.log, Dial: w.dial})
 	if err != nil {
 		return err
@@ -55,10 +85,6 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err := w.checkPlacement(ctx, cfg, streams); err != nil {
 		return kafka.Final(err)
 	}
-	if err := w.listen(cfg); err != nil {
-		return err
-	}
-	w.id = cmp.Or(cfg.WorkerID, defaultWorkerID(w.listener))
 	return kafka.Final(w.register(ctx, cfg, streams))
 }
 
@@ -123,17 +149,6 @@ func orCheck(err error, what string) error {
 		return err
 	}
 	return problem.Stopf("%w", err).Remedyf("check %s", what)
-}
-
-func (w *worker) listen(cfg *config.Config) (err error) {
-	if w.listener != nil || cfg.Listen == config.Off || w.once && !cfg.ListenSet {
-		return nil
-	}
-	w.listener, err = net.Listen("tcp", cfg.Listen)
-	if err != nil {
-		return problem.Stopf("cannot serve the API: %w", err).Remedyf("set listen (NOWSTREAM_LISTEN) to a free address, or to off")
-	}
-	return nil
 }
 
 func defaultWorkerID(listener net.Listener) string {

@@ -12,11 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
 	"github.com/nowstream/nowstream/cursor"
-	"github.com/nowstream/nowstream/internal/admin"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
@@ -38,6 +36,7 @@ type worker struct {
 	logLevel *slog.LevelVar
 	dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	listener net.Listener
+	api      api
 	once     bool
 	settings atomic.Pointer[config.Config]
 
@@ -104,10 +103,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer w.leave()
 	w.log.Info("worker started", "worker_id", w.id, "streams", len(w.assignment.all()))
 
-	served := make(chan error, 1)
 	if w.listener != nil {
-		w.log.Info("serving the API, metrics and status page", "url", "http://"+w.listener.Addr().String()+"/ui")
-		background.Go(func() { served <- w.serve(ctx) })
+		background.Go(func() { w.serveAPI(ctx) })
 	}
 	background.Go(func() { w.syncOffsets(ctx) })
 	stateLost := make(chan error, 1)
@@ -129,7 +126,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 			return err
 		case err := <-stateLost:
 			return err
-		case err := <-served:
+		case err := <-w.api.ended:
 			return fmt.Errorf("serve the API: %w", err)
 		case <-w.changed:
 		case <-check.C:
@@ -140,17 +137,6 @@ func (w *worker) run(ctx context.Context) (err error) {
 			}
 		}
 	}
-}
-
-func (w *worker) serve(ctx context.Context) error {
-	clusterID, err := w.cluster.ID(ctx)
-	if err != nil {
-		w.log.Warn("the cluster's id is unknown", "cause", err)
-	}
-	return admin.Serve(ctx, w.listener, admin.Options{
-		Backend: w, OffsetStore: w.store, ClusterID: clusterID, LogLevel: w.logLevel, Log: w.log,
-		Collectors: []prometheus.Collector{w.instance.Client.Collector()},
-	})
 }
 
 // syncOffsets reads what others wrote to the offsets topic, and writes this worker's own records.
@@ -285,6 +271,9 @@ func (w *worker) leave() {
 
 // close releases whatever start got as far as opening.
 func (w *worker) close() {
+	if w.api.stop != nil {
+		w.api.stop()
+	}
 	if w.listener != nil {
 		_ = w.listener.Close() // the server has closed it already, if it ran
 	}

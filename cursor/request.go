@@ -82,7 +82,7 @@ func (s *OffsetStore) Submit(ctx context.Context, request Request) ([]Request, e
 
 // Await returns once the owner has carried out all of the requests, or ctx ends.
 func (s *OffsetStore) Await(ctx context.Context, requests []Request) error {
-	for slices.ContainsFunc(requests, func(r Request) bool { return s.Value(KindRequest, r.name()) != nil }) {
+	for s.Pending(requests) {
 		if err := problem.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
@@ -91,6 +91,11 @@ func (s *OffsetStore) Await(ctx context.Context, requests []Request) error {
 		}
 	}
 	return nil
+}
+
+// Pending reports whether any of the requests has yet to be carried out, as far as the store has read.
+func (s *OffsetStore) Pending(requests []Request) bool {
+	return slices.ContainsFunc(requests, func(r Request) bool { return s.Value(KindRequest, r.name()) != nil })
 }
 
 // Requests returns the requests that wait, by stream, oldest first. One that cannot be read has no Action.

@@ -4,7 +4,7 @@ groups:
   - name: nowstream
     rules:
       - alert: NowstreamStreamFailed
-        expr: max by (job, stream) (nowstream_stream_state{state="FAILED"}) == 1
+        expr: max by (job, stream) (nowstream_stream_health{health="failed"}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -16,6 +16,39 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The topic of {{ $labels.stream }} is known to differ from its table. The status page says why."
+
+      - alert: NowstreamStreamBehind
+        # Paused, waiting or owing a pass. A stopped or inactive stream is off on purpose, and a backfill has its own alert.
+        expr: |
+          max by (job, stream) (
+            nowstream_stream_health{health="behind"} == 1
+            and on (job, instance, stream) nowstream_stream_state{state=~"RUNNING|PAUSED"} == 1
+            unless on (job, instance, stream) (
+              nowstream_stream_backfill_rows and on (job, instance, stream) nowstream_stream_state{state="RUNNING"} == 1
+            )
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has been behind for an hour. The status page says why."
+
+      - alert: NowstreamReconcileOverdue
+        # The extra day allows for a backfill_window.
+        expr: |
+          max by (job, stream) (
+            time() - nowstream_stream_reconciled_timestamp_seconds > 2 * nowstream_stream_reconcile_interval_seconds + 86400
+            and on (job, instance, stream) nowstream_stream_state{state="RUNNING"} == 1
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} was last reconciled {{ $value | humanizeDuration }} ago."
+
+      - alert: NowstreamReconcileRepairs
+        expr: sum by (job, stream) (max by (job, stream, difference) (nowstream_stream_repaired_rows)) > 1000
+        labels: {severity: info}
+        annotations:
+          summary: "Reconcile has repaired {{ $value }} rows of {{ $labels.stream }} since its last full pass began."
 
       - alert: NowstreamStreamLagging
         # A paused or stopped stream falls behind on purpose, and a worker outside its group keeps old series.
@@ -41,10 +74,13 @@ groups:
           summary: "No worker runs {{ $value }} of the streams."
 
       - alert: NowstreamDeadLetters
-        expr: sum by (job, stream) (increase(nowstream_stream_dead_letters_total[15m])) > 0
+        # The first term lasts until the rows are published. The second also counts related records, which no ledger has.
+        expr: |
+          max by (job, stream) (nowstream_stream_dead_letter_rows) > 0
+          or sum by (job, stream) (increase(nowstream_stream_dead_letters_total[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Rows of {{ $labels.stream }} could not be published. The dead-letter topic names them."
+          summary: "Rows of {{ $labels.stream }} could not be published. nowstream dead-letters list says why."
 
       - alert: NowstreamBackfillStalled
         # Longer than a day, so that a backfill_window does not set it off.

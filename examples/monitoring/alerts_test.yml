@@ -16,9 +16,79 @@ tests:
           - exp_labels: {job: nowstream, severity: warning, stream: incident}
             exp_annotations: {summary: "The topic of incident is known to differ from its table. The status page says why."}
 
+  - name: behind for an hour, and not by a backfill or on purpose
+    interval: 1m
+    input_series:
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="paused",health="behind"}
+        values: 1x70
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="paused",state="PAUSED"}
+        values: 1x70
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="inactive",health="behind"}
+        values: 1x70
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="inactive",state="STOPPED"}
+        values: 1x70
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="large",health="behind"}
+        values: 1x70
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="large",state="RUNNING"}
+        values: 1x70
+      - series: nowstream_stream_backfill_rows{job="nowstream",instance="a",stream="large"}
+        values: 0+100x70
+    alert_rule_test:
+      - {eval_time: 50m, alertname: NowstreamStreamBehind, exp_alerts: []}
+      - eval_time: 65m
+        alertname: NowstreamStreamBehind
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: warning, stream: paused}
+            exp_annotations: {summary: "paused has been behind for an hour. The status page says why."}
+
+  - name: a reconcile that is overdue and repaired much, beside a stream that has none
+    interval: 1m
+    input_series:
+      - series: nowstream_stream_reconciled_timestamp_seconds{job="nowstream",instance="a",stream="incident"}
+        values: -344400x30
+      - series: nowstream_stream_reconcile_interval_seconds{job="nowstream",instance="a",stream="incident"}
+        values: 86400x30
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="incident",state="RUNNING"}
+        values: 1x30
+      - series: nowstream_stream_reconciled_timestamp_seconds{job="nowstream",instance="a",stream="off"}
+        values: -344400x30
+      - series: nowstream_stream_state{job="nowstream",instance="a",stream="off",state="RUNNING"}
+        values: 1x30
+      - series: nowstream_stream_repaired_rows{job="nowstream",instance="a",stream="incident",difference="stale"}
+        values: 900x30
+      - series: nowstream_stream_repaired_rows{job="nowstream",instance="a",stream="incident",difference="extra"}
+        values: 0x10 300x20
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NowstreamReconcileRepairs, exp_alerts: []}
+      - eval_time: 20m
+        alertname: NowstreamReconcileRepairs
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: info, stream: incident}
+            exp_annotations: {summary: "Reconcile has repaired 1200 rows of incident since its last full pass began."}
+      - eval_time: 20m
+        alertname: NowstreamReconcileOverdue
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: warning, stream: incident}
+            exp_annotations: {summary: "incident was last reconciled 4d 0h 0m 0s ago."}
+
+  - name: a dead letter that is still open after a restart
+    interval: 1m
+    input_series:
+      - series: nowstream_stream_dead_letter_rows{job="nowstream",instance="b",stream="incident"}
+        values: 1x40 0x10
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: NowstreamDeadLetters
+        exp_alerts:
+          - exp_labels: {job: nowstream, severity: warning, stream: incident}
+            exp_annotations: {summary: "Rows of incident could not be published. nowstream dead-letters list says why."}
+      - {eval_time: 45m, alertname: NowstreamDeadLetters, exp_alerts: []}
+
   - name: a failed stream, which has an owner
     interval: 1m
     input_series:
+      - series: nowstream_stream_health{job="nowstream",instance="a",stream="incident",health="failed"}
+        values: 0x4 1x20
       - series: nowstream_stream_state{job="nowstream",instance="a",stream="incident",state="FAILED"}
         values: 0x4 1x20
       - series: nowstream_group_streams{job="nowstream",instance="a",state="FAILED"}
@@ -91,7 +161,7 @@ tests:
         alertname: NowstreamDeadLetters
         exp_alerts:
           - exp_labels: {job: nowstream, severity: warning, stream: incident}
-            exp_annotations: {summary: "Rows of incident could not be published. The dead-letter topic names them."}
+            exp_annotations: {summary: "Rows of incident could not be published. nowstream dead-letters list says why."}
       - {eval_time: 30m, alertname: NowstreamDeadLetters, exp_alerts: []}
 
   - name: a backfill that stands still, beside one that moves

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -34,7 +35,7 @@ type Backend interface {
 	Refresh(ctx context.Context) error
 }
 
-// Options is what Serve needs.
+// Options is what a Server needs of a worker that has started.
 type Options struct {
 	Backend     Backend
 	OffsetStore *cursor.OffsetStore
@@ -56,6 +57,8 @@ const (
 	shutdownGrace  = time.Second
 	// syncTimeout is how long a read waits for Kafka before it answers with what is already known.
 	syncTimeout = 2 * time.Second
+	// startTimeout is how long a request waits for a worker that is starting. Its body must still be readable then.
+	startTimeout = readTimeout / 2
 	// ownerTimeout is how long an answer waits for a stream's owner to act.
 	ownerTimeout = 10 * time.Second
 )
@@ -73,21 +76,66 @@ type server struct {
 	levelSetAt atomic.Pointer[int64]
 }
 
-// Serve answers on the listener until ctx ends, and then shuts down. It closes the listener.
-func Serve(ctx context.Context, listener net.Listener, options Options) error {
-	s := &server{
+// Server answers for a worker from its first moment, so that its page and its probes say why it cannot start.
+type Server struct {
+	listener net.Listener
+	log      *slog.Logger
+	starting *starting
+	// api is set before started is closed.
+	api     http.Handler
+	started chan struct{}
+}
+
+// NewServer returns a server that answers as a worker that is starting, once Serve is called.
+func NewServer(listener net.Listener, cfg *config.Config, log *slog.Logger) *Server {
+	s := &Server{listener: listener, log: log, started: make(chan struct{})}
+	s.starting = newStarting(cfg, log, s.awaitStart)
+	return s
+}
+
+// CannotStart gives the cause for which the worker waits.
+func (s *Server) CannotStart(cause error) { s.starting.cause.Store(new(problem.Plain(cause))) }
+
+// Started has the whole API served from now on.
+func (s *Server) Started(options Options) (err error) {
+	api := &server{
 		Options:    options,
-		loopback:   isLoopback(listener.Addr().String()),
+		loopback:   isLoopback(s.listener.Addr().String()),
 		origins:    http.NewCrossOriginProtection(),
 		defining:   make(chan struct{}, 1),
 		validating: make(chan struct{}, 1),
 	}
-	var err error
-	s.metrics, err = s.newMetrics()
+	api.metrics, err = newMetrics(s.log, append(options.Collectors, prometheus.CollectorFunc(api.collect))...)
 	if err != nil {
-		return errors.Join(fmt.Errorf("register metrics: %w", err), listener.Close())
+		return fmt.Errorf("register metrics: %w", err)
 	}
-	return serve(ctx, listener, s.handler(), s.Log)
+	s.api = api.handler()
+	close(s.started)
+	return nil
+}
+
+// awaitStart returns the API once there is one, or nil if ctx ends first.
+func (s *Server) awaitStart(ctx context.Context) http.Handler {
+	select {
+	case <-s.started:
+		return s.api
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// Serve answers until ctx ends, and then shuts down. It closes the listener.
+func (s *Server) Serve(ctx context.Context) error {
+	return serve(ctx, s.listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		select {
+		case <-s.started:
+			s.api.ServeHTTP(w, r)
+		default:
+			s.starting.ServeHTTP(w, r)
+		}
+	}), s.log)
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) (err error) {

@@ -32,7 +32,7 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case problem.IsUsage(err):
 		answer = &refusal{http.StatusBadRequest, err.Error()}
 	default:
-		answer = &refusal{http.StatusInternalServerError, err.Error()}
+		answer = &refusal{http.StatusInternalServerError, problem.Plain(err)}
 		s.Log.Warn("API request failed", "method", r.Method, "path", r.URL.Path, "cause", err)
 	}
 	if answer.Code == http.StatusUnauthorized {

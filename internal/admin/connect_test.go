@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"regexp"
@@ -150,13 +151,30 @@ func TestReadsOutliveKafka(t *testing.T) {
 		w.broker.Stop()
 		w.ask("GET /health").has(500).at("status", `"unhealthy"`)
 		w.ask("GET /connectors/incident/status").is(200, statusOf("incident", "RUNNING"))
-		if w.ask("GET /status").has(200).value("error") == nil {
-			t.Error("the overview does not say that it is out of date")
+		mentions(t, w.ask("GET /status").has(200).body, `"error":"nowstream.offsets cannot be read: `)
+		if body := w.ask("GET /status").body + w.ask("GET /health").body; strings.Contains(body, "deadline") {
+			t.Errorf("these are no plain words: %s", body)
 		}
 		w.ask("GET /metrics").has(200)
 		w.ask("GET /connectors/incident/offsets").refuses(500, "nowstream.offsets")
-		w.ask("PUT /connectors/incident/pause").refuses(500, "nowstream.offsets")
+		asked := time.Now()
+		w.ask("PUT /connectors/incident/pause").refuses(500, "nothing was changed", "nowstream.offsets", "no broker answers")
+		if took := time.Since(asked); took > 6*time.Second {
+			t.Errorf("the refusal took %s", took)
+		}
 	})
+}
+
+func TestAWorkerThatCannotStartSaysWhy(t *testing.T) {
+	w := start(t, setup{cannotStart: errors.New("no broker answers")})
+	w.ask("GET /").has(200)
+	w.ask("GET /ui").has(200)
+	w.ask("GET /status").has(200).at("cannot_start", `"no broker answers"`).at("ready", "false")
+	w.ask("GET /health").is(503, `{"status": "starting", "message": "The worker cannot start: no broker answers"}`)
+	mentions(t, w.ask("GET /metrics").has(200).body, "nowstream_worker_ready 0")
+	w.ask("PUT /connectors/incident/pause").refuses(503, "no broker answers")
+	w.started()
+	w.ask("GET /health").has(200)
 }
 
 func TestAboutAndHealth(t *testing.T) {

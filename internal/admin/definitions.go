@@ -104,7 +104,7 @@ func (s *server) exclusively(ctx context.Context, change func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := s.Backend.Refresh(ctx); err != nil {
+	if err := s.beforeChange(ctx); err != nil {
 		return err
 	}
 	return change()
@@ -143,10 +143,9 @@ func (s *server) define(w http.ResponseWriter, r *http.Request, name string, fla
 		code = http.StatusCreated
 	}
 	delete(flat, nameKey)
-	if err := s.OffsetStore.Define(ctx, name, flat); err != nil {
+	if err := s.store(ctx, func(ctx context.Context) error { return s.OffsetStore.Define(ctx, name, flat) }); err != nil {
 		return err
 	}
-	s.actOnWrite(ctx)
 	if code == http.StatusCreated {
 		w.Header().Set("Location", "/connectors/"+url.PathEscape(name))
 	}

@@ -24,14 +24,16 @@ const monitoring = "../../examples/monitoring/"
 
 var busy = status.Stream{
 	Name: "incident", Phase: status.PhaseBackfill, Waiting: "rate limited", LagSeconds: 2.5, CursorTime: noon, LastActivity: noon.Add(1e9),
-	Health: status.HealthAttention, ReconciledAt: noon,
+	Attention: []string{status.DeadLetters}, DeadLetterRows: 2,
+	ReconciledAt: noon, CountedAt: noon.Add(2e9), ReconcileSeconds: 86400, Repaired: status.Repairs{Missing: 3, Stale: 4, Extra: 5},
 	Backfill: &status.Progress{Rows: 250, Total: 1000},
 	Counts:   status.Counts{Pages: 11, RowsRead: 12, Inserts: 13, Updates: 14, Deletes: 15, Bytes: 16, DeadLetters: 17, FoundLate: 18, Errors: 19},
 }
 
 func TestMetrics(t *testing.T) {
-	owner, other := startPair(t, setup{})
+	owner, other := startPair(t, setup{busy: true})
 	owner.set(busy)
+	owner.ask(`POST /connectors/incident/resync {"ids": ["a1", "b2"]}`).has(202)
 	owner.ask("PUT /connectors/sys_user/pause").has(202)
 	text := owner.ask("GET /metrics").has(200).body
 	for line := range strings.Lines(`build_info{commit="unknown",version="devel"} 1
@@ -48,6 +50,18 @@ stream_state{state="PAUSED",stream="sys_user"} 1
 stream_health{health="attention",stream="incident"} 1
 stream_health{health="ok",stream="incident"} 0
 stream_reconciled_timestamp_seconds{stream="incident"} 1.7415216e+09
+group_health{health="attention"} 1
+group_health{health="behind"} 1
+group_health{health="ok"} 0
+stream_attention{reason="dead letters",stream="incident"} 1
+stream_dead_letter_rows{stream="incident"} 2
+stream_counted_timestamp_seconds{stream="incident"} 1.741521602e+09
+stream_reconcile_interval_seconds{stream="incident"} 86400
+stream_repaired_rows{difference="missing",stream="incident"} 3
+stream_repaired_rows{difference="stale",stream="incident"} 4
+stream_repaired_rows{difference="extra",stream="incident"} 5
+stream_resync_rows{stream="incident"} 0
+stream_resync_estimated_rows{stream="incident"} 2
 stream_waiting{stream="incident"} 1
 stream_waiting{stream="sys_user"} 0
 stream_lag_seconds{stream="incident"} 2.5
@@ -67,7 +81,7 @@ stream_errors_total{stream="incident"} 19
 `) {
 		mentions(t, text, "\nnowstream_"+line)
 	}
-	if unknown := regexp.MustCompile(`.*(timestamp_seconds|rows)\{stream="sys_user.*`).FindString(text); unknown != "" {
+	if unknown := regexp.MustCompile(`.*(timestamp_seconds|interval_seconds|(backfill|resync|estimated)_rows)\{stream="sys_user.*`).FindString(text); unknown != "" {
 		t.Errorf("what is not known is exported as %s", unknown)
 	}
 
@@ -90,8 +104,9 @@ func allMetrics(t *testing.T) string {
 	client := must(transport.New(cfg.ServiceNow, transport.Options{Logger: slog.New(slog.DiscardHandler), Once: true}))
 	defer client.Close()
 	check(t, client.Login(t.Context()))
-	w := start(t, setup{collectors: []prometheus.Collector{client.Collector()}})
+	w := start(t, setup{busy: true, collectors: []prometheus.Collector{client.Collector()}})
 	w.set(busy)
+	w.ask(`POST /connectors/incident/resync {"ids": ["a1"]}`).has(202)
 	return w.ask("GET /metrics").has(200).body
 }
 

@@ -42,7 +42,7 @@ type offset struct {
 
 func (s *server) offsets(w http.ResponseWriter, r *http.Request, st stream) error {
 	// An old status is better than none, but an old offset would be acted on.
-	if err := briefly(r.Context(), s.OffsetStore.Sync); err != nil {
+	if err := s.briefly(r.Context(), s.OffsetStore.Sync); err != nil {
 		return err
 	}
 	c, err := s.OffsetStore.Cursor(st.Name)

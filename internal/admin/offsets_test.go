@@ -78,6 +78,24 @@ func TestOffsetsChangeOnlyWhileStopped(t *testing.T) {
 	equal(t, owner.requests(), []cursor.Request{{Stream: "incident", Action: cursor.Set, Time: noon}, reset, reset})
 }
 
+func TestAResyncIsShownAndCancelled(t *testing.T) {
+	w := start(t, setup{busy: true})
+	const path = " /connectors/incident/resync"
+	w.ask("GET"+path).refuses(404, "no resync")
+	w.ask("DELETE"+path).refuses(404, "no resync")
+	w.ask("DELETE"+path+"?id=").refuses(400, "leave id out")
+	w.ask("POST"+path+"?id=a/b").refuses(400, "letters")
+
+	w.ask("POST"+path+`?id=first {"ids": ["a1", "b2"]}`).has(202).at("id", `"first"`)
+	second := w.ask("POST" + path).has(202).value("id")
+	w.ask("GET"+path).is(200, `{"id": "first", "state": "running", "rows": 0, "total": 2, "published": 0, "queued": 1, "summary": "0 of 2 rows read; 1 more queued"}`)
+	w.ask("DELETE" + path + "?id=first").has(202)
+	w.ask("PUT /connectors/incident/pause").has(202)
+	equal(t, w.ask("GET"+path).at("state", `"waiting"`).at("waiting", `"the stream is paused"`).value("id"), second)
+	w.ask("DELETE" + path).has(202)
+	w.ask("GET /status").at("streams/0/resync/state", `"cancelled"`)
+}
+
 func TestResync(t *testing.T) {
 	w := start(t, setup{})
 	const resync = "POST /connectors/incident/resync "

@@ -24,6 +24,8 @@ type overview struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	Workers  int       `json:"workers"`
 	At       time.Time `json:"at"`
+	// CannotStart says what a worker that has yet to start waits for.
+	CannotStart string `json:"cannot_start,omitempty"`
 	// Error says why the other workers' streams may be out of date.
 	Error   string           `json:"error,omitempty"`
 	Streams []streamOverview `json:"streams"`
@@ -37,7 +39,7 @@ type streamOverview struct {
 }
 
 func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
-	syncErr := briefly(r.Context(), s.OffsetStore.Sync)
+	syncErr := s.briefly(r.Context(), s.OffsetStore.Sync)
 	cfg, worker, requests := s.Backend.Config(), s.Backend.Worker(), s.OffsetStore.Requests()
 	release, _ := version.Info()
 	answer := overview{
@@ -48,8 +50,8 @@ func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 	if syncErr != nil {
 		answer.Error = syncErr.Error()
 	}
-	for _, st := range s.streams(worker) {
-		one := streamOverview{Stream: st.Stream, Target: s.OffsetStore.Target(st.Name)}
+	for _, st := range s.withResyncs(s.streams(worker)...) {
+		one := streamOverview{Stream: st, Target: s.OffsetStore.Target(st.Name)}
 		for _, request := range requests[st.Name] {
 			if request.Action != "" && !slices.Contains(one.Requests, request.Action) {
 				one.Requests = append(one.Requests, request.Action)

@@ -31,11 +31,17 @@ func TestPage(t *testing.T) {
 	t.Parallel()
 	browser := launchChromium(t)
 	for name, test := range map[string]func(*testing.T, *rod.Browser){
-		"hostile text stays text":      pageWithHostileText,
-		"changes ask for the token":    pageWithAToken,
-		"another worker's streams":     pageOnAnotherWorker,
-		"a thousand streams":           pageWithAThousandStreams,
-		"under a prefix, then offline": pageBehindAProxy,
+		"hostile text stays text":            pageWithHostileText,
+		"changes ask for the token":          pageWithAToken,
+		"another worker's streams":           pageOnAnotherWorker,
+		"a thousand streams":                 pageWithAThousandStreams,
+		"under a prefix, then offline":       pageBehindAProxy,
+		"the summary tells the truth":        pageSummary,
+		"rows stay put":                      pageRowsStayPut,
+		"a restart that fails again":         pageRestartFailsAgain,
+		"a resync, and its cancellation":     pageResync,
+		"details, narrow and in the history": pageDetails,
+		"a worker that cannot start":         pageCannotStart,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, browser) })
 	}
@@ -53,7 +59,7 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 	p := open(t, browser, w.url+"/ui")
 	p.shows("#streams .name", name, "incident", "sys_user")
 	p.shows("#streams .note p", "Causecause "+text, "Remedyremedy "+text, "Warning"+text)
-	p.shows("#health", "1 needs attention")
+	p.shows("#health", "1 failed")
 
 	p.click("#streams .name")
 	p.shows("#details h2", name)
@@ -64,12 +70,13 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 
 	p.click(`#details [aria-label^="Restart"]`)
 	p.shows("#details .state", "Running")
-	p.shows("#toast", "Asked to restart "+name+".")
+	p.shows("#toast", name+" runs again.")
 	p.click(`#details [aria-label^="Pause"]`)
 	p.shows("#details .state", "Paused")
+	p.shows("#toast", "Asked to pause "+name+".")
 	equal(t, w.store.Target(name), status.Paused)
 	p.click(`#details [aria-label^="Resume"]`)
-	p.shows("#details .state", "Running")
+	p.shows("#details .state, #toast", "Running", "Asked to resume "+name+".")
 
 	p.click(`#details [aria-label^="Resync"]`)
 	p.shows("#resync h2", "Resync "+name)
@@ -105,6 +112,7 @@ func pageWithAToken(t *testing.T, browser *rod.Browser) {
 	p.enter("#token input", accented)
 	p.click("#token [type=submit]")
 	p.shows("#streams .state", "Paused", "Running")
+	p.shows("#toast", "Asked to pause incident.")
 	p.click(`[aria-label="Resume incident"]`)
 	p.shows("#streams .state", "Running", "Running")
 }
@@ -143,7 +151,7 @@ func pageWithAThousandStreams(t *testing.T, browser *rod.Browser) {
 		streams[i] = status.Stream{Name: fmt.Sprint("u_table_", i), Counts: status.Counts{Updates: int64(i)}}
 	}
 	streams[900].State, streams[900].Error = status.Failed, "no access"
-	streams[800].LagSeconds = 600
+	streams[800].LagSeconds, streams[800].CursorTime = 600, noon
 	streams[700].Waiting = "rate limited"
 	w := start(t, setup{})
 	w.set(streams...)
@@ -151,7 +159,7 @@ func pageWithAThousandStreams(t *testing.T, browser *rod.Browser) {
 	const top = "#streams tbody:nth-of-type(-n+4) .name"
 	p.shows(top, "u_table_900", "u_table_800", "u_table_700", "incident")
 	p.shows("#lag, #lag-note", "10m", "u_table_800")
-	p.shows("#filters b", "1,000", "3", "997", "0")
+	p.shows("#filters b", "1,000", "1", "2", "997")
 	equal(t, len(p.MustElements("#streams tbody")), 50)
 	p.click("#next")
 	p.shows("#range", "51–100 of 1,000")
@@ -159,10 +167,13 @@ func pageWithAThousandStreams(t *testing.T, browser *rod.Browser) {
 	p.shows(top, "u_table_997", "u_table_996", "u_table_995", "u_table_994")
 	p.click("[data-sort=published]")
 	p.shows(top, "incident", "sys_user", "u_table_0", "u_table_1")
-	p.click("#filters [value=trouble]")
-	p.shows("#streams .state", "Waiting", "Lagging", "Failed")
+	p.click("#filters [value=behind]")
+	p.shows("#streams .state", "Waiting", "Lagging")
 	p.enter("#search", "RATE table")
 	p.shows("#streams .name", "u_table_700")
+	p.MustReload().MustWaitLoad()
+	p.shows("#streams .name", "u_table_700")
+	p.shows(`#filters [aria-pressed=true], [aria-sort=ascending]`, "Behind1", "Published")
 	p.enter("#search", "nothing")
 	p.shows("#empty", "No stream matches.")
 
@@ -180,9 +191,13 @@ func pageBehindAProxy(t *testing.T, browser *rod.Browser) {
 	defer proxy.Close()
 	p := open(t, browser, proxy.URL+"/tools/nowstream/ui/")
 	p.shows("#live, #health", "Live", "All is well")
+	p.click("#streams .name")
+	p.shows("#details .state", "Running")
 	proxy.Close()
 	p.poll()
-	p.shows("#live", "Offline")
+	p.shows("#live, #health, #details .state", "Offline", "Offline", "Unknown")
+	p.says("#details-banner", "Offline. The worker cannot be reached.")
+	p.shows("#details [aria-disabled=true]:not([hidden])", "Pause", "Resync")
 	p.says("#banner", "This is how things stood at")
 	p.shows("#streams .name", "incident", "sys_user")
 }

@@ -45,6 +45,8 @@ var routes = []struct {
 
 	// Connect has none of these.
 	{"POST", "/connectors/{name}/resync", ofOwner((*server).resync)},
+	{"GET", "/connectors/{name}/resync", ofOwner((*server).resyncStatus)},
+	{"DELETE", "/connectors/{name}/resync", ofOwner((*server).cancelResync)},
 	{"GET", "/connectors/{name}/details", (*server).details},
 	{"GET", "/status", (*server).overview},
 	{"GET", "/metrics", (*server).serveMetrics},
@@ -77,11 +79,7 @@ func (s *server) handler() http.Handler {
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.fail(w, r, errNoRoute) })
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		mux.ServeHTTP(w, r)
-	})
+	return mux
 }
 
 // patterns matches a path with a final slash too, as Connect does.

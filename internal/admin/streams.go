@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -52,6 +51,16 @@ func (s *server) streams(worker status.Worker) []stream {
 	return slices.SortedFunc(maps.Values(all), func(a, b stream) int { return cmp.Compare(a.Name, b.Name) })
 }
 
+// withResyncs returns the streams' statuses, each with its present or last resync.
+func (s *server) withResyncs(streams ...stream) []status.Stream {
+	statuses := make([]status.Stream, len(streams))
+	for i, st := range streams {
+		statuses[i] = st.Stream
+	}
+	s.OffsetStore.AddResyncs(statuses)
+	return statuses
+}
+
 func (s *server) find(name string) (stream, error) {
 	for _, st := range s.streams(s.Backend.Worker()) {
 		if st.Name == name {
@@ -68,24 +77,6 @@ func errNoConnector(name string) error {
 // defined reports whether a stream was made over the API.
 func (s *server) defined(name string) bool {
 	return s.OffsetStore.Value(cursor.KindDefinition, name) != nil
-}
-
-// catchUp brings this worker up to date. A read goes on without Kafka, since that is when operators most want
-// an answer; a change does not.
-func (s *server) catchUp(r *http.Request) error {
-	if !isRead(r) {
-		return s.Backend.Refresh(r.Context())
-	}
-	if err := briefly(r.Context(), s.Backend.Refresh); err != nil {
-		s.Log.Debug("answering from what was last read", "cause", err)
-	}
-	return nil
-}
-
-func briefly(ctx context.Context, sync func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	return sync(ctx)
 }
 
 type streamHandler func(*server, http.ResponseWriter, *http.Request, stream) error

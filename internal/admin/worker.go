@@ -37,8 +37,8 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	if !worker.Ready {
 		return reply(w, http.StatusServiceUnavailable, healthReply{"starting", "The worker has not joined its group yet."})
 	}
-	if err := briefly(r.Context(), s.OffsetStore.Sync); err != nil {
-		return reply(w, http.StatusInternalServerError, healthReply{"unhealthy", "Kafka does not answer: " + err.Error()})
+	if err := s.briefly(r.Context(), s.OffsetStore.Sync); err != nil {
+		return reply(w, http.StatusInternalServerError, healthReply{"unhealthy", "The worker waits for Kafka: " + err.Error()})
 	}
 	return reply(w, http.StatusOK, healthReply{"healthy", "The worker is in its group, and Kafka answers."})
 }

@@ -41,6 +41,7 @@ type worker struct {
 	setup
 	t       *testing.T
 	url     string
+	server  *admin.Server
 	client  *http.Client
 	cluster *kafka.Cluster
 	store   *cursor.OffsetStore
@@ -54,16 +55,22 @@ type worker struct {
 	statuses map[string]status.Stream
 	details  status.Details
 	carried  []cursor.Request
+	// restarted is the status that a restart leaves.
+	restarted status.Stream
+	// validating is sent to when the filter slow=true is validated, which lasts until the caller gives up.
+	validating chan struct{}
 }
 
 type setup struct {
-	id         string
-	bystander  bool   // owns nothing; otherwise it owns everything
-	file       string // added to workerFile
-	public     bool   // the listener claims to be on every interface
-	broker     *sandbox.Broker
-	network    *sandbox.Network
-	collectors []prometheus.Collector
+	id          string
+	bystander   bool   // owns nothing; otherwise it owns everything
+	file        string // added to workerFile
+	public      bool   // the listener claims to be on every interface
+	cannotStart error  // the server waits for a call of started
+	busy        bool   // leaves resyncs, and their cancellations, waiting
+	broker      *sandbox.Broker
+	network     *sandbox.Network
+	collectors  []prometheus.Collector
 }
 
 type publicListener struct{ net.Listener }
@@ -91,7 +98,7 @@ func start(t *testing.T, s setup) *worker {
 		s.broker = must(sandbox.NewBroker(sandbox.BrokerOptions{Network: s.network}))
 		t.Cleanup(s.broker.Close)
 	}
-	w := &worker{setup: s, t: t, acting: make(chan struct{}, 1), statuses: map[string]status.Stream{}}
+	w := &worker{setup: s, t: t, acting: make(chan struct{}, 1), validating: make(chan struct{}, 1), statuses: map[string]status.Stream{}}
 	w.cfg = must(config.Parse([]byte(workerFile+s.file), nil))
 	w.cfg.Kafka.Brokers = []string{s.broker.Addr()}
 	log := slog.New(slog.DiscardHandler)
@@ -107,16 +114,24 @@ func start(t *testing.T, s setup) *worker {
 		listener = publicListener{listener}
 	}
 	ended := make(chan error)
-	go func() {
-		ended <- admin.Serve(t.Context(), listener, admin.Options{
-			Backend: w, OffsetStore: w.store, ClusterID: "cluster-1", Collectors: s.collectors, LogLevel: &w.level, Log: log,
-		})
-	}()
+	w.server = admin.NewServer(listener, w.cfg, log)
+	go func() { ended <- w.server.Serve(t.Context()) }()
+	if s.cannotStart != nil {
+		w.server.CannotStart(s.cannotStart)
+	} else {
+		w.started()
+	}
 	t.Cleanup(func() {
 		w.client.CloseIdleConnections()
 		check(t, <-ended)
 	})
 	return w
+}
+
+func (w *worker) started() {
+	check(w.t, w.server.Started(admin.Options{
+		Backend: w, OffsetStore: w.store, ClusterID: "cluster-1", Collectors: w.collectors, LogLevel: &w.level, Log: slog.New(slog.DiscardHandler),
+	}))
 }
 
 // startPair returns a worker that owns every stream, and one that knows of them only through Kafka.
@@ -162,7 +177,7 @@ func (w *worker) keepActing() {
 func (w *worker) requests() (carried []cursor.Request) {
 	w.change(func() { carried, w.carried = w.carried, nil })
 	for i := range carried {
-		carried[i].ID = ""
+		carried[i].ID, carried[i].Group = "", ""
 	}
 	return carried
 }
@@ -196,7 +211,10 @@ func (w *worker) Worker() status.Worker {
 		if target := w.store.Target(s.Name); target != status.Running {
 			s.State = target
 		}
-		self.Streams = append(self.Streams, s)
+		if !settings.Active {
+			s.State, s.Inactive = status.Stopped, true
+		}
+		self.Streams = append(self.Streams, s.Assessed())
 	}
 	return self
 }
@@ -208,8 +226,12 @@ func (w *worker) Details(name string) (status.Details, bool) {
 	return status.Details{Counts: w.statuses[name].Counts, Pages: append([]status.Page{}, w.details.Pages...), Items: append([]status.Item{}, w.details.Items...)}, owned
 }
 
-func (w *worker) Validate(_ context.Context, s config.Stream) error {
+func (w *worker) Validate(ctx context.Context, s config.Stream) error {
 	switch {
+	case s.Filter == "slow=true":
+		w.validating <- struct{}{}
+		<-ctx.Done()
+		return nil
 	case s.Table == "unreachable":
 		return errors.New("the instance does not answer")
 	case s.Table == "incidnet":
@@ -228,10 +250,13 @@ func (w *worker) Refresh(ctx context.Context) error {
 	}
 	for _, requests := range w.store.Requests() {
 		for _, request := range requests {
+			if w.busy && (request.Action == cursor.Resync || request.Action == cursor.Cancel) {
+				continue
+			}
 			w.mu.Lock()
 			w.carried = append(w.carried, request)
 			if request.Action == cursor.Restart {
-				delete(w.statuses, request.Stream)
+				w.statuses[request.Stream] = w.restarted
 			}
 			w.mu.Unlock()
 			if err := w.cluster.Put(ctx, w.store.Done(request)); err != nil {

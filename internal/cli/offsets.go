@@ -152,6 +152,9 @@ func writeOffsets(w io.Writer, offsets []offset) error {
 
 func (r pending) String() string {
 	text := cmp.Or(string(r.Action), "a request that this version cannot read")
+	if r.Action == cursor.Cancel {
+		text = "the cancellation of a resync"
+	}
 	if !r.Time.IsZero() {
 		text += " to " + moment(r.Time)
 	}

@@ -31,7 +31,7 @@ func (s loginSecrets) replace(refused loginSecrets) bool {
 // It returns the settings to try next, or nil if ctx ends.
 func (a *app) awaitNewPassword(ctx context.Context, cfg *config.Config, refused loginSecrets, cause error, sighup <-chan os.Signal) *config.Config {
 	if cfg.Listen != config.Off {
-		defer a.serveWaiting(ctx, cfg.Listen, cause)()
+		defer a.serveWaiting(ctx, cfg, cause)()
 	}
 	a.log.Error("the login was refused; waiting, since more attempts would lock the account", "cause", cause,
 		"next", "correct the password's file, or send SIGHUP to try again; SIGTERM or Ctrl-C exits")
@@ -56,15 +56,17 @@ func (a *app) awaitNewPassword(ctx context.Context, cfg *config.Config, refused 
 }
 
 // serveWaiting only logs a failure, which is no reason to exit either.
-func (a *app) serveWaiting(ctx context.Context, address string, cause error) (stop func()) {
-	listener, err := net.Listen("tcp", address)
+func (a *app) serveWaiting(ctx context.Context, cfg *config.Config, cause error) (stop func()) {
+	listener, err := net.Listen("tcp", cfg.Listen)
 	if err != nil {
 		a.log.Warn("cannot serve the API", "cause", err)
 		return func() {}
 	}
 	a.log.Info("answering health checks", "url", "http://"+listener.Addr().String()+"/health")
+	server := admin.NewServer(listener, cfg, a.log)
+	server.CannotStart(cause)
 	return background(ctx, func(ctx context.Context) {
-		if err := admin.ServeWaiting(ctx, listener, cause, a.log); err != nil {
+		if err := server.Serve(ctx); err != nil {
 			a.log.Warn("cannot serve the API", "cause", err)
 		}
 	})

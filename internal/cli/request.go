@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/status"
 )
 
@@ -19,6 +20,8 @@ type receipt struct {
 	// Done is false while the request waits in Kafka or is under way.
 	Done   bool   `json:"done"`
 	Worker string `json:"worker_id,omitempty"`
+	// Resync is how far a resync has come. It is nil for one that is queued behind another.
+	Resync *status.Resync `json:"resync,omitempty"`
 
 	// halted is the state in which the stream carries out no resync, if it is in one.
 	halted status.State
@@ -45,13 +48,47 @@ func (a *app) submit(ctx context.Context, d *deployment, request cursor.Request)
 		r.halted = target
 	}
 	if r.Worker == "" || r.halted != "" {
+		r.Resync, _ = d.resyncOf(parts[0])
 		return r, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.wait)
 	defer cancel()
 	// The request is safe in Kafka, so failing to see it through is no failure of the command.
-	r.Done = d.store.Await(ctx, parts) == nil
+	if request.Action == cursor.Resync {
+		r.Resync, r.Done = a.followResync(ctx, d, parts)
+	} else {
+		r.Done = d.store.Await(ctx, parts) == nil
+	}
 	return r, nil
+}
+
+// followResync shows a resync's progress until it has ended, waits for backfill_window, or ctx ends.
+func (a *app) followResync(ctx context.Context, d *deployment, parts []cursor.Request) (_ *status.Resync, done bool) {
+	defer a.stderr.hideProgress()
+	for {
+		done = !d.store.Pending(parts)
+		resync, windowClosed := d.resyncOf(parts[0])
+		if resync != nil {
+			a.stderr.showProgress(parts[0].Stream+": resync", resync.Progress)
+		}
+		if done || windowClosed || problem.Sleep(ctx, 200*time.Millisecond) != nil || d.store.Sync(ctx) != nil {
+			return resync, done
+		}
+	}
+}
+
+// resyncOf returns the progress or the result of a request's resync, or nil if the stream shows another.
+func (d *deployment) resyncOf(request cursor.Request) (_ *status.Resync, windowClosed bool) {
+	if last := d.store.LastResync(request.Stream); last.ID == request.ResyncID() && !last.Open() {
+		last.Summary = last.Describe()
+		return &last, false
+	}
+	for _, s := range d.statuses() {
+		if s.Name == request.Stream && s.Resync != nil && s.Resync.ID == request.ResyncID() {
+			return s.Resync, !s.WindowOpens.IsZero() && s.Resync.WaitingUntil.Equal(s.WindowOpens)
+		}
+	}
+	return nil, false
 }
 
 // request submits a request and reports what became of it.
@@ -67,6 +104,8 @@ func (r receipt) String() string {
 	const watch = "`nowstream offsets list` shows it until it is done"
 	var outcome string
 	switch {
+	case r.Done && r.Resync != nil && r.Resync.State != status.ResyncDone:
+		outcome = "has ended on " + r.Worker
 	case r.Done:
 		outcome = "was carried out by " + r.Worker
 	case r.halted != "":
@@ -76,5 +115,9 @@ func (r receipt) String() string {
 	default:
 		outcome = fmt.Sprintf("is with %s and not finished yet; %s, and `nowstream status` shows the stream's progress", r.Worker, watch)
 	}
-	return fmt.Sprintf("%s: the %s request %s.", r.Stream, r.Action, outcome)
+	text := fmt.Sprintf("%s: the %s request %s.", r.Stream, r.Action, outcome)
+	if r.Resync != nil && r.Worker != "" && r.halted == "" {
+		text += " Resync: " + describeResync(r.Resync) + "."
+	}
+	return text
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/share/idlist"
+	"github.com/nowstream/nowstream/internal/status"
 )
 
 // How long the ids of a resync are looked up before the request is sent without that.
@@ -24,15 +25,17 @@ const (
 
 func (a *app) resyncCommand() *cobra.Command {
 	var ids []string
+	var cancel bool
 	request := cursor.Request{Action: cursor.Resync}
 	cmd := &cobra.Command{
 		Use:   "resync STREAM",
 		Short: "Publish rows again, beside live changes",
 		Long: `Have the stream's worker publish rows again, beside live changes: all of them, or those that
 --ids and --filter select. If no worker runs, the request waits in Kafka.
+The command shows the progress for as long as --wait says, and "nowstream status" does afterwards.
 
 With a login to the instance, it also says which of the ids the table does not have.`,
-		Example: "  nowstream resync incident --filter 'priority=1^active=true'\n  nowstream resync incident --ids @ids.txt",
+		Example: "  nowstream resync incident --filter 'priority=1^active=true'\n  nowstream resync incident --ids @ids.txt\n  nowstream resync incident --cancel",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request.IDs, err = idlist.Read(ids)
@@ -51,6 +54,9 @@ With a login to the instance, it also says which of the ids the table does not h
 				if err != nil {
 					return err
 				}
+				if cancel {
+					return a.cancelResync(cmd.Context(), d, stream.Name)
+				}
 				request.Stream = stream.Name
 				return a.resync(cmd.Context(), d, stream, request)
 			})
@@ -58,7 +64,31 @@ With a login to the instance, it also says which of the ids the table does not h
 	}
 	cmd.Flags().StringArrayVar(&ids, "ids", nil, "only these `IDS`: a list with commas, or @file")
 	cmd.Flags().StringVar(&request.Filter, "filter", "", "only the rows that match this encoded `QUERY`")
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "cancel the stream's resyncs, those that wait too")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "ids")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "filter")
 	return a.requesting(cmd)
+}
+
+func (a *app) cancelResync(ctx context.Context, d *deployment, stream string) (err error) {
+	shown := func() *status.Resync {
+		for _, s := range d.statuses() {
+			if s.Name == stream {
+				return s.Resync
+			}
+		}
+		return nil
+	}
+	r := receipt{Stream: stream, Action: cursor.Cancel, Done: true}
+	if resync := shown(); resync == nil || !resync.Open() {
+		return a.report(r, table{{stream + " has no resync that is under way or waits."}}.write)
+	}
+	r, err = a.submit(ctx, d, cursor.Request{Stream: stream, Action: cursor.Cancel})
+	if err != nil {
+		return err
+	}
+	r.Resync = shown()
+	return a.report(r, table{{r.String()}}.write)
 }
 
 // resyncReceipt also says which of a request's ids the stream will not find.
@@ -90,7 +120,10 @@ func (a *app) resync(ctx context.Context, d *deployment, stream config.Stream, r
 	if err != nil {
 		return err
 	}
-	return a.report(r, r.write)
+	if err := a.report(r, r.write); err != nil || r.Resync == nil || r.Resync.State != status.ResyncFailed {
+		return err
+	}
+	return fmt.Errorf("the resync of %s failed: %s", stream.Name, r.Resync.Error)
 }
 
 // lookUp is bounded, since a request can wait in Kafka for an instance that is down.

@@ -34,6 +34,9 @@ func Main() int {
 
 	a := newApp()
 	command, err := a.root().ExecuteContextC(ctx)
+	if health, ok := errors.AsType[unhealthy](err); ok {
+		return health.exitStatus()
+	}
 	switch {
 	case err == nil:
 		return exitOK
@@ -75,7 +78,8 @@ func (a *app) root() *cobra.Command {
 Start with "nowstream demo", which needs no set-up. Settings come from the environment
 and from the file that --config names; the environment overrides the file.
 
-Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found differences.`,
+Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found differences.
+"status --check" has its own.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// misuse makes the suggestions, on one line.
@@ -95,7 +99,7 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found 
 		a.runCommand(), a.shareCommand(),
 	)
 	addGroup(root, "Look before you publish:", a.checkCommand(), a.discoverCommand(), a.previewCommand(), a.payloadCommand(), a.schemaCommand())
-	addGroup(root, "Operate:", a.statusCommand(), a.verifyCommand(), a.resyncCommand(), a.offsetsCommand())
+	addGroup(root, "Operate:", a.statusCommand(), a.verifyCommand(), a.resyncCommand(), a.deadLettersCommand(), a.offsetsCommand())
 	root.AddCommand(a.importCommand(), a.simulateCommand(), a.versionCommand())
 	return root
 }

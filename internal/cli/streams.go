@@ -57,11 +57,13 @@ func (d *deployment) statuses() []status.Stream {
 	streams, _ := d.named()
 	instance := d.cfg.ServiceNow.InstanceName
 	if d.store != nil {
-		return append([]status.Stream{}, d.store.Statuses(streams, instance)...)
+		statuses := append([]status.Stream{}, d.store.Statuses(streams, instance)...)
+		d.store.AddResyncs(statuses)
+		return statuses
 	}
 	statuses := []status.Stream{}
 	for _, s := range streams {
-		statuses = append(statuses, status.Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(instance), State: status.Unassigned}.Assessed())
+		statuses = append(statuses, status.Stream{Name: s.Name, Table: s.Table, Topic: s.TopicName(instance), State: status.Unassigned, Inactive: !s.Active}.Assessed())
 	}
 	return statuses
 }

@@ -85,6 +85,14 @@ func Final(err error) error {
 	return problem.Stopf("%w", err).Remedyf("check that the brokers are running, and that this host can reach the addresses that they advertise")
 }
 
+// IsDown reports whether err says that the brokers cannot be reached or cannot serve yet, which time alone may cure.
+func IsDown(err error) bool {
+	_, outage := errors.AsType[*Outage](err)
+	return outage || unreachable(err) || IsAny(err,
+		kerr.CoordinatorNotAvailable, kerr.CoordinatorLoadInProgress, kerr.NotCoordinator, kerr.NotController, kerr.RequestTimedOut,
+		kerr.LeaderNotAvailable, kerr.NotLeaderForPartition, kerr.OffsetNotAvailable, kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend)
+}
+
 // Explain says what was being done when err happened, and makes it a Problem if it needs a person. Nil stays nil.
 func Explain(err error, doing string) error {
 	if err == nil {

@@ -30,9 +30,9 @@ const listening = "NOWSTREAM_LISTEN=127.0.0.1:0"
 
 // streamStatus is what users read from `status --json`.
 type streamStatus struct {
-	Name, State, Phase, Error, Remedy string
-	Worker                            string `json:"worker_id"`
-	Counts                            struct{ Inserts, Updates, Deletes int }
+	Name, State, Health, Phase, Error, Remedy string
+	Worker                                    string `json:"worker_id"`
+	Counts                                    struct{ Inserts, Updates, Deletes int }
 }
 
 func statuses(s *e2e.Site) map[string]streamStatus {

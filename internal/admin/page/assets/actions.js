@@ -1,71 +1,73 @@
+// The buttons of a stream, and what becomes of a click on one.
 import { change, streamPath } from "./api.js";
-import { element, explain, find, write } from "./dom.js";
+import { element, write } from "./dom.js";
+import { askForResync, cancelResync } from "./resync.js";
+import { toast } from "./toast.js";
 
 const actions = {
-  Pause: (name) => send(`Asked to pause ${name}.`, "PUT", streamPath(name, "pause")),
-  Resume: (name) => send(`Asked to resume ${name}.`, "PUT", streamPath(name, "resume")),
-  Restart: (name) => send(`Asked to restart ${name}.`, "POST", streamPath(name, "restart")),
-  Resync: askForResync,
+  Pause: (s) => setTarget(s, "pause"),
+  Resume: (s) => setTarget(s, "resume"),
+  Restart: restart,
+  Resync: (s) => askForResync(s.name),
+  Cancel: (s) => cancelResync(s.name, s.resync.id),
 };
 
-// buttons keeps the same two buttons in the box, so that a refresh takes neither the focus nor a click.
-export function buttons(box, stream) {
-  let first = stream.state === "FAILED" ? "Restart" : "Pause";
-  if (stream.target !== "RUNNING") first = "Resume";
-  [first, "Resync"].forEach((action, i) => {
-    const button = box.children[i] ?? box.appendChild(element("button", {}));
-    write(button, action);
-    button.ariaLabel = `${action} ${stream.name}`;
-    button.onclick = () => actions[action](stream.name);
-  });
+// pending holds the names of the streams for which a change is on its way.
+const pending = new Set();
+// restarts holds, by name, each restarted stream's count of errors, until the outcome is known.
+const restarts = new Map();
+
+function offered(s) {
+  // Only its settings can start an inactive stream, and a share takes no requests.
+  if (s.inactive) return [];
+  const first = s.target !== "RUNNING" ? "Resume" : s.state === "FAILED" && !s.isShare ? "Restart" : "Pause";
+  return s.isShare ? [first] : [first, "Resync"];
 }
 
-async function send(done, method, path) {
-  try {
-    await change(method, path);
-    changed(done);
-  } catch (error) {
-    toast(error.message, "bad");
-  }
+// buttons keeps the same buttons in the box, so that a refresh takes neither the focus nor a click.
+export function buttons(box, s) {
+  const wanted = offered(s);
+  while (box.children.length > wanted.length) box.lastChild.remove();
+  wanted.forEach((action, i) => bind(box.children[i] ?? box.appendChild(element("button", {})), action, s));
 }
 
-function askForResync(name) {
-  const dialog = find("#resync");
-  const form = find("form", dialog);
-  const [submit, alert] = [find("[type=submit]", form), find("[role=alert]", form)];
-  form.reset();
-  explain(alert, "");
-  write(find("h2", form), `Resync ${name}`);
-  find("[type=button]", form).onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    submit.disabled = true;
+export function bind(button, action, s, title = `${action} ${s.name}`) {
+  write(button, action);
+  button.ariaLabel = title;
+  button.ariaDisabled = s.offline || null;
+  button.onclick = async (event) => {
+    // The second click of a double click would undo the first, since Pause has become Resume by then.
+    if (event.detail > 1 || s.offline || pending.has(s.name)) return;
+    pending.add(s.name);
     try {
-      const ids = form.ids.value ? form.ids.value.split(/[\s,]+/).filter(Boolean) : undefined;
-      await change("POST", streamPath(name, "resync"), { ids, filter: form.filter.value.trim() });
-      dialog.close();
-      changed(`Asked to resync ${name}.`);
+      await actions[action](s);
     } catch (error) {
-      explain(alert, error.message);
+      toast(error.message, "bad");
     }
-    submit.disabled = false;
+    pending.delete(s.name);
   };
-  dialog.showModal();
 }
 
-function changed(message) {
-  toast(message, "good");
-  document.dispatchEvent(new Event("streamchange"));
+async function setTarget({ name }, verb) {
+  toast(`Asking to ${verb} ${name}…`, "busy");
+  await change("PUT", streamPath(name, verb));
+  toast(`Asked to ${verb} ${name}.`, "good");
 }
 
-let fading;
+async function restart({ name, counts }) {
+  toast(`Restarting ${name}…`, "busy");
+  await change("POST", streamPath(name, "restart"));
+  restarts.set(name, counts.errors);
+}
 
-function toast(message, tone) {
-  const node = find("#toast");
-  write(node, message, tone);
-  // Showing it anew puts it above any dialog.
-  node.hidePopover();
-  node.showPopover();
-  clearTimeout(fading);
-  fading = setTimeout(() => node.hidePopover(), tone === "bad" ? 15_000 : 4_000);
+// followRestarts gives the outcome of each restart once there is one: that a stream was started again says nothing yet.
+export function followRestarts(streams) {
+  for (const [name, errors] of restarts) {
+    const s = streams.find((stream) => stream.name === name);
+    if (s?.state === "FAILED" && s.counts.errors !== errors) toast(`${name} has failed again: ${s.error}`, "bad");
+    else if (s?.state === "RUNNING" && !s.restarting) toast(`${name} runs again.`, "good");
+    else if (!s?.worker_id || s.target !== "RUNNING") toast(`${name} restarts once a worker runs it.`, "warn");
+    else continue;
+    restarts.delete(name);
+  }
 }

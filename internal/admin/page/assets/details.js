@@ -4,27 +4,46 @@ import { read, streamPath } from "./api.js";
 import { chart } from "./chart.js";
 import { element, explain, fill, find, label, toned, write } from "./dom.js";
 import * as format from "./format.js";
-import { notes, progress, topic } from "./stream.js";
+import { drawNotes } from "./notes.js";
+import { lag, progress, repairs, topic } from "./stream.js";
 
 const dialog = find("#details");
 const chosen = () => new URLSearchParams(location.hash.slice(1)).get("stream");
 let streams = [];
+let contact = {};
 let items = [];
+// opened is the stream that the panel was opened for. It outlasts a close until the address has followed.
+let opened;
 
-export function showDetails(latest) {
-  streams = latest;
+export function showDetails(latest, state) {
+  // A worker that is starting lists no streams, and the panel waits for it.
+  streams = state.starting ? streams.map((s) => ({ ...s, offline: true, label: "Unknown", tone: "idle" })) : latest;
+  contact = state;
   return draw();
+}
+
+// openDetails follows a link in the list. Its step in the history is marked, so that closing the panel can undo it.
+export function openDetails(event) {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.pushState({ fromList: true }, "", event.currentTarget.href);
+  draw();
 }
 
 async function draw() {
   const s = streams.find(({ name }) => name === chosen());
-  if (!s) return dialog.close();
-  if (!dialog.open || find("h2", dialog).textContent !== s.name) {
+  if (!s) {
+    opened = undefined;
+    return dialog.close();
+  }
+  if (opened !== s.name) {
+    opened = s.name;
     find("#work").hidden = find("#elsewhere").hidden = true;
     find("#item-search").value = "";
     dialog.showModal();
   }
   drawStatus(s);
+  if (s.offline) return;
   const work = await read(streamPath(s.name, "details")).catch((error) => ({ error }));
   if (chosen() !== s.name) return;
   find("#work").hidden = Boolean(work.error);
@@ -34,19 +53,26 @@ async function draw() {
 
 function drawStatus(s) {
   label(find("h2", dialog), s.name);
-  write(find(".state", dialog), s.condition.label, s.condition.tone);
+  write(find(".state", dialog), s.label, s.tone);
   buttons(find(".actions", dialog), s);
-  fill(find(".notes", dialog), notes(s));
+  explain(find("#details-banner"), contact.verdict && `${contact.verdict}. ${contact.trouble}`);
+  drawNotes(find(".notes", dialog), s);
   const moment = (time) => (time ? format.moment(time) : "–");
+  const ofShare = { "Last run": moment(s.last_run), "Next due": moment(s.next_due) };
+  const ofStream = {
+    Lag: lag(s),
+    Cursor: moment(s.cursor_time),
+    Reconciled: moment(s.reconciled_at),
+    "Repaired since": s.reconciled_at ? repairs(s) : "–",
+    Counted: moment(s.counted_at),
+  };
   define(find("#facts"), {
     Table: s.table,
     Topic: topic(s),
-    Health: s.health,
+    Health: s.offline ? "unknown" : s.health_reason && s.health_reason !== s.health ? `${s.health}: ${s.health_reason}` : s.health,
     Owner: s.worker_id ?? "none",
     Progress: progress(s),
-    Lag: format.duration(s.lag_seconds),
-    Cursor: moment(s.cursor_time),
-    Reconciled: moment(s.reconciled_at),
+    ...(s.isShare ? ofShare : ofStream),
     "Last activity": moment(s.last_activity),
     Reported: moment(s.reported_at),
   });
@@ -97,5 +123,8 @@ function drawItems() {
 addEventListener("hashchange", draw);
 find("#item-search").oninput = drawItems;
 dialog.onclose = () => {
-  if (!dialog.open) history.replaceState(null, "", location.pathname);
+  if (dialog.open || !chosen()) return;
+  if (history.state?.fromList) return history.back();
+  history.replaceState(null, "", location.pathname + location.search);
+  opened = undefined;
 };

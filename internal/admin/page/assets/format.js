@@ -24,6 +24,9 @@ export function duration(seconds) {
   return pair(s / 86400, "d", (s % 86400) / 3600, "h");
 }
 
+// rough is a duration in its largest unit.
+export const rough = (seconds) => duration(seconds).split(" ")[0];
+
 // Times are in UTC, as they are in queries and messages.
 export const moment = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ") + " UTC";
 export const clock = (time) => moment(time).slice(11, 19);

@@ -1,63 +1,70 @@
-// What the page makes of a stream's status.
-import { element, toned } from "./dom.js";
+// What the page makes of a stream's status. The worker judges its health, and the page only words it.
+import { ago, secondsSince } from "./clock.js";
 import * as format from "./format.js";
 
-// The same as the alert NowstreamStreamLagging in the example rules.
-const lateAfterSeconds = 300;
-
-// The most troubled comes first, and a stream has the first condition that fits it.
+// A stream has the first condition that fits it. Within one health, they are listed in this order.
 const conditions = [
-  { label: "Failed", tone: "bad", group: "trouble", fits: (s) => s.state === "FAILED" },
-  { label: "Unassigned", tone: "bad", group: "trouble", fits: (s) => s.state === "UNASSIGNED" },
-  { label: "Attention", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && s.health === "attention" },
-  { label: "Lagging", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && isLate(s) && !s.waiting },
-  { label: "Waiting", tone: "warn", group: "trouble", fits: (s) => s.state === "RUNNING" && s.waiting },
-  { label: "Backfilling", tone: "busy", group: "running", fits: (s) => s.state === "RUNNING" && s.phase === "backfill" },
-  { label: "Behind", tone: "busy", group: "running", fits: (s) => s.state === "RUNNING" && s.health === "behind" },
-  { label: "Paused", tone: "idle", group: "resting", fits: (s) => s.state === "PAUSED" },
-  { label: "Stopped", tone: "idle", group: "resting", fits: (s) => s.state === "STOPPED" },
-  { label: "Running", tone: "good", group: "running", fits: (s) => s.phase !== "done" },
-  { label: "Done", tone: "good", group: "running", fits: () => true },
+  { label: "Failed", tone: "bad", fits: (s) => s.state === "FAILED" },
+  { label: "Restarting", tone: "bad", fits: (s) => s.restarting },
+  { label: "Unassigned", tone: "warn", fits: (s) => s.state === "UNASSIGNED" && !s.inactive },
+  { label: "Attention", tone: "warn", fits: (s) => s.state === "RUNNING" && s.health === "attention" },
+  { label: "Lagging", tone: "warn", fits: (s) => s.health_reason === "lagging" },
+  { label: "Waiting", tone: "warn", fits: (s) => s.health_reason === "waiting" },
+  { label: "Inactive", tone: "idle", fits: (s) => s.inactive },
+  { label: "Paused", tone: "idle", fits: (s) => s.state === "PAUSED" },
+  { label: "Stopped", tone: "idle", fits: (s) => s.state === "STOPPED" },
+  { label: "Backfilling", tone: "busy", fits: (s) => s.health_reason === "backfilling" },
+  { label: "Behind", tone: "busy", fits: (s) => s.health === "behind" },
+  { label: "Scheduled", tone: "good", fits: (s) => s.isShare },
+  { label: "Running", tone: "good", fits: (s) => s.phase !== "done" },
+  { label: "Done", tone: "good", fits: () => true },
 ];
 
-export const isLate = (s) => s.lag_seconds > lateAfterSeconds;
+const groups = ["failed", "attention", "behind", "ok", "inactive"];
 
-export function interpret(s) {
-  const rank = conditions.findIndex((condition) => condition.fits(s));
-  return {
-    ...s,
-    condition: conditions[rank],
-    rank: rank - (s.warnings?.length || s.counts.dead_letters ? 0.5 : 0),
-    published: s.counts.inserts + s.counts.updates + s.counts.deletes,
-  };
+export function interpret(reported) {
+  const s = { ...reported, isShare: reported.name.startsWith("share:") };
+  const place = conditions.findIndex((condition) => condition.fits(s));
+  s.label = conditions[place].label;
+  s.tone = s.health === "attention" ? "warn" : conditions[place].tone;
+  // Health allows a minute for a restart, in which the stream has no worker. The page tells of it at once.
+  s.group = s.inactive ? "inactive" : s.health === "ok" && s.state === "UNASSIGNED" ? "behind" : s.health;
+  s.rank = groups.indexOf(s.group) * conditions.length + place - (s.warnings?.length ? 0.5 : 0);
+  s.published = s.counts.inserts + s.counts.updates + s.counts.deletes;
+  s.repairs = s.repaired.missing + s.repaired.stale + s.repaired.extra;
+  return s;
 }
 
-// share is how much of the backfill is done, if that is known. The total is an estimate, so it stops short of all.
-export const share = ({ backfill }) => (backfill?.total ? Math.min(backfill.rows / backfill.total, 0.99) : undefined);
+// The same as the limit of the health ok.
+export const isLate = (s) => s.lag_seconds > 60;
+
+// lag is unknown, and not zero, until the stream has a cursor.
+export const lag = (s) => (s.cursor_time ? format.duration(s.lag_seconds) : "–");
+
+// fraction is how much of a read is done, if that is known. The total is an estimate, so it stops short of all.
+export const fraction = (read) => (read?.total ? Math.min(read.rows / read.total, 0.99) : undefined);
 
 export function progress(s) {
-  if (share(s) !== undefined) return `${Math.floor(share(s) * 100)}% of ${format.short(s.backfill.total)} rows`;
+  if (s.backfill?.total) return `${Math.floor(fraction(s.backfill) * 100)}% of ${format.short(s.backfill.total)} rows`;
   if (s.backfill) return `Backfill: ${format.short(s.backfill.rows)} rows`;
+  if (s.isShare && s.next_due && s.state === "RUNNING") return `Next due ${minute(s.next_due)}`;
   if (s.phase === "done") return "Complete";
   if (s.state === "RUNNING" && s.pass_owed) return "Reading rows again";
   if (s.state === "RUNNING") return s.phase === "tail" ? "Following changes" : "Starting";
-  return s.cursor_time ? `At ${format.moment(s.cursor_time).slice(0, 16)} UTC` : "–";
+  return s.cursor_time ? `At ${minute(s.cursor_time)}` : "–";
+}
+
+const minute = (time) => `${format.moment(time).slice(0, 16)} UTC`;
+
+// reconciled says when every row was last compared and what that found, or when a share last ran.
+export function reconciled(s) {
+  if (s.isShare) return s.last_run ? `Last ran ${ago(s.last_run)}` : s.phase === "scheduled" ? "Has not run yet" : "";
+  return s.reconciled_at ? `Reconciled ${format.rough(secondsSince(s.reconciled_at))} ago, ${format.short(s.repairs)} repaired` : "";
+}
+
+export function repairs(s) {
+  const found = Object.entries(s.repaired).filter(([, rows]) => rows).map(([how, rows]) => `${format.count(rows)} ${how}`);
+  return found.join(", ") || "Nothing";
 }
 
 export const topic = (s) => (s.topic_kind ? `${s.topic} · ${s.topic_kind}` : s.topic);
-
-// notes says why a stream waits or failed, and what to do about it.
-export function notes(s) {
-  const all = [];
-  const add = (tone, ...lines) => {
-    const paragraphs = lines.filter(([, text]) => text).map(([title, text]) => element("p", {}, element("b", {}, title), text));
-    if (paragraphs.length) all.push(toned(element("div", { className: "note" }, ...paragraphs), tone));
-  };
-  add(s.state === "FAILED" ? "bad" : "warn", ["Waiting", s.waiting], ["Cause", s.error], ["Remedy", s.remedy]);
-  if (s.state === "UNASSIGNED") add("bad", ["Cause", "no worker has reported on this stream lately"], ["Remedy", "if that lasts, see whether the workers run and reach Kafka"]);
-  add("warn", ...(s.warnings ?? []).map((warning) => ["Warning", warning]));
-  if (s.counts.dead_letters && !s.attention?.includes("dead letters")) add("warn", ["Dead letters", `${format.plural(s.counts.dead_letters, "row")} could not be published; the dead-letter topic says why`]);
-  if (s.target !== "RUNNING" && s.state === "RUNNING") add("idle", ["Requested", `its owner is about to ${s.target === "PAUSED" ? "pause" : "stop"} it`]);
-  if (s.requests) add("busy", ["Requested", s.requests.join(", ")]);
-  return all;
-}

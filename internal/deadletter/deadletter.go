@@ -1,0 +1,102 @@
+// Package deadletter lists the rows that could not be published, and says which of them still are not.
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/kafka"
+)
+
+// The states of a Letter.
+const (
+	// Open says that the row is still not published.
+	Open = "open"
+	// Resolved says that the row has been published, or has gone, since.
+	Resolved = "resolved"
+	// Untracked says that no ledger has the row: it is a share's, or a related record such as a comment.
+	Untracked = "untracked"
+)
+
+// Letter is the newest dead letter about one row.
+type Letter struct {
+	Stream string `json:"stream"`
+	Table  string `json:"table"`
+	ID     string `json:"sys_id"`
+	State  string `json:"state"`
+	Reason string `json:"reason"`
+	// At is zero for an open row whose dead letter has expired.
+	At time.Time `json:"at,omitzero"`
+}
+
+type key struct{ stream, id string }
+
+// List returns the letters of one stream or share, or with "" of all, sorted by stream and time.
+func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore, stream string) ([]Letter, error) {
+	wanted := func(name string) bool { return stream == "" || strings.EqualFold(name, stream) }
+	letters, err := read(ctx, cluster, store.DeadLetters, wanted)
+	if err != nil {
+		return nil, err
+	}
+	// The cursors must be newer than the letters, or a new letter would pass for resolved.
+	if err := store.Sync(ctx); err != nil {
+		return nil, err
+	}
+	tracked := map[string]string{}
+	for _, name := range store.Names(cursor.KindCursor) {
+		// The ledger of format 1 does not mark dead letters.
+		c, err := store.Cursor(name)
+		if !wanted(name) || err != nil || c.Settings == "" {
+			continue
+		}
+		ids, err := store.DeadLetterIDs(ctx, name, c)
+		if err != nil {
+			return nil, err
+		}
+		tracked[name] = c.Source.Table
+		for _, id := range ids {
+			letter := cmp.Or(letters[key{name, id}], Letter{Stream: name, Table: c.Source.Table, ID: id, Reason: "its dead letter has expired; a retry writes another"})
+			letter.State = Open
+			letters[key{name, id}] = letter
+		}
+	}
+	all := slices.AppendSeq([]Letter{}, maps.Values(letters))
+	for i, letter := range all {
+		if letter.State != Open && tracked[letter.Stream] == letter.Table {
+			all[i].State = Resolved
+		}
+	}
+	slices.SortFunc(all, func(a, b Letter) int {
+		return cmp.Or(cmp.Compare(a.Stream, b.Stream), a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
+	})
+	return all, nil
+}
+
+// read returns the topic's newest letter about each row. It passes over records that are no dead letters.
+func read(ctx context.Context, cluster *kafka.Cluster, topic string, wanted func(stream string) bool) (map[key]Letter, error) {
+	partitions, err := cluster.Partitions(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	from, letters := map[int32]int64{}, map[key]Letter{}
+	for partition := range partitions {
+		from[partition] = 0
+	}
+	err = cluster.Replay(ctx, topic, from, kafka.Latest, func(record *kgo.Record) error {
+		var letter Letter
+		if json.Unmarshal(record.Value, &letter) == nil && letter.Table != "" && wanted(letter.Stream) {
+			letter.State, letter.At = Untracked, record.Timestamp.UTC()
+			letters[key{letter.Stream, letter.ID}] = letter
+		}
+		return nil
+	})
+	return letters, err
+}
