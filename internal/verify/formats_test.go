@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/schema"
 	"github.com/nowstream/nowstream/test/plantest"
 )
 
@@ -34,13 +35,13 @@ func TestEveryEncodingIsVerifiedRepairedAndRebuilt(t *testing.T) {
 				w.edit(0, "u_old", "soon gone")
 				w.sync()
 				w.Instance.DropColumn("incident", "u_old")
-				w.Instance.AddColumn("incident", simulator.Column{Name: "u_cost", Type: "decimal"})
-				w.edit(0, "u_cost", "0")
+				w.Instance.AddColumn("incident", simulator.Column{Name: "u_price", Type: "decimal"})
+				w.edit(0, "u_price", "0")
 				w.Instance.Delete("incident", w.ids[1])
 				w.sync()
 				w.want("")
 
-				w.edit(0, "u_cost", "", simulator.WithoutSystemFields())
+				w.edit(0, "u_price", "", simulator.WithoutSystemFields())
 				w.Instance.Delete("incident", w.ids[2], simulator.WithoutAudit())
 				w.repair(w.want("extra=1 stale=1"))
 				w.want("")
@@ -94,8 +95,9 @@ func TestProtobufNumbersOutliveTheCursor(t *testing.T) {
 		declarations := func() []string {
 			w.sync()
 			w.want("")
-			latest, _ := w.Registry.Store.GetSchema(topic+"-value", -1)
-			return regexp.MustCompile(`\w+ = \d+`).FindAllString(latest.Schema.Schema, -1)
+			registry := plantest.Must(schema.NewRegistry(w.Config.SchemaRegistry, w.Network.Dial))
+			versions := plantest.Must(registry.Versions(w.T.Context(), topic+"-value"))
+			return regexp.MustCompile(`\w+ = \d+`).FindAllString(versions[len(versions)-1].Schema, -1)
 		}
 		w.Instance.AddColumn("incident", simulator.Column{Name: "b_dropped"})
 		before := declarations()
