@@ -53,6 +53,7 @@ func (w *worker) watchStateTopics(ctx context.Context) error {
 			return problem.Stopf("a worker for the instance %.80q has taken the name %s", instance, w.config().Name).
 				Remedyf("give the workers of each instance their own name (NOWSTREAM_NAME)")
 		}
+		w.ensureProgressTopic(ctx)
 		if !ledger.lost(ctx, w.cluster) || offsets.misses > 0 {
 			continue
 		}

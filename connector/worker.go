@@ -71,6 +71,7 @@ type worker struct {
 	running            atomic.Int64
 	committed, aborted atomic.Int64
 	commitTime         atomic.Int64
+	progress           progressTopic
 	// sharedCommitFailed is when a transaction of several streams last failed for good.
 	sharedCommitFailed atomic.Pointer[time.Time]
 }
@@ -106,6 +107,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if w.listener != nil {
 		background.Go(func() { w.serveAPI(ctx) })
 	}
+	w.ensureProgressTopic(ctx)
 	background.Go(func() { w.syncOffsets(ctx) })
 	stateLost := make(chan error, 1)
 	background.Go(func() {

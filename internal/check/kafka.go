@@ -57,6 +57,7 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 		state := b.checkState(ctx, streams)
 		b.checkKinds(ctx, streams)
 		b.failed(ctx, b.checkTopics(ctx, topics, state, streams))
+		b.failed(ctx, b.checkProgressTopic(ctx))
 		b.failed(ctx, b.checkReplication(ctx, topics))
 		b.failed(ctx, b.checkGroup(ctx))
 		if c.cfg.Kafka.Delivery == config.ExactlyOnce {

@@ -49,9 +49,13 @@ func (l *loop) commit(ctx context.Context, t *transaction) error {
 		out.Partitions = l.partitions(t.cursor)
 		// The cursor goes first, so that with at_least_once a request is not removed before its effect is stored.
 		out.Cursor = append([]*kgo.Record{l.Offsets.Record(cursor.KindCursor, name, t.cursor.Marshal())}, records...)
+		if record := l.progressRecord(ctx, t); record != nil {
+			out.Progress = append(out.Progress, record)
+		}
 		if err := l.Task.Commit(ctx, out, &t.changes); err != nil {
 			return err
 		}
+		l.progress.note(t)
 	}
 	l.State.cursor = t.cursor
 	if b.differences != nil {

@@ -47,6 +47,8 @@ type Task interface {
 	ShareRequests() bool
 	// Neighbours returns the other streams on the same topic.
 	Neighbours() []config.Stream
+	// ProgressTopic returns the name of <name>.progress, or "" while that cannot be written to.
+	ProgressTopic() string
 }
 
 // Options is all that a stream needs from its worker.
@@ -82,6 +84,7 @@ type loop struct {
 	// revision is that of the cached dictionary when the plan was last checked against it.
 	revision uint64
 	schedule *schedule
+	progress progress
 	// rows reads whole rows and lists reads versions; they cope with different page sizes.
 	rows, lists *servicenow.Pager
 	// auditFailure says why sys_audit_delete is not followed, where reconcile stands in for it.
