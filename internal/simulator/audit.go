@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"encoding/xml"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -52,6 +53,12 @@ func (in *Instance) audit(c *change) {
 	case c.recovered:
 		in.auditField(c, "RECOVERED", "RECOVERED", "RECOVERED", "-1")
 	case c.old != nil && c.next != nil && class.Audit:
+		// Its encoding is not documented, beyond being a timestamp.
+		in.checkpoints++
+		c.checkpoint = fmt.Sprintf("%011x%07x", c.at.UnixMilli(), in.checkpoints)
+		if c.auditDelay > 0 {
+			c.auditing = in.Begin()
+		}
 		for _, column := range class.columns {
 			old, next := c.old.get(column.Name), column.of(c.next)
 			if entry, written := c.journal[column.Name]; written {
@@ -66,10 +73,10 @@ func (in *Instance) audit(c *change) {
 }
 
 func (in *Instance) auditField(c *change, field, old, next, checkpoint string) string {
-	return in.addFor(c, "sys_audit", Row{
+	return in.add("sys_audit", Row{
 		"tablename": c.subject().class.Name, "documentkey": c.subject().id(), "fieldname": field, "oldvalue": old,
-		"newvalue": next, "user": c.user, "record_checkpoint": checkpoint,
-	})
+		"newvalue": next, "user": c.user, "record_checkpoint": checkpoint, "internal_checkpoint": c.checkpoint,
+	}, WithTime(c.at), WithUser(c.user), InTransaction(c.auditing), CommitAfter(c.auditDelay))
 }
 
 func (in *Instance) auditEdit(c *change, column *column, old, next string) {

@@ -12,7 +12,10 @@ type change struct {
 	old, next *record
 	journal   Row
 	recovered bool
-	timer     *time.Timer
+	// checkpoint is the internal_checkpoint of its audit rows, and auditing the transaction that holds them back, if any.
+	checkpoint string
+	auditing   *Transaction
+	timer      *time.Timer
 }
 
 func (c *change) subject() *record { return cmp.Or(c.next, c.old) }
@@ -47,7 +50,9 @@ func (in *Instance) write(c *change) {
 		c.timer = time.AfterFunc(c.delay, func() {
 			in.mu.Lock()
 			defer in.mu.Unlock()
-			in.commitPending(func(other *change) bool { return other == c })
+			in.commitPending(func(other *change) bool {
+				return other == c || c.transaction != nil && other.transaction == c.transaction
+			})
 		})
 	}
 }

@@ -34,6 +34,8 @@ type Instance struct {
 	history []version
 	files   map[string]file // by sys_attachment id
 	random  *rand.Rand
+	// checkpoints counts the audited saves.
+	checkpoints int
 	// backdate, when set, stamps writes in place of the clock, so that set-up looks old.
 	backdate time.Time
 

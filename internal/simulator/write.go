@@ -18,6 +18,7 @@ type writeOptions struct {
 	sameCount   bool
 	unaudited   bool
 	delay       time.Duration
+	auditDelay  time.Duration
 	transaction *Transaction
 }
 
@@ -38,6 +39,11 @@ func WithSameCount() WriteOption { return func(o *writeOptions) { o.sameCount = 
 
 // WithoutAudit writes no sys_audit_delete, sys_audit or history row.
 func WithoutAudit() WriteOption { return func(o *writeOptions) { o.unaudited = true } }
+
+// AuditAfter makes an update's sys_audit rows visible so long after the update, as glide.db.audit.lazy does.
+func AuditAfter(delay time.Duration) WriteOption {
+	return func(o *writeOptions) { o.auditDelay = delay }
+}
 
 // CommitAfter stamps the write now and makes it visible after a delay.
 // A later write to the same row commits it early, as if that write had waited for the row's lock.
