@@ -73,7 +73,10 @@ func TestOptions(t *testing.T) {
 		"auth.type=BASIC\nconnection.user=u\noauth2.client.id=SECRET-1":                               {"username: u"},
 		"servicenow.url=https://u:SECRET-1@acme.service-now.com?SECRET-2":                             {"url: https://acme.service-now.com\n", "lost its login"},
 		"connection.user=${file:/secrets:user}":                                                       {"connection.user comes from a config provider"},
-		"output.data.format=PROTOBUF":                                                                 {"format: json", "Protobuf and JSON Schema are not offered"},
+		"output.data.format=PROTOBUF":                                                                 {"format: protobuf", "is a placeholder"},
+		"output.data.format=JSON_SR":                                                                  {"format: json_schema"},
+		"value.converter=org.apache.kafka.connect.json.JsonConverter":                                 {"format: connect_json"},
+		"table1.start.timestamp=${file:/run/start:at}":                                                {"active: false", "set start from"},
 		"value.converter=x.AvroConverter\nvalue.converter.schema.registry.url=http://r:8081,http://s": {"format: avro", "url: http://r:8081\n"},
 		"max.retries=0\ntopic.creation.default.partitions=6":                                          {"retries: 0", "partitions: 6"},
 		"some.password=SECRET-1\nSECRET-2 and more":                                                   {"some.password: not imported", "not named like options"},
@@ -89,6 +92,32 @@ func TestOptions(t *testing.T) {
 			if !strings.Contains(got, want) {
 				t.Errorf("%q gave no %q:\n%s", options, want, got)
 			}
+		}
+	}
+}
+
+func TestACustomQueryKeepsItsRowsOrIsHeldBack(t *testing.T) {
+	const heldBack = "active: false"
+	for options, want := range map[string]string{
+		"resolved_at>${offset}^ORDERBYresolved_at\ntable1.pagination.query.field=resolved_at": "filter: resolved_atISNOTEMPTY",
+		"priority=1^resolved_at>=${offset}":                                                   "filter: priority=1^resolved_atISNOTEMPTY",
+		"sys_id>${offset}^name=a^^b^ORDERBYsys_id":                                            "filter: name=a^^b",
+		"sys_created_on>${offset}":                                                            "timestamp_field: sys_created_on",
+		"sysparm_query=sys_id>${offset}&sysparm_fields=number,state":                          "fields: [number, state]",
+		"sysparm_fields=number&sysparm_limit=50&sysparm_query=a=1":                            "filter: a=1\n    fields: [number]",
+		"a=1;sysparm_fields=number\ntable1.request.parameters.separator=;":                    "filter: a=1\n    fields: [number]",
+		"\ntable1.timestamp.field=resolved_at":                                                "filter: resolved_atISNOTEMPTY\n    timestamp_field: resolved_at",
+		"resolved_at>${offset}\ntable1.start.timestamp=2025-01-01 00:00:00":                   heldBack,
+		"sys_updated_on<${offset}":                                                            heldBack,
+		"number=INC${offset}":                                                                 heldBack,
+		"sysparm_offset=${offset}&active=true":                                                heldBack,
+		"sysparm_query=sys_id>${offset}&sysparm_view=mobile":                                  heldBack,
+		"nameNOTLIKEx^sys_id>${offset}":                                                       heldBack,
+	} {
+		text := transcript(t, "table1.name=incident\ntable1.pagination.query="+options)
+		got, _, _ := strings.Cut(text, "\n# ")
+		if !strings.HasSuffix(got, "- table: incident\n    "+want+"\n") && (want != heldBack || !strings.Contains(got, heldBack)) {
+			t.Errorf("%q gave no %q:\n%s", options, want, got)
 		}
 	}
 }

@@ -35,19 +35,23 @@ func (im *importer) importFormat() {
 	switch {
 	case strings.Contains(format, "avro"):
 		out.Format, out.References = config.Avro, config.ReferenceID
+	case strings.Contains(format, "protobuf"):
+		out.Format = config.Protobuf
+	case format == "json_sr", strings.Contains(format, "jsonschema"):
+		out.Format = config.JSONSchemaFormat
+	case envelope:
+		out.Format = config.ConnectJSON
+	case format != "json" && !strings.HasSuffix(format, ".jsonconverter"):
+		im.todof("the file names no format that is offered here, so values are plain JSON; set format: avro if the worker's converter was Avro")
+	}
+	if (config.Stream{Format: out.Format}).NeedsRegistry() {
 		im.out.Registry.URL = cmp.Or(registryURL, unknownRegistry)
 		if registryURL == "" {
 			im.todof("schema_registry.url is a placeholder; replace it or set SCHEMA_REGISTRY_URL, and give the registry's login")
 		} else if registryLogin {
 			im.todof("set SCHEMA_REGISTRY_USERNAME and SCHEMA_REGISTRY_PASSWORD")
 		}
-		im.changef("the Avro record is servicenow.<table>, made from the dictionary; a registry may refuse it under the old subject, so prefer a new topic")
-	case strings.Contains(format, "protobuf"), format == "json_sr", strings.Contains(format, "jsonschema"):
-		im.changef("Protobuf and JSON Schema are not offered, so values become plain JSON; format: avro keeps a schema in the registry")
-	case envelope:
-		im.changef("a JSON value is the row itself, with no envelope of schema and payload")
-	case format != "json" && !strings.HasSuffix(format, ".jsonconverter"):
-		im.todof("the file names no format that is offered here, so values are plain JSON; set format: avro if the worker's converter was Avro")
+		im.changef("the schema is servicenow.<table>, made from the dictionary; a registry may refuse it under the old subject, so prefer a new topic")
 	}
 	im.changef("the key is the row's sys_id as plain text, so a row may move to another partition")
 	im.changef("a reference is its bare sys_id, never an object with a link; other values stay strings until you remove values: raw")

@@ -1,7 +1,7 @@
 package confluent
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
-	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
 const maxPageSize = 10000
@@ -89,8 +88,18 @@ func (im *importer) add(s stream) {
 	im.out.Streams = append(im.out.Streams, s)
 }
 
+// activeUnlessProvided holds a stream back if an option that narrows it comes from a config provider.
+func (im *importer) activeUnlessProvided(key, setting string) *bool {
+	if !strings.Contains(im.options[key], "${") {
+		return nil
+	}
+	im.todof("set %s from %s, then remove that stream's active: false", setting, key)
+	return new(false)
+}
+
 func (im *importer) importV1() stream {
 	s := stream{
+		Active:       im.activeUnlessProvided("servicenow.since", "start"),
 		Table:        im.take("servicenow.table"),
 		Topic:        im.take("kafka.topic"),
 		Start:        im.start("servicenow.since"),
@@ -108,6 +117,7 @@ func (im *importer) importV1() stream {
 
 func (im *importer) importV2(prefix string) stream {
 	s := stream{
+		Active:         cmp.Or(im.activeUnlessProvided(prefix+"start.timestamp", "start"), im.activeUnlessProvided(prefix+"allowlisted.fields", "fields")),
 		Table:          im.take(prefix + "name"),
 		Topic:          im.take(prefix + "topic"),
 		Start:          im.start(prefix + "start.timestamp"),
@@ -117,58 +127,13 @@ func (im *importer) importV2(prefix string) stream {
 		category:       im.take(prefix + "query.category"),
 		allDomains:     strings.EqualFold(im.take(prefix+"query.domain"), "false"),
 	}
-	if strings.Contains(im.options[prefix+"allowlisted.fields"], "${") {
-		s.Active = new(false)
-		im.todof("set fields for %.80q, then remove its active: false", s.Table)
-	}
 	s.Fields = im.list(prefix + "allowlisted.fields")
 	if display := im.take(prefix + "display.value"); display != "" && !strings.EqualFold(display, "false") {
 		s.DisplayValues = slices.DeleteFunc(slices.Clone(s.Fields), func(field string) bool { return field == "sys_id" })
 		im.changef("fields hold stored values and not labels; a field listed in display_values has its label beside it, as dv_<field>")
 	}
-	im.importQuery(&s, prefix+"pagination.query")
+	im.importQuery(&s, prefix)
 	return s
-}
-
-// importQuery keeps the conditions of a custom query, without those that only page.
-func (im *importer) importQuery(s *stream, key string) {
-	text := im.options[key]
-	im.drop(key)
-	if field := im.options[key+".field"]; field == "sys_updated_on" || field == "sys_created_on" {
-		s.TimestampField = im.take(key + ".field")
-	}
-	if text == "" {
-		return
-	}
-	filter, err := withoutPaging(text)
-	if err != nil {
-		s.Active = new(false)
-		im.todof("%s was not imported, since %v; write the stream's filter, then remove its active: false", key, err)
-		return
-	}
-	s.Filter = filter
-	im.todof("%s became the filter %q, without its paging and order; check it", key, filter)
-}
-
-func withoutPaging(text string) (string, error) {
-	if _, parameters, ok := strings.Cut(text, "sysparm_query="); ok {
-		text, _, _ = strings.Cut(parameters, "&")
-	}
-	terms := strings.Split(text, "^")
-	isAlternative := func(i int) bool {
-		return i < len(terms) && strings.HasPrefix(terms[i], "OR") && !strings.HasPrefix(terms[i], "ORDERBY")
-	}
-	var kept []string
-	for i, term := range terms {
-		switch {
-		case !strings.Contains(term, "${"):
-			kept = append(kept, term)
-		case !strings.Contains(term, "${offset}"), isAlternative(i), isAlternative(i + 1), strings.Contains(text, "^NQ"), strings.Contains(term, "%"):
-			return "", errors.New("its variables cannot be parted from its conditions")
-		}
-	}
-	filter, err := query.Parse(strings.Join(kept, "^"))
-	return filter.String(), err
 }
 
 // start leaves out the epoch, which stands for all history.

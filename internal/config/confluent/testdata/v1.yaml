@@ -5,7 +5,7 @@ servicenow:
   username: kafka
   retries: 3
 defaults:
-  format: json
+  format: connect_json
   values: raw
   actions: [insert, update]
   exclude_fields: [description, close_notes]
@@ -28,7 +28,6 @@ streams:
 # No equivalent: tasks.max: workers with the same name share the streams, and max_connections bounds the load
 # No equivalent: read.timeout.ms: servicenow.timeout covers a whole request
 # No equivalent: confluent.license, confluent.topic.bootstrap.servers, confluent.topic.sasl.jaas.config: no licence is needed
-# Consumers: a JSON value is the row itself, with no envelope of schema and payload
 # Consumers: the key is the row's sys_id as plain text, so a row may move to another partition
 # Consumers: a reference is its bare sys_id, never an object with a link; other values stay strings until you remove values: raw
 # Consumers: messages gain the headers action, collection_timestamp_ms, table_name and nowstream.*

@@ -47,7 +47,7 @@ streams:
 # No equivalent: retry.backoff.ms: passing failures are retried with backoff, and Retry-After is obeyed
 # No equivalent: table1.exclude.reference.link: links are never published
 # No equivalent: oauth2.client.headers: not imported
-# Consumers: the Avro record is servicenow.<table>, made from the dictionary; a registry may refuse it under the old subject, so prefer a new topic
+# Consumers: the schema is servicenow.<table>, made from the dictionary; a registry may refuse it under the old subject, so prefer a new topic
 # Consumers: the key is the row's sys_id as plain text, so a row may move to another partition
 # Consumers: a reference is its bare sys_id, never an object with a link; other values stay strings until you remove values: raw
 # Consumers: messages gain the headers action, collection_timestamp_ms, table_name and nowstream.*
