@@ -2,18 +2,11 @@
 package idlist
 
 import (
-	"bytes"
-	"encoding/csv"
-	"errors"
-	"fmt"
-	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 )
 
@@ -21,10 +14,7 @@ const (
 	// maxIDs is the most ids that one share or resync takes.
 	maxIDs = 1_000_000
 
-	maxIDFileBytes = 128 << 20
-	maxIDLength    = 255 // a sys_id has 32 characters, and a view's key a few of them
-	maxTitleRows   = 20  // rows that may stand above the header
-	csvSeparators  = ",;\t|"
+	maxIDLength = 255 // a sys_id has 32 characters, and a view's key a few of them
 )
 
 var (
@@ -81,35 +71,6 @@ func (s *idSet) add(id string) error {
 	return nil
 }
 
-// lineEnd also takes a lone CR, as in Excel's "CSV (Macintosh)".
-var lineEnd = regexp.MustCompile(`\r\n?`)
-
-func (s *idSet) addFile(path string) error {
-	text, err := config.ReadText(path, maxIDFileBytes)
-	if err != nil {
-		return problem.Usagef("read the ids: %w", err).Remedyf("name a file with one id a line, or a CSV with a sys_id column")
-	}
-	if bytes.HasPrefix(text, []byte("PK\x03\x04")) {
-		return problem.Usagef("%s is a workbook or an archive", path).Remedyf("save it as CSV")
-	}
-	text = lineEnd.ReplaceAll(text, []byte("\n"))
-	rows, header := findHeader(text)
-	column := slices.IndexFunc(header, isIDHeader)
-	for {
-		row, err := rows.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return problem.Usagef("%s: %w", path, err).Remedyf("mend the quotes, or save it as CSV again")
-		}
-		if err := s.addRow(row, column, len(header)); err != nil {
-			line, _ := rows.FieldPos(0)
-			return fmt.Errorf("%s: line %d: %w", path, line, err)
-		}
-	}
-}
-
 // addRow adds the id in that column or, for column -1, in the row's only filled cell.
 func (s *idSet) addRow(row []string, column, width int) error {
 	cells := filled(row)
@@ -132,31 +93,6 @@ func (s *idSet) addRow(row []string, column, width int) error {
 	return s.add(cellText(row[column]))
 }
 
-// findHeader returns a reader that stands after the header row, or at the start if there is none.
-func findHeader(text []byte) (*csv.Reader, []string) {
-	for _, separator := range csvSeparators {
-		rows := newCSVReader(text, separator)
-		for range maxTitleRows {
-			// A row that this separator cannot split is simply not the header.
-			if row, err := rows.Read(); err == nil && slices.ContainsFunc(row, isIDHeader) {
-				return rows, row
-			}
-		}
-	}
-	separator := ','
-	if i := bytes.IndexAny(text, csvSeparators); i >= 0 {
-		separator = rune(text[i])
-	}
-	return newCSVReader(text, separator), nil
-}
-
-func newCSVReader(text []byte, separator rune) *csv.Reader {
-	rows := csv.NewReader(bytes.NewReader(text))
-	rows.Comma, rows.FieldsPerRecord = separator, -1
-	rows.TrimLeadingSpace = separator != '\t'
-	return rows
-}
-
 func isIDHeader(cell string) bool {
 	return len(cell) < maxIDLength && idHeader.MatchString(cellText(cell))
 }
@@ -173,6 +109,9 @@ func cellText(cell string) string {
 func filled(row []string) []string {
 	var cells []string
 	for _, cell := range row {
+		if cell == "" {
+			continue
+		}
 		cell = cellText(cell)
 		if cell != "" {
 			cells = append(cells, cell)

@@ -67,6 +67,26 @@ func TestReadUpToItsLimit(t *testing.T) {
 	wantProblem(t, err, "line 1000001: there are more than 1000000 ids")
 }
 
+func TestHugeFilesAreRefusedUnread(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat(",", 2*maxRowBytes):                        "line 1…limit of 1 MB",
+		"sys_id\na\n" + strings.Repeat("\"a\n\",", maxRowBytes/2): "line 3…limit of 1 MB",
+		"sys_id\n" + strings.Repeat("a,", 9000):                   "has 9001 columns",
+		"sys_id\n\"" + strings.Repeat("a\n", 9000) + "\"":         "cannot be a sys_id",
+	} {
+		_, err := Read([]string{"@" + tempFile(t, text)})
+		if wantProblem(t, err, want); len(err.Error()) > 500 || strings.Contains(err.Error(), "\n") {
+			t.Errorf("the error quotes too much: %.600s", err)
+		}
+	}
+	path := tempFile(t, "a\n")
+	if err := os.Truncate(path, maxFileBytes+1); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Read([]string{"@" + path})
+	wantProblem(t, err, "limit of 128 MB")
+}
+
 // wantProblem expects a usage problem with a remedy. In the text, "…" stands for anything.
 func wantProblem(t *testing.T, err error, text string) {
 	t.Helper()
