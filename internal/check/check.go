@@ -80,6 +80,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		c.fail("configuration", cfg.Require(config.NeedStreams))
 	}
 	c.warn("configuration", config.Misspelt(c.Environ))
+	c.noteProxies()
 	registry, err := schema.NewRegistry(cfg.SchemaRegistry, c.Dial)
 	c.fail("registry", err)
 

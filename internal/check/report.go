@@ -45,7 +45,8 @@ type Stream struct {
 
 // Report is the outcome of a check.
 type Report struct {
-	OK       bool      `json:"ok"` // no finding is a Problem
+	OK       bool      `json:"ok"`                // no finding is a Problem
+	Offline  bool      `json:"offline,omitempty"` // no server was asked, so there is no Estimate
 	Findings []Finding `json:"findings"`
 	Streams  []Stream  `json:"streams"`
 	Estimate Estimate  `json:"estimate"`
@@ -72,7 +73,7 @@ func (r *Report) Write(w io.Writer) error {
 		}
 		linef("")
 	}
-	if e := r.Estimate; len(r.Streams) > 0 {
+	if e := r.Estimate; len(r.Streams) > 0 && !r.Offline {
 		linef("Streams:        %s", humanize.Comma(int64(len(r.Streams))))
 		for _, kind := range []struct{ name, label string }{{status.TopicTable, "Tables:"}, {status.TopicFeed, "Feeds:"}} {
 			if topics := r.topicsOf(kind.name); len(topics) > 0 {
@@ -84,8 +85,11 @@ func (r *Report) Write(w io.Writer) error {
 		linef("")
 	}
 	verdict := "Ready to run"
-	if !r.OK {
+	switch {
+	case !r.OK:
 		verdict = "Not ready"
+	case r.Offline:
+		verdict = "Valid as far as it can be told offline"
 	}
 	linef("%s: %s, %s.", verdict, r.count(Problem), r.count(Warning))
 	_, err := io.WriteString(w, text.String())

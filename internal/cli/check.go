@@ -12,23 +12,21 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var privacy bool
+	var privacy, offline bool
 	command := a.reporting(&cobra.Command{
 		Use:   "check",
 		Short: "List every problem with the instance, Kafka and the registry",
 		Long: `Check the login, the tables, Kafka and the registry, and list every problem with its remedy.
-It changes nothing. The exit status is 1 if there is a problem; warnings and notes do not count.`,
-		Args: arguments,
+It changes nothing. The exit status is 1 if there is a problem; warnings and notes do not count.
+
+With --offline it checks only the settings, and needs no server and no secret: for CI.`,
+		Example: "  nowstream check -c nowstream.yaml\n  nowstream check -c nowstream.yaml --offline",
+		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if privacy {
 				return a.checkPrivacy(cmd.Context())
 			}
-			// What the settings lack is listed with the other problems.
-			cfg, err := a.load()
-			if err != nil {
-				return err
-			}
-			report, err := check.Run(cmd.Context(), cfg, check.Options{Logger: a.log, Environ: os.Environ()})
+			report, err := a.check(cmd.Context(), offline)
 			if err != nil {
 				return err
 			}
@@ -39,7 +37,25 @@ It changes nothing. The exit status is 1 if there is a problem; warnings and not
 		},
 	})
 	command.Flags().BoolVar(&privacy, "privacy", false, "list instead what each stream leaves out or masks, and what looks personal")
+	command.Flags().BoolVar(&offline, "offline", false, "check only the settings, with no server and no secret")
+	command.MarkFlagsMutuallyExclusive("privacy", "offline")
 	return command
+}
+
+func (a *app) check(ctx context.Context, offline bool) (*check.Report, error) {
+	if offline {
+		cfg, err := config.LoadWithoutSecrets(a.configPath)
+		if err != nil {
+			return nil, err
+		}
+		return check.Offline(cfg, os.Environ()), nil
+	}
+	// What the settings lack is listed with the other problems.
+	cfg, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	return check.Run(ctx, cfg, check.Options{Logger: a.log, Environ: os.Environ()})
 }
 
 func (a *app) checkPrivacy(ctx context.Context) error {

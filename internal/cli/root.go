@@ -95,7 +95,7 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found 
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 
 	addGroup(root, "Publish:",
-		a.demoCommand(),
+		a.demoCommand(), a.initCommand(),
 		a.runCommand(), a.shareCommand(),
 	)
 	addGroup(root, "Look before you publish:", a.checkCommand(), a.discoverCommand(), a.previewCommand(), a.payloadCommand(), a.schemaCommand())

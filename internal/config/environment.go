@@ -110,6 +110,6 @@ func (b binding) override(r report, text, file string) {
 	}
 	object, err := parseYAML([]byte(text))
 	if r.reject(b.path, err); err == nil {
-		decoder{report: r, locate: func(int) origin { return at }, budget: new(maxValues)}.mapping(b.value, object, b.path)
+		decoder{report: r, locate: func(int) origin { return at }}.mapping(b.value, object, b.path)
 	}
 }

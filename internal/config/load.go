@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -24,7 +25,25 @@ func Default() *Config {
 
 // Load reads the file, unless path is empty, and then the process's environment, which overrides it.
 // It reports all problems together. What a command cannot do without is left to Require.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return loadFile(path, envconfig.OsLookuper()) }
+
+// LoadWithoutSecrets is Load where no secret is at hand. Its result can be checked, and must not be run.
+func LoadWithoutSecrets(path string) (*Config, error) { return loadFile(path, withoutSecrets{}) }
+
+// withoutSecrets is the environment with a stand-in for the mask key, which is the one secret that loading asks for.
+type withoutSecrets struct{}
+
+func (withoutSecrets) Lookup(name string) (string, bool) {
+	switch name {
+	case envPrefix + "MASK_KEY":
+		return "unknown", true
+	case envPrefix + "MASK_KEY_FILE":
+		return "", false
+	}
+	return os.LookupEnv(name)
+}
+
+func loadFile(path string, variables envconfig.Lookuper) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
@@ -33,7 +52,7 @@ func Load(path string) (*Config, error) {
 			return nil, problem.Usagef("read the configuration: %w", err).Remedyf("give --config the path of a YAML file of settings")
 		}
 	}
-	return load(path, text, envconfig.OsLookuper())
+	return load(path, text, variables)
 }
 
 // Parse is Load without the file system.
@@ -54,7 +73,7 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 	if err != nil {
 		return nil, fmt.Errorf("%s%w", file, err)
 	}
-	d := decoder{report: newReport(), budget: new(maxValues), locate: func(line int) origin {
+	d := decoder{report: newReport(), locate: func(line int) origin {
 		return origin{name: fmt.Sprintf("%sline %d", file, line), line: line}
 	}}
 
@@ -69,6 +88,9 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 			general = append(general, e)
 		}
 	}
+	if err := checkInheritance(general, slices.Concat(lists["streams"], lists["shares"])); err != nil {
+		return nil, fmt.Errorf("%s%w", file, err)
+	}
 	d.block(reflect.ValueOf(c).Elem(), general, "")
 	tables := c.applyEnvironment(d.report, variables)
 	_, c.ListenSet = d.origins["listen"]
@@ -80,9 +102,6 @@ func load(path string, text []byte, variables envconfig.Lookuper) (*Config, erro
 	c.readStreams(d, lists["streams"], tables)
 	c.readShares(d, lists["shares"])
 
-	if *d.budget < 0 {
-		return nil, problem.Usagef("%sthe configuration expands to more than %d values", file, maxValues).Remedyf("use defaults in place of aliases")
-	}
 	if err := d.err(); err != nil {
 		return nil, err
 	}
@@ -110,7 +129,7 @@ type listed struct {
 func (d decoder) listed(nodes []*yaml.Node, path string) []listed {
 	var all []listed
 	for _, n := range nodes {
-		n = d.resolve(n)
+		n = resolve(n)
 		if isNull(n) {
 			continue
 		}

@@ -202,7 +202,7 @@ func TestAnyShapeOfBlockIsReadFromItsTags(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := decoder{report: newReport(), locate: func(int) origin { return origin{} }, budget: new(maxValues)}
+	d := decoder{report: newReport(), locate: func(int) origin { return origin{} }}
 	d.block(reflect.ValueOf(&got).Elem(), d.entries(root, "", 0), "")
 	d.checkTags(reflect.ValueOf(&got).Elem(), "")
 	equal(t, "blocks", fmt.Sprint(*got.One, got.List, got.Named), "{[404 409 410] fail 2} [{[] retry 2}] map[a:{[] retry 4}]")

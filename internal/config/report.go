@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,10 @@ import (
 const (
 	maxProblems  = 100 // more would scroll the first ones away
 	maxKeyLength = 80  // longer than any key or variable
+	// maxRecorded bounds the memory that a file full of mistakes takes. One mistake under defaults counts for each stream.
+	maxRecorded = 50_000
+	// maxShown is the most of one name or value that a problem shows.
+	maxShown = 300
 )
 
 // SettingError is a problem with one setting.
@@ -60,7 +65,23 @@ func (r report) fork(home origin) report {
 type finding struct{ problem *problem.Problem }
 
 // Remedyf says what to do about it.
-func (f finding) Remedyf(format string, args ...any) { _ = f.problem.Remedyf(format, args...) }
+func (f finding) Remedyf(format string, args ...any) { _ = f.problem.Remedyf(format, clipped(args)...) }
+
+// clipped cuts each text among args to the start of its first line.
+func clipped(args []any) []any {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			line, _, _ := strings.Cut(text, "\n")
+			if start := fmt.Sprintf("%.*s", maxShown, line); start != text {
+				args[i] = start + "…"
+			}
+		}
+	}
+	return args
+}
+
+func (r report) full() bool { return len(*r.problems) >= maxRecorded }
 
 // failf records a problem with a key, and returns it to be given a remedy.
 func (r report) failf(key, format string, args ...any) finding {
@@ -68,8 +89,10 @@ func (r report) failf(key, format string, args ...any) finding {
 }
 
 func (r report) failAt(at origin, key, format string, args ...any) finding {
-	p := problem.Usagef(format, args...)
-	*r.problems = append(*r.problems, &SettingError{Key: key, Err: p, origin: at})
+	p := problem.Usagef(format, clipped(args)...)
+	if !r.full() {
+		*r.problems = append(*r.problems, &SettingError{Key: key, Err: p, origin: at})
+	}
 	return finding{p}
 }
 
@@ -93,7 +116,7 @@ func (r report) err() error {
 		}
 	}
 	if len(all) > maxProblems {
-		all = append(all[:maxProblems], problem.Usagef("%d more problems are not shown", len(all)-maxProblems).Remedyf("mend these first"))
+		all = append(all[:maxProblems], problem.Usagef("at least %d more problems are not shown", len(all)-maxProblems).Remedyf("mend these first"))
 	}
 	return errors.Join(all...)
 }

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// Aliases can make a small file expand without end.
-	maxValues     = 1_000_000
 	maxMergeDepth = 10
 
 	quoteRemedy = "put quotes around a value that begins with one of % * @ & ! { [ or holds \": \""
@@ -33,7 +31,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return root, checkExpansion(root)
 		case err != nil:
 			return nil, syntaxError(err)
 		case isNull(document.Content[0]):
@@ -64,17 +62,12 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 type decoder struct {
 	report
 	locate func(line int) origin
-	budget *int // values that may still be read
 }
 
 type entry struct{ key, value *yaml.Node }
 
-// resolve follows an alias. Past the budget everything is null, so that decoding ends soon.
-func (d decoder) resolve(n *yaml.Node) *yaml.Node {
-	*d.budget--
-	if *d.budget < 0 {
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
-	}
+// resolve follows an alias.
+func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -95,15 +88,13 @@ func (d decoder) entries(n *yaml.Node, path string, depth int) []entry {
 	var merged, written []entry
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := d.resolve(pair[0]), d.resolve(pair[1])
+		key, value := resolve(pair[0]), resolve(pair[1])
 		switch first, repeated := lines[key.Value]; {
-		case *d.budget < 0:
-			return nil
 		case repeated:
 			d.failAt(d.locate(key.Line), path+key.Value, "%s is already set on line %d", problem.Quote(path+key.Value), first).Remedyf("keep one of them")
 		case key.ShortTag() == "!!merge":
 			for _, source := range slices.Backward(items(value)) {
-				merged = append(merged, d.entries(d.resolve(source), path, depth+1)...)
+				merged = append(merged, d.entries(resolve(source), path, depth+1)...)
 			}
 		default:
 			lines[key.Value] = key.Line
@@ -176,7 +167,7 @@ func (d decoder) value(setting declaration, v reflect.Value, n *yaml.Node, key s
 func (d decoder) list(v reflect.Value, n *yaml.Node, key string) {
 	v.Set(reflect.MakeSlice(v.Type(), 0, len(n.Content)))
 	for i, item := range items(n) {
-		item = d.resolve(item)
+		item = resolve(item)
 		if isNull(item) {
 			continue
 		}
@@ -226,6 +217,9 @@ func (d decoder) scalar(n *yaml.Node, key string) (string, bool) {
 }
 
 func (d decoder) unknownKey(key *yaml.Node, path string, known []declaration) {
+	if d.full() {
+		return // finding the nearest key is slow
+	}
 	// In {password:abc}, which lacks a space, the key holds the secret.
 	name, _, _ := strings.Cut(strings.ReplaceAll(key.Value, "=", ":"), ":")
 	p := d.failAt(d.locate(key.Line), path+name, "unknown key %s", problem.Quote(path+name))

@@ -2,11 +2,15 @@ package share
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/share/endpoint"
 	"github.com/nowstream/nowstream/internal/status"
+	"github.com/nowstream/nowstream/producer"
 )
 
 // StatusPrefix sets a scheduled share's status apart from that of a stream with the same name.
@@ -21,4 +25,19 @@ func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instanc
 	recorder := status.NewRecorder(slog.New(slog.DiscardHandler), 0, 0)
 	err = s.check(ctx, Env{ClientOptions: options, Instance: instance, Status: recorder})
 	return recorder.Status(instance.Client.Now()).Warnings, err
+}
+
+// VetOffline is the part of Vet that needs neither a server nor a secret.
+func VetOffline(cfg *config.Config, settings config.Share) error {
+	if _, err := New(cfg, settings, Options{}); err != nil {
+		return err
+	}
+	if settings.Endpoint == nil {
+		_, err := transform.Inputs(settings.Transforms)
+		return err
+	}
+	stream := settings.Stream
+	stream.Table, stream.MaskKey = stream.Name, config.NewSecret("unknown")
+	_, err := producer.NewObjectFormat(stream, cfg.ServiceNow, "")
+	return errors.Join(err, endpoint.Check(*settings.Endpoint, cfg.ServiceNow))
 }

@@ -69,16 +69,20 @@ type input struct {
 	check    *expression
 }
 
-// Open compiles the endpoint, reporting every mistake in it, and sends nothing. A path is read
-// through instance, whose settings are given. An absolute URL gets a client of its own, made with
-// opts, which shares the timeout and the retries, and on the instance's host its limits; instance may then be nil.
-func Open(e config.Endpoint, instance *transport.Client, settings config.ServiceNow, opts transport.Options) (*Reader, error) {
+// Check reports the mistakes that Open would, and reads no secret.
+func Check(e config.Endpoint, settings config.ServiceNow) error {
+	_, _, err := compile(e, settings)
+	return err
+}
+
+// compile returns a reader with no client yet, and the address of its host.
+func compile(e config.Endpoint, settings config.ServiceNow) (*Reader, *url.URL, error) {
 	origin, _ := e.Split()
 	address, err := url.Parse(cmp.Or(origin, settings.URL))
 	if err != nil {
-		return nil, problem.Usagef("endpoint.url has no valid host").Remedyf("write it as https://host/path")
+		return nil, nil, problem.Usagef("endpoint.url has no valid host").Remedyf("write it as https://host/path")
 	}
-	s := &Reader{client: instance, guard: newGuard(address, settings), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	s := &Reader{guard: newGuard(address, settings)}
 
 	c := newCompiler(e)
 	s.splitter = c.splitter
@@ -90,11 +94,19 @@ func Open(e config.Endpoint, instance *transport.Client, settings config.Service
 		_, err := s.guard.inspect(target)
 		c.mistakes = append(c.mistakes, err)
 	}
-	if err := errors.Join(c.mistakes...); err != nil {
+	return s, address, errors.Join(c.mistakes...)
+}
+
+// Open compiles the endpoint, reporting every mistake in it, and sends nothing. A path is read
+// through instance, whose settings are given. An absolute URL gets a client of its own, made with
+// opts, which shares the timeout and the retries, and on the instance's host its limits; instance may then be nil.
+func Open(e config.Endpoint, instance *transport.Client, settings config.ServiceNow, opts transport.Options) (*Reader, error) {
+	s, address, err := compile(e, settings)
+	if err != nil {
 		return nil, err
 	}
-
-	if origin != "" {
+	s.client, s.log = instance, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	if origin, _ := e.Split(); origin != "" {
 		opts.Foreign, opts.Once, s.owned = true, true, true
 		if isOwnInstance(address, settings) {
 			opts.Beside = instance
