@@ -95,6 +95,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer background.Wait()
 	defer cancel()
 
+	w.ensureProgressTopic(ctx)
 	handlers := kafka.Handlers{Assigned: func(ids []int32) { w.assigned(ctx, ids) }, Revoked: w.revoked, Lost: w.lost}
 	w.group, err = w.cluster.Join(w.config().Name, w.store.Offsets, w.id, handlers)
 	if err != nil {
@@ -107,7 +108,6 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if w.listener != nil {
 		background.Go(func() { w.serveAPI(ctx) })
 	}
-	w.ensureProgressTopic(ctx)
 	background.Go(func() { w.syncOffsets(ctx) })
 	stateLost := make(chan error, 1)
 	background.Go(func() {
