@@ -27,9 +27,9 @@ func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instanc
 	return recorder.Status(instance.Client.Now()).Warnings, err
 }
 
-// VetOffline is the part of Vet that needs neither a server nor a secret.
+// VetOffline is the part of Vet that needs no server, no secret and no file, for a share that has been loaded.
 func VetOffline(cfg *config.Config, settings config.Share) error {
-	if _, err := New(cfg, settings, Options{}); err != nil {
+	if err := checkCombinations(settings, Options{}); err != nil {
 		return err
 	}
 	if settings.Endpoint == nil {
