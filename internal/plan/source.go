@@ -53,7 +53,8 @@ func (p *Plan) CheckSource(c cursor.Cursor, instance config.ServiceNow) error {
 		}
 		// The migration takes every row in scope for published, so it must see the filter that they were published under.
 		parts = append(parts, envelope(upgradeFirst), keyFormat(upgradeFirst), part{"key", was.Key, is.Key, afresh},
-			part{"filter", was.Filter, p.Filter.String(), "run this release with the old filter until the stream's health is ok, and then change it"})
+			part{"filter", was.Filter, p.Filter.String(), "run this release with the old filter until the stream's health is ok, and then change it; " +
+				"if it refuses the old one, start afresh with `nowstream offsets reset " + name + "`"})
 	case c.Topic.Name == p.Topic:
 		const newTopic = "give the stream another topic, which is then filled"
 		mixes := func(what string) string {

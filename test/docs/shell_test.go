@@ -33,7 +33,7 @@ var (
 	// filters work on text alone, and run as they are.
 	filters = []string{"jq", "grep", "head", "tail", "cat", "sort", "wc"}
 	// notRun would build, install or administer something outside the sandbox. Of make, the target must exist.
-	notRun = []string{"make", "go", "git", "docker"}
+	notRun = []string{"make", "go", "git", "docker", "helm", "kubectl"}
 )
 
 func TestCommandsRun(t *testing.T) {
