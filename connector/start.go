@@ -136,7 +136,7 @@ func (w *worker) validate(ctx context.Context, instance *plan.Instance, cfg *con
 	}
 	if slices.ContainsFunc(streams, func(s config.Stream) bool { return s.Active && s.NeedsRegistry() }) {
 		if w.instance.Registry == nil {
-			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use Avro")
+			return nil, problem.Usagef("this worker started without a schema registry").Remedyf("restart it to use a format that needs one")
 		}
 		return streams, orCheck(w.instance.Registry.Ping(ctx), "schema_registry.url (SCHEMA_REGISTRY_URL), and that the registry is running")
 	}

@@ -156,7 +156,9 @@ func (f *SaveFormat) Encode(buf *Buffer, save Save, c Change) *kgo.Record {
 		{Text: []byte(strconv.Itoa(save.Count)), Null: save.Count < 0}, {Text: []byte(strconv.Itoa(save.Unaudited))}, {Text: append(list, ']')},
 	}}
 	buf.text = f.Serde.Encode(buf.text[:0], &buf.message)
-	return buf.record(f.topic, join(buf, f.keyPrefix, save.ID), buf.keep(buf.text))
+	value := buf.keep(buf.text)
+	buf.text = f.EncodeKey(buf.text[:0], &buf.message, join(buf, f.keyPrefix, save.ID))
+	return buf.record(f.topic, buf.keep(buf.text), value)
 }
 
 // WithReason adds the header nowstream.reason to the delete of a free-form object.

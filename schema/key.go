@@ -15,18 +15,39 @@ import (
 func newKeySerde(spec Spec) (*Serde, error) {
 	field := cmp.Or(spec.Stream.Rename[spec.Stream.KeyField], spec.Stream.KeyField, "sys_id")
 	key := newRecord(tableName(spec.table()), "Key", []Field{{Name: field, Required: true}})
-	s := &Serde{subject: spec.Topic + "-key", isKey: true}
+	s := &Serde{isKey: true}
 	switch spec.Stream.Subject {
 	case config.SubjectTable:
 		s.subject = "sn_" + spec.table() + "-key"
 	case config.SubjectRecord:
 		s.subject = key.fullName()
+	default:
+		s.subject, s.subjectByTopic = spec.Topic+"-key", true
 	}
 	return s, s.init(spec.Stream, key, key)
 }
 
 // KeySerde returns the serde of the keys, or nil if they are text.
 func (s *Serde) KeySerde() *Serde { return s.key }
+
+// RegisterKeyFor is Register for keys that also go to another topic, under whose subject a converter looks them up.
+func (s *Serde) RegisterKeyFor(ctx context.Context, registry *Registry, topic string) error {
+	key := s.key
+	if key == nil || !key.framed {
+		return nil
+	}
+	if err := key.register(ctx, registry); err != nil {
+		return err
+	}
+	if _, done := key.otherTopics.Load(topic); done || !key.subjectByTopic {
+		return nil
+	}
+	_, err := registry.Register(ctx, topic+"-key", key.schemaType, key.Schema())
+	if err == nil {
+		key.otherTopics.Store(topic, true)
+	}
+	return err
+}
 
 // EncodeKey appends the key that has this text. It keeps what it would otherwise allocate in m, and changes nothing else there.
 func (s *Serde) EncodeKey(dst []byte, m *Message, text []byte) []byte {

@@ -50,6 +50,9 @@ type Serde struct {
 	key                 *Serde    // nil for keys of text
 	// isKey says that the schema must not depend on its subject's history, since its id is part of each key.
 	isKey bool
+	// otherTopics holds those that a key's schema has been registered for, if its subject goes by the topic.
+	subjectByTopic bool
+	otherTopics    sync.Map
 	// idField is the field that every row has. fieldNames gives the fields that the format spells differently, by that spelling.
 	idField    string
 	fieldNames map[string]string

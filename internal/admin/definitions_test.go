@@ -142,7 +142,7 @@ func TestPluginsAndValidation(t *testing.T) {
 		at("name", `"nowstream.ServiceNowSourceConnector"`).at("error_count", `0`).at("groups", `["Common", "Stream"]`).
 		at("configs/table/definition", table).
 		at("configs/page_size/definition/default_value", `"500"`).
-		at("configs/format/value", `{"name": "format", "value": "json", "recommended_values": ["json", "avro"], "errors": [], "visible": true}`)
+		at("configs/format/value", `{"name": "format", "value": "json", "recommended_values": ["json", "connect_json", "avro", "json_schema", "protobuf"], "errors": [], "visible": true}`)
 	w.ask(validate+`{"table": "incidnet"}`).has(200).at("error_count", `1`).
 		at("configs/table/value/errors", `["there is no table incidnet; did you mean incident?"]`)
 	w.ask(validate+`{"table": "incident", "filter": "priorty=1"}`).has(200).

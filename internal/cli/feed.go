@@ -156,7 +156,7 @@ func describeChange(action, key string, old, value []byte) (name, detail string)
 	return clip(name, 32), clip(detail, detailWidth)
 }
 
-// fieldsOf returns a JSON value's fields as text. An Avro value has none.
+// fieldsOf returns a JSON value's fields as text. A value in another format has none.
 func fieldsOf(value []byte) map[string]string {
 	var raw map[string]json.RawMessage
 	if json.Unmarshal(value, &raw) != nil {

@@ -172,8 +172,8 @@ func (c *Config) checkEndpointShare(s *Share, r report) {
 			r.failf(d.key, "share %s: %s is for tables, and this share reads an endpoint", problem.Quote(s.Name), d.key).Remedyf("remove %s", d.key)
 		}
 	}
-	if s.NeedsRegistry() {
-		r.failf("format", "share %s: an endpoint has no dictionary to make an Avro schema from", problem.Quote(s.Name)).Remedyf("use format: json")
+	if s.Format != JSON {
+		r.failf("format", "share %s: an endpoint has no dictionary to make a schema from", problem.Quote(s.Name)).Remedyf("use format: json")
 	}
 	if strings.Contains(s.Topic, "{table}") {
 		r.failf("topic", "share %s: an endpoint has no {table}", problem.Quote(s.Name)).Remedyf("use {stream}")

@@ -62,6 +62,8 @@ type Spec struct {
 	Settings config.Stream
 	Parent   *plan.Plan
 	Kind     string
+	// OwnKeys says that the records keep keys of their own, as in a share, and do not get their parent's.
+	OwnKeys bool
 }
 
 // Plan is a Spec resolved against the dictionary. It holds for as long as the catalog's revision does.
@@ -101,6 +103,9 @@ func NewPlan(ctx context.Context, spec Spec) (*Plan, error) {
 		return nil, err
 	}
 	p.Stream = StreamOf(spec.Settings, spec.Parent.Topic, spec.Kind, p.Table)
+	if spec.OwnKeys && spec.Settings.HasRecordKey() {
+		p.Stream.KeyFormat = config.KeyRecord
+	}
 	p.records, err = spec.Instance.Planner.Plan(ctx, p.recordSettings(table))
 	if err != nil {
 		return nil, err

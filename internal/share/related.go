@@ -83,7 +83,7 @@ func newRelated(ctx context.Context, r *run, readers *readers) (*relatedRecords,
 
 func (x *relatedRecords) plan(ctx context.Context, kind string) (*related.Plan, error) {
 	r := x.run
-	p, err := related.NewPlan(ctx, related.Spec{Instance: r.Instance, ServiceNow: r.cfg.ServiceNow, Settings: r.settings.Stream, Parent: x.readers.base(), Kind: kind})
+	p, err := related.NewPlan(ctx, related.Spec{Instance: r.Instance, ServiceNow: r.cfg.ServiceNow, Settings: r.settings.Stream, Parent: x.readers.base(), Kind: kind, OwnKeys: true})
 	if err != nil {
 		return nil, err
 	}

@@ -231,6 +231,9 @@ func (r *recordRead) confirm(ctx context.Context, v view) (*batch, error) {
 
 // write publishes each row's records, and notes when it is to be read again.
 func (r *recordRead) write(ctx context.Context, w *relatedWriter) (finished bool, err error) {
+	if err := w.view.plan.Format.RegisterKeyFor(ctx, r.plan.Instance.Registry, r.plan.Stream.Topic); err != nil {
+		return false, err
+	}
 	if r.records.Hidden {
 		w.noteHidden(r.asked)
 	}

@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"encoding/binary"
 	"regexp"
 	"slices"
 	"strconv"
@@ -111,6 +112,28 @@ func TestProtobufNumbersOutliveTheCursor(t *testing.T) {
 		if gone, added := only(before, after), only(after, before); !strings.HasPrefix(gone, "b_dropped = ") || strings.Contains(gone, ",") ||
 			added != "a_added = "+strconv.Itoa(len(before)+1) {
 			w.T.Errorf("gone: %s; added: %s", gone, added)
+		}
+	})
+}
+
+func TestRelatedRecordsHaveAKeyThatAConverterFinds(t *testing.T) {
+	run(t, onTable("format: protobuf, key_format: record, with: [journal, changes]"), func(w *world) {
+		w.sync()
+		w.edit(0, "comments", "hello")
+		w.edit(0, "short_description", "edited")
+		w.sync()
+		registry := plantest.Must(schema.NewRegistry(w.Config.SchemaRegistry, w.Network.Dial))
+		keys := w.Compacted(topic)
+		for _, related := range []string{topic + ".journal", topic + ".changes"} {
+			messages, versions := w.Messages(related), plantest.Must(registry.Versions(w.T.Context(), related+"-key"))
+			if len(messages) == 0 || len(versions) != 1 {
+				w.T.Fatalf("%s has %d messages, and its key %d versions", related, len(messages), len(versions))
+			}
+			for _, m := range messages {
+				if keys[m.Key].ID() != m.Headers["nowstream.parent_sys_id"] || int(binary.BigEndian.Uint32([]byte(m.Key[1:]))) != versions[0].ID {
+					w.T.Errorf("%s has the key %q", related, m.Key)
+				}
+			}
 		}
 	})
 }
