@@ -126,7 +126,7 @@ func (r *Registry) Register(ctx context.Context, subject string, schemaType sr.S
 	switch status(err) {
 	case http.StatusConflict:
 		return 0, problem.Stopf("the schema registry rejects the new schema of %s as incompatible: %s", subject, r.sinceLatest(ctx, subject, schema)).
-			Remedyf("list the column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
+			Remedyf("list the column in exclude_fields or rename it, publish to a new topic with subject: topic, or set the subject's compatibility to NONE")
 	case http.StatusUnprocessableEntity, http.StatusBadRequest:
 		return 0, problem.Stopf("the schema registry rejects the schema of %s (%s): %s", subject, reply(err), r.sinceLatest(ctx, subject, schema)).
 			Remedyf("if the registry is read-only, register the output of `nowstream schema` there and set schema_registry.auto_register to false")
