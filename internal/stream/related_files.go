@@ -190,6 +190,7 @@ func (c *fileCount) Next(ctx context.Context, v view) (*batch, error) {
 	if c.request == nil {
 		c.began = v.now()
 		p, began, batched := c.plan, c.began, c.small && v.batchReads
+		ctx := transport.WithWatcher(ctx, nil)
 		c.request = startGlance(v, func() (fileCounts, error) { return countFiles(ctx, v.client, p, was.CountedBefore, began, batched) })
 	}
 	if !c.request.ended() {

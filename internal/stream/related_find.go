@@ -11,6 +11,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // The passes in this file find records that came with no change of their row. They list only ids, and make those rows due.
@@ -109,6 +110,7 @@ func (p *relatedPoll) start(ctx context.Context, v view) *glance[*servicenow.Pag
 		From: query.Time(p.from), Until: query.Time(p.began.Add(ClockSlack)), Quiet: v.batchReads && first,
 	}
 	after, probe := p.after, p.sweeps && first
+	ctx = transport.WithWatcher(ctx, nil)
 	return startGlance(v, func() (*servicenow.Page, error) {
 		// An instance that has begun to answer range conditions with nothing looks just like a quiet one.
 		var beside errgroup.Group

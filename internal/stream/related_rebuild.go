@@ -27,7 +27,8 @@ func (l *loop) rebuildRelated(ctx context.Context, f *follower, place *cursor.Re
 	r := &relatedRebuild{follower: f, loop: l, neighbours: l.Task.Neighbours(), parents: map[string]*cursor.ParentState{}}
 	var commitErr error
 	err := l.Cluster.ReadTopic(ctx, place.Topic.Name, func(record *kgo.Record) error {
-		if r.add(record); r.pending >= entriesPerRebuildBatch {
+		r.add(record)
+		if r.pending >= entriesPerRebuildBatch {
 			commitErr = r.flush(ctx)
 		}
 		return commitErr
