@@ -77,7 +77,7 @@ func TestATicketsHistoryAndItsBurstsArriveTypedAndInOrder(t *testing.T) {
 		id, then := ids[0], r.Instance.Now().Add(-time.Hour)
 		r.Instance.Update(table, id, row{"ready": "true", "due": "2026-07-01 17:00:00", "work_notes": "old"}, simulator.WithTime(then), simulator.WithUser("ann"))
 		startTickets(r, "kafka: {partitions: 5}\n"+stream(withAll, "key_field: code", "rename: {amount: total}"))
-		saves, notes := []string{`1 due null>"2026-07-01T17:00:00.000Z" ready null>true`}, []string{"old"}
+		saves, notes := []string{`1 due null>"2026-07-01T17:00:00.000Z" ready false>true`}, []string{"old"}
 		awaitSaves(r, 0, id, saves...)
 		first := r.Messages(changesTopic)[0]
 		if f := first.Fields(); f["user"] != "ann" || f["at"] != then.Format("2006-01-02T15:04:05.000Z") || first.Headers["nowstream.origin"] != "backfill" {
@@ -156,6 +156,7 @@ func TestRelatedRecordsKeepToTheStreamsScopeAndMasks(t *testing.T) {
 			inside, outside, leaving := ids[0], ids[1], ids[2]
 			r.Instance.Update(table, outside, row{"amount": "100", "work_notes": leak})
 			attach(r, outside, 1)
+			r.Instance.CreateTable(simulator.Table{Name: "sys_user", Columns: []simulator.Column{{Name: "user_name"}}})
 			startTickets(r, "privacy: {sys_user.user_name: blank, u_item.code: hash}\ndefaults: {mask_key: k}\n"+
 				stream(withAll, scope, "exclude_fields: [due, comments]", "mask: {name: hash, note: blank}"))
 
@@ -218,7 +219,8 @@ func TestAttachmentsWaitForTheirScanAndAreDeletedWhenRemoved(t *testing.T) {
 		awaitFiles(r, 0, late, pending)
 		w.Crash()
 		r.Start(stream(withAll))
-		awaitFiles(r, time.Minute, late, pending, large)
+		r.Until(time.Minute, "the rest", func() bool { return len(r.Messages(filesTopic)) >= sent+14 })
+		awaitFiles(r, 0, late, pending, large)
 	})
 }
 

@@ -1,5 +1,5 @@
-// Command attachments rebuilds the files of `nowstream share --with attachments` from their topic,
-// and checks the size and SHA-256 of each. It reads what the topic holds now, and exits.
+// Command attachments rebuilds the files of a stream or a share that has `with: [attachments]` from their topic,
+// checks the size and SHA-256 of each, and removes those that were deleted. It reads what the topic holds now, and exits.
 //
 //	go run ./examples/attachments -brokers localhost:9092 -topic servicenow.share.incident.attachments -dir files
 package main
@@ -58,24 +58,28 @@ func rebuild(ctx context.Context, brokers []string, topic, dir string) error {
 
 	f := folder{root: root, open: map[string]bool{}, whole: map[string]bool{}}
 	var failures []error
-	err = consume(ctx, brokers, topic, func(value []byte) error {
+	err = consume(ctx, brokers, topic, func(record *kgo.Record) error {
 		var c chunk
-		if err := json.Unmarshal(value, &c); err != nil || c.ID == "" {
+		if err := json.Unmarshal(record.Value, &c); err != nil || c.ID == "" {
 			return fmt.Errorf("%s holds a message that is no chunk of a file", topic)
 		}
-		if err := f.add(c); err != nil {
+		apply := f.add
+		if slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == "action" && string(h.Value) == "delete" }) {
+			apply = f.remove
+		}
+		if err := apply(c); err != nil {
 			failures = append(failures, fmt.Errorf("attachment %q: %w", c.ID, err))
 		}
 		return nil
 	})
 	for _, id := range slices.Sorted(maps.Keys(f.open)) {
-		failures = append(failures, fmt.Errorf("attachment %q has no last chunk: the share is unfinished, or made it a dead letter", id))
+		failures = append(failures, fmt.Errorf("attachment %q has no last chunk: it is still being published, or became a dead letter", id))
 	}
 	return errors.Join(append(failures, err)...)
 }
 
 // consume visits the committed messages up to the topic's present end.
-func consume(ctx context.Context, brokers []string, topic string, visit func(value []byte) error) error {
+func consume(ctx context.Context, brokers []string, topic string, visit func(*kgo.Record) error) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords()) // a transaction's marker is what shows that the end is reached
 	if err != nil {
@@ -104,7 +108,7 @@ func consume(ctx context.Context, brokers []string, topic string, visit func(val
 			if record.Attrs.IsControl() {
 				continue
 			}
-			if err := visit(record.Value); err != nil {
+			if err := visit(record); err != nil {
 				return err
 			}
 		}
@@ -146,6 +150,12 @@ func (f folder) add(c chunk) (err error) {
 	f.whole[c.ID] = true
 	_, err = fmt.Printf("%s %d %q\n", c.SHA256, c.Size, name)
 	return err
+}
+
+func (f folder) remove(c chunk) error {
+	delete(f.open, c.ID)
+	delete(f.whole, c.ID)
+	return errors.Join(f.root.RemoveAll(c.ID), f.root.RemoveAll(c.ID+".part"))
 }
 
 func check(file io.Reader, last chunk) error {

@@ -28,4 +28,10 @@ func TestOnlyWholeFilesGetTheirNames(t *testing.T) {
 	if content, err := root.ReadFile("a/notes.txt"); string(content) != "abcd" || len(f.open) > 0 {
 		t.Errorf("got %q, %v, with %d files open", content, err, len(f.open))
 	}
+	if err := f.remove(chunk{ID: "a"}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := root.Stat("a"); !os.IsNotExist(err) {
+		t.Errorf("after its delete: %v", err)
+	}
 }

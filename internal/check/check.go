@@ -17,6 +17,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -45,6 +46,8 @@ type checker struct {
 type stream struct {
 	config.Stream
 	plan *plan.Plan // nil if the stream cannot be planned
+	// related has a plan for each kind in with that can be read.
+	related []*related.Plan
 	// absent says that its table does not exist, and readable that it passed the probes.
 	absent, readable bool
 	ledgerRows       int64

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/nowstream/nowstream/internal/config"
@@ -33,7 +34,8 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 	}
 	var estimate Estimate
 	polls, sweeps, counts := map[time.Duration]int{}, map[time.Duration]int{}, map[time.Duration]int{}
-	var deletes time.Duration // one query serves all streams, at the pace of the quickest
+	besidePolls := map[time.Duration]int{} // queries that join a poll's batch
+	var deletes time.Duration              // one query serves all streams, at the pace of the quickest
 	for _, s := range having(streams, func(s *stream) bool { return s.Mode != config.Initial }) {
 		estimate.LedgerBytes += s.ledgerRows * ledgerRowBytes
 		// A stream that cannot be planned yet is taken for an ordinary one.
@@ -42,6 +44,13 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 			sweeps[s.SweepInterval]++
 			if s.plan == nil && s.ReconcileInterval > 0 || s.plan != nil && s.plan.Counted {
 				counts[s.SweepInterval]++
+			}
+		}
+		// These are listed with each poll, and probed with each sweep. Attachments are also counted, twice.
+		for kind, perSweep := range map[string]int{config.WithJournal: 1, config.WithAttachments: 3} {
+			if slices.Contains(s.With, kind) {
+				polls[s.PollInterval]++
+				besidePolls[s.SweepInterval] += perSweep
 			}
 		}
 		if s.followsAudit() && (deletes == 0 || s.PollInterval < deletes) {
@@ -63,6 +72,13 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 	}
 	for interval, tables := range counts {
 		every(interval, tables, perRequest)
+	}
+	for interval, count := range besidePolls {
+		if batched {
+			queries += float64(time.Hour) / float64(interval) * float64(count)
+		} else {
+			every(interval, count, 1)
+		}
 	}
 	if deletes > 0 {
 		every(deletes, 1, 1)

@@ -62,6 +62,7 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	readable := having(streams, func(s *stream) bool { return s.readable && s.plan != nil })
 	in.checkDomains(ctx, readable)
 	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.fail(s.subject(), in.trySweep(ctx, s)) })
+	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.checkRelated(ctx, s) })
 	in.reportSlowQueries(ctx)
 	return streams, batched
 }

@@ -43,7 +43,7 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	state := kafka.StateOf(c.cfg.Name)
 	topics := []string{state.Offsets, state.Ledger, state.DeadLetters}
 	for _, s := range streams {
-		topics = append(topics, s.TopicName(c.cfg.ServiceNow.InstanceName))
+		topics = append(append(topics, c.topicOf(s)), c.relatedTopics(s)...)
 	}
 	for _, s := range c.activeShares() {
 		topics = append(topics, share.AllTopics(c.cfg, s)...)
@@ -56,6 +56,7 @@ func (c *checker) checkKafka(ctx context.Context, streams []*stream) {
 	c.fail("kafka", cluster.FailFast(ctx, topics, func(ctx context.Context) error {
 		state := b.checkState(ctx, streams)
 		b.checkKinds(ctx, streams)
+		b.checkRelatedTopics(ctx, streams)
 		b.failed(ctx, b.checkTopics(ctx, topics, state, streams))
 		b.failed(ctx, b.checkProgressTopic(ctx))
 		b.failed(ctx, b.checkReplication(ctx, topics))

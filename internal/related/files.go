@@ -148,7 +148,7 @@ func (p *Plan) Download(ctx context.Context, d Download) (failure string, err er
 	if x.room < 1 {
 		return "", problem.Stopf("the messages of %s are too small for any part of a file", p.Stream.Topic).Remedyf("raise the topic's max.message.bytes")
 	}
-	request := transport.Request{Path: "/attachment/" + url.PathEscape(f.ID) + "/file", Header: http.Header{"Accept": {"*/*"}}, Bulk: true, Streaming: true}
+	request := fileRequest(f.ID)
 	read := func(reply *transport.Reply) error { return x.read(ctx, reply.Body) }
 	err = d.Client.Do(ctx, request, read)
 	if errors.Is(err, errFileChanged) {
@@ -165,6 +165,19 @@ func (p *Plan) Download(ctx context.Context, d Download) (failure string, err er
 		return "", fmt.Errorf("download attachment %.64q: %w", f.ID, err)
 	}
 	return x.failure, nil
+}
+
+func fileRequest(id string) transport.Request {
+	return transport.Request{Path: "/attachment/" + url.PathEscape(id) + "/file", Header: http.Header{"Accept": {"*/*"}}, Bulk: true, Streaming: true}
+}
+
+// TryDownload asks for a file, and reads none of it.
+func TryDownload(ctx context.Context, client *servicenow.Client, id string) error {
+	err := client.Do(ctx, fileRequest(id), func(*transport.Reply) error { return nil })
+	if _, refused := errors.AsType[*transport.StatusError](err); refused {
+		return problem.Stopf("download attachment %.64q: %w", id, err).Remedyf("allow the user GET /api/now/attachment (the Attachment API)")
+	}
+	return err
 }
 
 // read may be called again after a broken reply. The API cannot start in the middle of a file,

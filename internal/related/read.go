@@ -135,3 +135,8 @@ func (p *Plan) cut(r *Records) bool {
 	}
 	return kept > 0
 }
+
+// Stamped is the scan that lists the records stamped since a moment, whatever their parent. It is not for sys_audit.
+func (p *Plan) Stamped(since time.Time) servicenow.Scan {
+	return servicenow.Scan{Select: p.Listing, Where: p.Owned(), By: p.Listing.TimeField, From: query.Time(since)}
+}

@@ -105,10 +105,8 @@ func (p *relatedPoll) Next(ctx context.Context, v view) (*batch, error) {
 
 func (p *relatedPoll) start(ctx context.Context, v view) *glance[*servicenow.Page] {
 	first := p.after == nil
-	scan := servicenow.Scan{
-		Select: p.plan.Listing, Where: p.plan.Owned(), By: p.plan.Listing.TimeField,
-		From: query.Time(p.from), Until: query.Time(p.began.Add(ClockSlack)), Quiet: v.batchReads && first,
-	}
+	scan := p.plan.Stamped(p.from)
+	scan.Until, scan.Quiet = query.Time(p.began.Add(ClockSlack)), v.batchReads && first
 	after, probe := p.after, p.sweeps && first
 	ctx = transport.WithWatcher(ctx, nil)
 	return startGlance(v, func() (*servicenow.Page, error) {

@@ -11,7 +11,7 @@ const references = "u_key, u_card, u_alias, u_spy, u_mole, ring"
 
 // sources are what streams and shares read. Each names the settings that ask for private values in one more way.
 var sources = []string{
-	"table: u_person",
+	"table: u_person, with: [journal, changes]",
 	"table: u_staff, display_values: [diary, notes, remarks, boss], headers: [pin, badge, email, phone, birth, boss.iban]",
 	"table: u_person, fields: [note, released, pin, vault, badge, iban, email, boss.pin, boss.badge, boss.email, boss.phone, boss.birth]",
 	"table: u_person, key_field: email, set: {copy: 'phone', loud: 'upper(boss.email ?? \"\")'}, fields: [note]",
@@ -25,7 +25,7 @@ var sources = []string{
 	"table: sys_history_line",
 	"table: sys_journal_field",
 	"table: sys_audit_delete",
-	"table: sc_item_option, headers: [value]",
+	"table: sc_item_option, headers: [value], with: [changes]",
 	"table: sc_item_option, key_field: value, fields: [value], display_values: [value]",
 	// An archive holds its variable as text, so no answer leaves, and a computed field stands for the public value.
 	"table: ar_sc_item_option, set: {tag: '\"" + open + "\"'}",
@@ -38,7 +38,7 @@ var sources = []string{
 // failing makes dead letters, whose reasons could quote the value that an expression choked on.
 const failing = "table: u_person, set: {n: 'int(email)'}"
 
-const wholePerson = "table: u_person, children: true, archive: true, with: [journal, audit, history, schema], related: [u_person.boss]"
+const wholePerson = "table: u_person, children: true, archive: true, with: [journal, changes, audit, history, schema], related: [u_person.boss]"
 
 func (w *world) oneOf(choices ...string) string { return choices[w.random.IntN(len(choices))] }
 
