@@ -28,7 +28,7 @@ const (
 worker_id: demo
 defaults: {poll_interval: 1s, sweep_interval: 10s, page_size: 250}
 streams:
-  - incident
+  - {table: incident, with: [journal, changes]}
   - problem
   - change_request
   - {table: sys_user, format: avro}

@@ -34,17 +34,23 @@ type feed struct {
 	rows map[string][]byte
 	// backfilled counts messages by topic, and changes counts the later ones by action.
 	backfilled, changes map[string]int64
+	// began is when the demo did. Older notes and saves are the tickets' history, and are not shown.
+	began time.Time
 }
 
 func newFeed(a *app, cfg *config.Config) (*feed, error) {
 	var topics []string
 	for _, s := range cfg.Streams {
-		topics = append(topics, s.TopicName(sandbox.InstanceName))
+		topic := s.TopicName(sandbox.InstanceName)
+		topics = append(topics, topic)
+		for _, kind := range s.With {
+			topics = append(topics, config.RelatedTopic(topic, kind))
+		}
 	}
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(cfg.Kafka.Brokers...), kgo.ConsumeTopics(topics...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(500*time.Millisecond), kgo.MetadataMinAge(redrawInterval),
 		kgo.KeepRetryableFetchErrors())
-	return &feed{a, consumer, cfg.Streams, map[string][]byte{}, map[string]int64{}, map[string]int64{}}, err
+	return &feed{a, consumer, cfg.Streams, map[string][]byte{}, map[string]int64{}, map[string]int64{}, time.Now().Truncate(time.Second)}, err
 }
 
 // showBackfill returns once the consumer has all that the worker's backfills published, or ctx ends.
@@ -96,7 +102,7 @@ func (f *feed) showChanges(ctx context.Context) error {
 		f.changes[config.Insert], f.changes[config.Update], f.changes[config.Delete]))
 }
 
-// poll waits a moment for messages, prints those that are changes, and returns how many there were in all.
+// poll waits a moment for messages, prints those that are changes, and returns how many were rows.
 func (f *feed) poll(ctx context.Context) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, redrawInterval)
 	defer cancel()
@@ -115,7 +121,14 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 			fmt.Fprintf(&lines, "  %s  %s was deleted, so it is read again from its start\n", time.Now().Format(time.TimeOnly), failed.Topic)
 		}
 	}
+	var rows int64
+	var related []*kgo.Record
 	for _, r := range records {
+		if parent, _ := producer.ReadRelated(r); parent.ID != "" {
+			related = append(related, r)
+			continue
+		}
+		rows++
 		key, h := string(r.Key), producer.ReadHeaders(r)
 		if action := h.Action; h.Origin == producer.Backfill {
 			f.backfilled[r.Topic]++
@@ -131,7 +144,36 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 		}
 		f.rows[key] = r.Value
 	}
-	return int64(len(records)), f.print(lines.String())
+	for _, r := range related {
+		lines.WriteString(f.describeRelated(r))
+	}
+	return rows, f.print(lines.String())
+}
+
+// describeRelated returns the line for a new work note, or for a save that changed a ticket's state.
+func (f *feed) describeRelated(r *kgo.Record) string {
+	parent, _ := producer.ReadRelated(r)
+	var record struct {
+		Element, Value, User string
+		Changes              []struct {
+			Field    string
+			Old, New json.RawMessage
+		}
+	}
+	if at, _, _ := producer.ParseVersion(producer.ReadHeaders(r).Version); at.Before(f.began) || json.Unmarshal(r.Value, &record) != nil {
+		return ""
+	}
+	kind, detail := "note", record.Value
+	for _, change := range record.Changes {
+		if change.Field == "state" {
+			kind, detail = "state", fmt.Sprintf("%s → %s by %s", change.Old, change.New, record.User)
+		}
+	}
+	if detail == "" {
+		return ""
+	}
+	name := cmp.Or(fieldsOf(f.rows[parent.ID])["number"], parent.ID)
+	return fmt.Sprintf("  %s  %-6s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), kind, parent.Table, clip(name, 32), clip(detail, detailWidth))
 }
 
 // describeChange names a row, and says what an update changed or else what the row is about.

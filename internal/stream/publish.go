@@ -95,7 +95,7 @@ func (l *loop) newTransaction(b *batch) *transaction {
 	v := l.view()
 	s, unrecorded := v.settings, v.unrecordedBefore()
 	t := &transaction{
-		view: v, batch: b, format1: l.State.format1, followers: l.State.followers, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
+		view: v, batch: b, format1: l.State.format1, followers: l.followers, out: producer.NewOutbox(l.Cluster, l.Offsets.DeadLetters, l.ServiceNow.InstanceID()),
 		entries: map[string]*cursor.Entry{}, previous: l.newPreviousRows(v), cursor: v.cursor, collected: time.Now(),
 		gate: gate{
 			policy: b.policy, now: v.now(), table: v.cursor.Topic.IsTable(), rotated: v.plan.Table.Rotated,

@@ -90,7 +90,7 @@ func (l *loop) relatedAfter(was cursor.Cursor, reset bool) map[string]cursor.Rel
 
 // openRelated makes the topics, and brings the cursor in line with them and with the settings.
 func (l *loop) openRelated(ctx context.Context, rows kafka.Topic) error {
-	l.State.followers = nil
+	l.followers = nil
 	for kind, place := range l.State.cursor.Related {
 		// Its ledger stays, so that nothing is repeated should it be wanted again.
 		if !slices.Contains(l.Settings.With, kind) && (!place.HistoryOwed || place.HistoryFrom != "") {
@@ -112,7 +112,7 @@ func (l *loop) openRelated(ctx context.Context, rows kafka.Topic) error {
 		}
 		followers = append(followers, f)
 	}
-	l.State.followers = followers
+	l.followers = followers
 	return l.replanRelated(ctx)
 }
 
@@ -182,7 +182,7 @@ func (l *loop) alignPartitions(f *follower, rows, topic kafka.Topic) {
 
 // checkRelatedTopics notices a topic that was deleted or has gained partitions.
 func (l *loop) checkRelatedTopics(ctx context.Context, rows kafka.Topic) error {
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		stored := f.place(l.State.cursor).Topic
 		topic, err := l.Cluster.DescribeDataTopic(ctx, stored.Name)
 		if errors.Is(err, kafka.ErrNoTopic) || err == nil && (differ(stored.ID, topic.ID) || topic.Compacted) {
@@ -206,14 +206,14 @@ func (l *loop) replanRelated(ctx context.Context) error {
 	if err := l.adopt(ctx, current); err != nil {
 		return err
 	}
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		p, err := related.NewPlan(ctx, related.Spec{Instance: l.Instance, ServiceNow: l.ServiceNow, Settings: l.plan.Stream, Parent: l.plan, Kind: f.kind})
 		if err != nil {
 			return fmt.Errorf("with: %s: %w", f.kind, err)
 		}
 		f.plan = p
 	}
-	l.State.relatedRevision = revision
+	l.relatedRevision = revision
 	return nil
 }
 
@@ -244,7 +244,7 @@ func (l *loop) partitions(c cursor.Cursor) map[string]int32 {
 	if c.Topic.IsTable() {
 		pinned[c.Topic.Name] = c.Topic.Partitions
 	}
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		pinned[f.place(c).Topic.Name] = f.partitions
 	}
 	return pinned

@@ -65,9 +65,13 @@ func (d dueRead) Next(ctx context.Context, v view) (*batch, error) {
 func (dueRead) Committed(*batch) {}
 
 // historyRead goes through the ledger, and publishes the records that its rows had before they were followed.
-type historyRead struct{ *follower }
+type historyRead struct {
+	*follower
+	// again says that the last step left some of its rows' records to this one.
+	again bool
+}
 
-func (h historyRead) Next(ctx context.Context, v view) (*batch, error) {
+func (h *historyRead) Next(ctx context.Context, v view) (*batch, error) {
 	ids := followedIDs(v, h.place(v.cursor).HistoryFrom)
 	if len(ids) == 0 {
 		return h.newBatch(v, true, func(w *relatedWriter) {
@@ -75,16 +79,17 @@ func (h historyRead) Next(ctx context.Context, v view) (*batch, error) {
 		}), nil
 	}
 	next := cursor.After(ids[len(ids)-1])
-	// A row that waits for a timed read is left to that.
-	ids = slices.DeleteFunc(ids, func(id string) bool { return !h.ledger.Parent(id).Next.IsZero() })
+	// The held records of a row that waits for a timed read would fill every step.
+	ids = slices.DeleteFunc(ids, func(id string) bool { return h.again && !h.ledger.Parent(id).Next.IsZero() })
 	return h.newRead(v, producer.Backfill, ids).read(ctx, v, func(w *relatedWriter, finished bool) {
+		h.again = !finished
 		if finished {
 			w.store(func(r *cursor.Related) { r.HistoryFrom = next })
 		}
 	})
 }
 
-func (historyRead) Committed(*batch) {}
+func (*historyRead) Committed(*batch) {}
 
 // followedIDs returns the next followed rows of the ledger, as many as one query holds.
 func followedIDs(v view, from string) []string {
@@ -246,13 +251,14 @@ func (r *recordRead) write(ctx context.Context, w *relatedWriter) (finished bool
 	finished, r.started = true, time.Now()
 	for _, id := range r.ids {
 		row, entry := r.rows[id], w.entry(id)
-		for _, mark := range row.marks {
-			r.ledger.Done(&w.changes, mark)
-		}
 		row.Next = time.Time{}
 		more, err := r.writeRow(ctx, w, row, entry)
 		if err != nil {
 			return false, err
+		}
+		// Only now, since a large file is committed in parts.
+		for _, mark := range row.marks {
+			r.ledger.Done(&w.changes, mark)
 		}
 		row.Save(&w.changes)
 		// A version that confirm has just published may have records which the read did not see.

@@ -24,7 +24,7 @@ type relatedJobs struct {
 
 // addRelatedPolls adds the jobs that ask for news. They come just before the tail, so that all share one batch.
 func (s *schedule) addRelatedPolls(add func(*job, func() *run)) {
-	for _, f := range s.loop.State.followers {
+	for _, f := range s.loop.followers {
 		add(&f.poll, func() *run { return s.startRelatedPoll(f) })
 		add(&f.count, func() *run { return s.startFileCount(f) })
 	}
@@ -33,7 +33,7 @@ func (s *schedule) addRelatedPolls(add func(*job, func() *run)) {
 // addRelatedReads adds the jobs that publish.
 func (s *schedule) addRelatedReads(add func(*job, func() *run)) {
 	l := s.loop
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		f.swept = l.Settings.Mode == config.Initial
 		f.compareDue = l.Once && l.plan.ReconcileInterval > 0 && !l.plan.Budgeted && !f.place(l.State.cursor).HistoryOwed
 		add(&f.due, func() *run { return s.startDue(f) })
@@ -49,7 +49,7 @@ func (s *schedule) addRelatedReads(add func(*job, func() *run)) {
 // relatedOwed reports whether records are known to wait. A closed backfill_window excuses the history.
 func (s *schedule) relatedOwed() bool {
 	l := s.loop
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		if f.anyDue(l.Instance.Client.Now()) || f.place(l.State.cursor).HistoryOwed && windowOpens(l.Settings).IsZero() {
 			return true
 		}
@@ -60,7 +60,7 @@ func (s *schedule) relatedOwed() bool {
 // relatedChecked reports whether each kind has been looked through since the stream opened.
 func (s *schedule) relatedChecked() bool {
 	l := s.loop
-	for _, f := range l.State.followers {
+	for _, f := range l.followers {
 		files := f.place(l.State.cursor).Files
 		searching := f.compareDue || files.SearchOwed || files.SearchFrom != "" || f.releaseDue || f.release.running != nil
 		if !f.swept || f.countDue || f.accessDue || l.Once && searching && windowOpens(l.Settings).IsZero() {
@@ -72,7 +72,7 @@ func (s *schedule) relatedChecked() bool {
 
 // forceRelated releases the deletes of files that the guard holds.
 func (s *schedule) forceRelated() {
-	for _, f := range s.loop.State.followers {
+	for _, f := range s.loop.followers {
 		if f.place(s.loop.State.cursor).Files.Held > 0 {
 			f.forced, f.releaseDue = true, true
 		}
@@ -134,7 +134,7 @@ func (s *schedule) startHistory(f *follower) *run {
 	if !f.place(l.State.cursor).HistoryOwed || !s.ledgerComplete() {
 		return nil
 	}
-	return &run{pass: historyRead{f}, heavy: true, done: func() {
+	return &run{pass: &historyRead{follower: f}, heavy: true, done: func() {
 		s.sweepDue = true
 		l.Log.Info("the records that the rows already had are published", "with", f.kind)
 	}}

@@ -50,7 +50,7 @@ func (l *loop) publishRelated(ctx context.Context, b *relatedBatch) (committed b
 	if !b.quotes {
 		return true, write(nil)
 	}
-	committed, err = l.Instance.Planner.Drafts(ctx, l.State.relatedRevision, write)
+	committed, err = l.Instance.Planner.Drafts(ctx, l.relatedRevision, write)
 	if err == nil && !committed {
 		err = l.replanRelated(ctx)
 	}

@@ -29,10 +29,6 @@ type State struct {
 	format1 *format1Hashes
 	// unusable says why the stored state cannot be run from. Setting or resetting the cursor cures that.
 	unusable error
-
-	// followers has one for each kind in with, planned under relatedRevision.
-	followers       []*follower
-	relatedRevision uint64
 }
 
 // States holds the state of one partition's streams. Of is not safe for concurrent use.

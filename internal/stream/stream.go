@@ -84,7 +84,10 @@ type loop struct {
 	// revision is that of the cached dictionary when the plan was last checked against it.
 	revision uint64
 	schedule *schedule
-	progress progress
+	// followers has one for each kind in with, planned under relatedRevision.
+	followers       []*follower
+	relatedRevision uint64
+	progress        progress
 	// rows reads whole rows and lists reads versions; they cope with different page sizes.
 	rows, lists *servicenow.Pager
 	// auditFailure says why sys_audit_delete is not followed, where reconcile stands in for it.

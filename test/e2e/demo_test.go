@@ -23,6 +23,11 @@ func TestTheDemosLinesWorkAsPasted(t *testing.T) {
 	id := e2e.StartProgram(t, nil, shell, "-c", demo.Await(`(?m)^  (curl .*)$`)).Exits(0).Await(`"sys_id":"(\w+)"`)
 	demo.Await(`insert +incident +INC\d+ +Hello from curl`)
 	kcat.Await(id + ` .*action=insert.*\n.*Hello from curl`)
+	e2e.StartProgram(t, nil, shell, "-c", strings.NewReplacer(
+		"curl ", "curl -X PATCH ", `"short_description":"Hello from curl"`, `"state":"6","work_notes":"Turned it off and on"`, "/incident?", "/incident/"+id+"?",
+	).Replace(demo.Await(`(?m)^  (curl .*Hello.*)$`))).Exits(0)
+	demo.Await(`note +incident +\w+ +Turned it off and on`)
+	demo.Await(`state +incident +\w+ +1 → 6 by admin`)
 
 	e2e.StartProgram(t, nil, shell, "-c", demo.Await(`(?m)^  (export .*)$`)+`; "$0" status && "$0" payload incident`, e2e.Binary()).
 		Exits(0).Says("RUNNING", "servicenow.incident")
