@@ -25,6 +25,8 @@ var assumptions = []assumption{
 	{"only the fields asked for are sent", "Cheap listings of versions, and never fetching a secret column.", fieldsSelect},
 	{"a dot-walk comes under its dotted name", "Dot-walks in fields, headers and keys.", dotWalks},
 	{"display values come beside unchanged raw ones", "Avro references, display_values and headers.", displayPairs},
+	{"money comes with its currency", "The amount and the currency of values: native.", moneyHasACurrency},
+	{"a duration is a moment after the start of 1970", "The seconds of values: native.", durationsAreMoments},
 	{"no match is an empty list", "Telling the end of a table, and a deleted row, from a failure.", emptyList},
 	{"an unknown table is a 400 that says so", "Refusing a misspelt table at start-up.", unknownTable},
 	{"limit and offset cut one order", "page_size, and stepping over long runs of hidden rows.", limitAndOffset},

@@ -82,6 +82,8 @@ var breaches = map[string][]breach{
 		{query: [2]string{`sys_class_name%3Dsys_dictionary`, `sys_class_name%3Dother`}, says: "gave []"},
 	},
 	"the dictionary is quick to search by stamp and by type": {inject(simulator.RangeRefused, "403")},
+	"money comes with its currency":                          {{body: [2]string{`USD;`, `$$`}, says: "currency_display_value"}},
+	"a duration is a moment after the start of 1970":         {{body: [2]string{`"1970-01-`, `"`}, says: `calendar_duration is`}},
 	"a rotated table has a type that says so":                {{body: [2]string{`"rotate"`, `"2"`}, says: `type "2"`}},
 	"an archive's references hold ids, or are no references": {{prepare: func(sim *simulator.Instance) {
 		sim.RetypeColumn("ar_incident", "caller_id", "reference")
