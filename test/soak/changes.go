@@ -113,7 +113,7 @@ func (s *scenario) failOverToOlderMask() func() int {
 	defer s.change(func(*settings) {})
 
 	notes := func(since time.Time, inClear bool) []rig.Message {
-		return slices.DeleteFunc(slices.Clone(s.site.Messages(s.topic(table))), func(m rig.Message) bool {
+		return slices.DeleteFunc(slices.Clone(s.truth.plain(s.site.Messages(s.topic(table)))), func(m rig.Message) bool {
 			if !m.At.After(since) {
 				return true
 			}

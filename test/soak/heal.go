@@ -65,7 +65,7 @@ func (s *scenario) waitsFor(moment time.Time) (waits []string) {
 // release does what verify --repair --force does, but only if so many rows are gone that the guard has to hold them.
 func (s *scenario) release(table string) {
 	j := s.judgeOf(table)
-	held := j.replay(s.site.Messages(s.topic(table)))
+	held := j.replay(j.plain(s.site.Messages(s.topic(table))))
 	wanted, keys := j.wanted(), map[string]string{}
 	for id, m := range held {
 		if wanted[id] == nil {
@@ -152,7 +152,7 @@ func (s *scenario) judge() map[string]Judge {
 		}
 	}
 	if s.T.Failed() {
-		s.T.Logf("traits %08b; the settings at the end:\n%s", s.traits, s.yaml())
+		s.T.Logf("traits %010b; the settings at the end:\n%s", s.traits, s.yaml())
 	}
 	return judges
 }

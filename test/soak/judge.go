@@ -32,6 +32,7 @@ type Judge struct {
 
 // Differences lists where a sink that has read the messages differs from the table now.
 func (j Judge) Differences(messages []rig.Message) (findings []string) {
+	messages = j.plain(messages)
 	held, wanted := j.replay(messages), j.wanted()
 	wrong := map[string]string{}
 	for id, row := range wanted {
@@ -90,6 +91,13 @@ func (j Judge) wanted() map[string]simulator.Row {
 
 // Wrongs lists the messages that should never have been published.
 func (j Judge) Wrongs(messages []rig.Message) (findings []string) {
+	if j.traits&enveloped != 0 {
+		findings = j.changelogWrongs(messages)
+	}
+	messages = j.plain(messages)
+	if j.traits&previous != 0 {
+		findings = append(findings, j.changedWrongs(messages)...)
+	}
 	versions, published, names := j.versions(), byRow(messages), j.names()
 	for _, id := range slices.Sorted(maps.Keys(published)) {
 		if wrong := j.firstWrong(id, versions[id], published[id], names); wrong != "" {

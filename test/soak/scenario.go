@@ -32,6 +32,8 @@ const (
 	twoWorkers
 	rowACL     // some rows are never readable
 	noModCount // the table lacks sys_mod_count
+	previous
+	enveloped
 )
 
 type scenario struct {
@@ -101,6 +103,8 @@ func (s *scenario) choose() []event {
 			s.traits |= 1 << trait
 		}
 	}
+	// Not by chance, so that a short run has both.
+	s.traits |= []traits{0, previous | enveloped, 0, previous, previous | enveloped}[s.Seed%5]
 	if s.EveryEvent {
 		chosen = slices.Clone(events)
 	}

@@ -89,6 +89,11 @@ func (s *scenario) configure() {
 	if s.has(displayValues) {
 		s.steady = append(s.steady, "display_values: [owner]")
 	}
+	if s.has(enveloped) {
+		s.steady = append(s.steady, "envelope: debezium")
+	} else if s.has(previous) {
+		s.steady = append(s.steady, "previous: true")
+	}
 	if !s.has(compacted) {
 		s.steady = append(s.steady, "key_field: code", "on_filter_exit: delete")
 	}
