@@ -34,10 +34,10 @@ var answerTables = map[string]string{
 	"sc_item_option": "item_option_new", "question_answer": "question", "sc_multi_row_question_answer": "item_option_new",
 }
 
-const (
-	answerColumn   = "value"
-	maskedVariable = "25"
-)
+const answerColumn = "value"
+
+// MaskedVariable is the type of the catalog variables whose answers never leave.
+const MaskedVariable = "25"
 
 // conditionalsOf returns the conditions on one column of a table or view. The names get the lead of a dot-walk.
 func conditionalsOf(table *Table, lead, column string) []Conditional {
@@ -106,7 +106,7 @@ func (c *Catalog) Hides(ctx context.Context, field Conditional, row servicenow.R
 	case value == "":
 		return false, nil
 	case field.kind == answer:
-		return first == "" || first == maskedVariable, nil
+		return first == "" || first == MaskedVariable, nil
 	case field.kind == deletedDisplay:
 		if _, known := c.metadata.Load().objects[first]; !known {
 			return true, nil

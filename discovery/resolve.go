@@ -46,8 +46,7 @@ func (c *Catalog) follow(ctx context.Context, table *Table, name string) (Column
 		switch {
 		case step == "variables" && i < len(steps)-1:
 			return Column{}, nil, problem.Usagef("%q is a catalog variable, which no dictionary describes", name).
-				Remedyf("stream the tables that hold variables: sc_item_option with sc_item_option_mtom for requested items, " +
-					"question_answer for record producers, and item_option_new for their definitions")
+				Remedyf("set variables: true, which adds all of a row's answers as a map")
 		case table.isSecret(step):
 			return Column{}, nil, problem.Usagef("%s is %w: %s", name, ErrSecret, table.secretReason(step)).
 				Remedyf("leave it out")

@@ -56,6 +56,7 @@ func (d *Draft) fingerprint() uint64 {
 	} else {
 		parts[valuesPart] = mix(keySeed ^ xxhash.Sum64String(f.keyPrefix)) // the id is the first field
 	}
+	parts[valuesPart] += f.classTerm
 	if f.raw {
 		parts[valuesPart] += rawSeed
 	}
@@ -67,6 +68,8 @@ func (d *Draft) fingerprint() uint64 {
 	}
 	return max(parts[valuesPart]>>editBits, 1)<<editBits | parts[editPart]&editMask
 }
+
+func classTerm(class string) uint64 { return mix(xxhash.Sum64String("class " + class)) }
 
 func (t *term) add(parts *[2]uint64, value *schema.Value) {
 	if t.constant {

@@ -55,6 +55,9 @@ type Format struct {
 	previous   *previous // nil unless the stream keeps its rows as last published
 	names      []string  // the selection's fields
 
+	// classTerm makes a change of class a change of the fingerprint. It is zero for the stream's own table.
+	classTerm uint64
+
 	raw, enveloped bool
 	deleteFormat   string
 }
@@ -80,6 +83,9 @@ func NewFormat(spec Spec) (*Format, error) {
 		deleteFormat: s.DeleteFormat,
 	}
 	f.displayed = l.displayed(f)
+	if spec.BaseTable != "" && spec.BaseTable != s.Table {
+		f.classTerm = classTerm(s.Table)
+	}
 	if l.errs == nil && s.KeepsPrevious() {
 		l.errs = append(l.errs, f.keepPrevious(spec, l.watched))
 	}

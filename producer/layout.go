@@ -136,7 +136,7 @@ func (l *layout) find(setting, name string) field {
 }
 
 func publishedKind(s config.Stream, mask transform.Mask, kind schema.Kind) schema.Kind {
-	if s.Values == config.Raw || mask.Hashes() || kind == schema.Reference && s.References == config.ReferenceID {
+	if s.Values == config.Raw && kind != schema.TextMap || mask.Hashes() || kind == schema.Reference && s.References == config.ReferenceID {
 		return schema.Text
 	}
 	return kind

@@ -43,6 +43,9 @@ func IsMoney(s config.Stream, column discovery.Column) bool {
 func (l *layout) conversionOf(name string) conversion { return conversionOf(l.Stream, l.columns[name]) }
 
 func (l *layout) kindOf(column discovery.Column) schema.Kind {
+	if column.Name != "" && column.Name == l.Selection.Supplied {
+		return schema.TextMap
+	}
 	if kind, ok := conversionKinds[conversionOf(l.Stream, column)]; ok {
 		return kind
 	}

@@ -218,11 +218,20 @@ func (d *Draft) before() []schema.Value {
 	}
 	values := d.format.recall(d.Row.ID(), d.published)
 	for i := range values {
-		if !d.mayRecall(&d.format.previous.fields[i]) {
+		if !d.mayRecall(&d.format.previous.fields[i]) || d.format.fields[i].Kind == schema.TextMap && holdsAny(values[i].Text, d.Row.Withheld()) {
 			values[i] = schema.Value{Null: true}
 		}
 	}
 	return values
+}
+
+// holdsAny reports whether a JSON object has a member of one of the names, at any depth, or inside an object that it holds as text.
+func holdsAny(object []byte, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		quoted, _ := jsontext.AppendQuote(nil, name) // it is valid UTF-8
+		open := quoted[:len(quoted)-1]
+		return bytes.Contains(object, slices.Concat(open, []byte(`":`))) || bytes.Contains(object, slices.Concat(open, []byte(`\":`)))
+	})
 }
 
 // addChanged lists the fields that differ from the last message, and the watched ones that differ from the last read.

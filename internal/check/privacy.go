@@ -39,7 +39,9 @@ func Privacy(ctx context.Context, cfg *config.Config, instance *plan.Instance) (
 		if p, err := instance.Planner.Plan(ctx, s); err != nil {
 			mistakes = append(mistakes, fmt.Errorf("%s %s: %w", kind, s.Name, err))
 		} else {
-			report.Streams = append(report.Streams, StreamPrivacy{kind, s.Name, s.Table, p.Treatments()})
+			inClasses, err := p.ChildTreatments(ctx)
+			mistakes = append(mistakes, err)
+			report.Streams = append(report.Streams, StreamPrivacy{kind, s.Name, s.Table, append(p.Treatments(), inClasses...)})
 		}
 	}
 	for _, s := range active(streams) {
@@ -47,7 +49,6 @@ func Privacy(ctx context.Context, cfg *config.Config, instance *plan.Instance) (
 	}
 	for _, s := range cfg.Shares {
 		if s.Endpoint == nil {
-			s.FromPattern = s.Children // a name may be a child's alone
 			describe("share", s.Stream)
 		}
 	}

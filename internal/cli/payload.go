@@ -42,7 +42,11 @@ Avro and Protobuf are shown as JSON.`,
 				if err != nil {
 					return err
 				}
-				shown, err := newPayload(p, record)
+				class, err := p.Class(ctx, producer.ReadHeaders(record).Table)
+				if err != nil {
+					return err
+				}
+				shown, err := newPayload(class, record)
 				if err != nil {
 					return err
 				}
@@ -58,15 +62,16 @@ func messageByID(ctx context.Context, pager *servicenow.Pager, p *plan.Plan, id 
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case len(page.Unreadable) > 0:
-			return nil, nil, fmt.Errorf("row %s would be a dead letter: %s", id, page.Unreadable[0].Reason)
-		case len(page.Rows) == 0:
+		case len(page.Rows)+len(page.Unreadable) == 0:
 			return nil, nil, problem.Stopf("stream %s has no row %q", p.Stream.Name, id).
 				Remedyf("check that it is a sys_id of %s, that the filter matches the row and that this user may read it", p.Table.Name)
 		}
 		current, record, err := firstOfPage(ctx, p, page)
 		if record != nil || err != nil {
 			return p, record, err
+		}
+		if len(page.Unreadable) > 0 {
+			return nil, nil, fmt.Errorf("row %s would be a dead letter: %s", id, page.Unreadable[0].Reason)
 		}
 		if current == p {
 			return nil, nil, fmt.Errorf("row %s would not be published: skip_if holds for it, or it records the value of a secret column", id)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,16 +18,22 @@ import (
 
 func (a *app) schemaCommand() *cobra.Command {
 	var versions, key bool
+	var class string
 	cmd := &cobra.Command{
 		Use:   "schema STREAM",
 		Short: "Show a stream's schema",
 		Long: `Show the schema that the dictionary gives a stream now. Nothing is registered.
 
 A JSON Schema or Protobuf schema continues the versions that the registry has.
+With children, each class has a schema of its own.
 For the format json, which has no schema, this shows Avro's.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withPlan(cmd.Context(), args[0], func(instance *plan.Instance, p *plan.Plan) error {
+				p, err := planOfClass(cmd.Context(), p, class)
+				if err != nil {
+					return err
+				}
 				serde, err := serdeOf(p, key)
 				switch {
 				case err != nil:
@@ -39,7 +47,21 @@ For the format json, which has no schema, this shows Avro's.`,
 	}
 	cmd.Flags().BoolVar(&versions, "versions", false, "show how the registered schema has changed instead")
 	cmd.Flags().BoolVar(&key, "key", false, "show the schema of the key, and not of the value")
+	cmd.Flags().StringVar(&class, "class", "", "with children, show the schema of the rows of this `TABLE`")
 	return a.reporting(cmd)
+}
+
+func planOfClass(ctx context.Context, p *plan.Plan, class string) (*plan.Plan, error) {
+	class = strings.ToLower(class)
+	switch {
+	case class == "" || class == p.Table.Name:
+		return p, nil
+	case !slices.Contains(p.Table.Descendants, class):
+		return nil, problem.Usagef("%s does not extend %s", problem.Quote(class), p.Table.Name).Remedyf("list its classes with `nowstream preview %s`", p.Table.Name)
+	case !p.ShowsChildren():
+		return nil, problem.Usagef("stream %s publishes every class with the columns of %s", p.Stream.Name, p.Table.Name).Remedyf("leave out --class, or set children: true")
+	}
+	return p.Class(ctx, class)
 }
 
 // serdeOf gives a stream whose format has no schema the one that it would have in Avro.
@@ -48,7 +70,7 @@ func serdeOf(p *plan.Plan, key bool) (serde *schema.Serde, err error) {
 	if serde.Schema() == "" {
 		asAvro := p.Stream
 		asAvro.Format = config.Avro
-		serde, err = schema.NewSerde(schema.Spec{Stream: asAvro, Topic: p.Topic, Fields: p.Format.Fields()})
+		serde, err = schema.NewSerde(schema.Spec{Stream: asAvro, Topic: p.Topic, BaseTable: p.BaseTable, Fields: p.Format.Fields()})
 	}
 	switch {
 	case err != nil || !key:

@@ -53,6 +53,7 @@ func newShareFlags(set *pflag.FlagSet) *shareFlags {
 	override(f, f.StringSlice, "fields", func(s *settings) *[]string { return &s.Fields }, "publish only these `COLUMNS`")
 	override(f, f.StringSlice, "exclude-fields", func(s *settings) *[]string { return &s.ExcludeFields }, "leave out these `COLUMNS`")
 	override(f, f.Bool, "children", func(s *settings) *bool { return &s.Children }, "publish the rows of child tables with their own columns")
+	override(f, f.Bool, "variables", func(s *settings) *bool { return &s.Variables }, "add each row's catalog answers, as the map variables")
 	override(f, f.Bool, "archive", func(s *settings) *bool { return &s.Archive }, "add the archived rows, as rows of the live table")
 	override(f, f.StringSlice, "with", func(s *settings) *[]string { return &s.With }, "add these `KINDS`: journal, audit, history, attachments, schema")
 	override(f, f.StringSlice, "related", func(s *settings) *[]string { return &s.Related }, "add the records whose `TABLE.FIELD` refers to the rows")

@@ -15,7 +15,7 @@ import (
 // Cursors store it, so a new setting must add nothing to it while at its default.
 func (p *Plan) Digest() string {
 	s := p.Stream
-	lines := p.Format.Describe()
+	lines := slices.Concat(p.Format.Describe(), p.describeClasses(), p.variables.describe())
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			lines = append(lines, fmt.Sprintf(format, args...))

@@ -2,9 +2,11 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -13,14 +15,18 @@ const maxUnlisted = 100
 
 // Drafts is the one way from rows to messages. The pages must have been read with p.Rows.
 //
-// It first checks the dictionary: a column may have turned secret just before the read, and only a check after the read
+// It completes the rows, and then checks the dictionary: a column may have turned secret just before the read, and only a check after the read
 // can rule that out. If the plan no longer holds, it visits nothing and returns the new one, under which the rows must be
 // read again. Otherwise it withholds and transforms each row, and visit may encode the draft.
 //
 // When publishing, which is when buf belongs to an outbox, it also registers the schema. Deletes need that even with no rows.
 func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servicenow.Page, visit func(*producer.Draft)) (current *Plan, err error) {
 	if slices.ContainsFunc(pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
-		current, err = p.refresh(ctx, p.newlyUnlisted(pages))
+		if err := p.Complete(ctx, p.pager, pages); err != nil {
+			return nil, err
+		}
+		// One check serves all streams, so none of them pays for it.
+		current, err = p.refresh(transport.WithMeter(ctx, nil), p.newlyUnlisted(pages))
 		if current != p {
 			return current, err
 		}
@@ -30,7 +36,7 @@ func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servic
 	}
 	for _, page := range pages {
 		for _, row := range page.Rows {
-			draft, err := p.draft(ctx, buf, row)
+			draft, err := p.Of(row).draft(ctx, buf, row)
 			if err != nil {
 				return nil, err
 			}
@@ -40,7 +46,7 @@ func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servic
 	return p, nil
 }
 
-// Drafter makes the draft of a row that was read under a plan. When publishing, it also registers the schema.
+// Drafter makes the draft of a completed row, under the plan that Of gives for it. When publishing, it also registers the schema.
 type Drafter func(buf *producer.Buffer, p *Plan, row servicenow.Row) (*producer.Draft, error)
 
 // Drafts is Plan.Drafts for rows of several plans, which one check of the dictionary then serves. It calls use only if
@@ -50,9 +56,6 @@ func (p *Planner) Drafts(ctx context.Context, revision uint64, use func(Drafter)
 		return false, err
 	}
 	return true, use(func(buf *producer.Buffer, plan *Plan, row servicenow.Row) (*producer.Draft, error) {
-		if err := plan.registerFor(ctx, buf); err != nil {
-			return nil, err
-		}
 		return plan.draft(ctx, buf, row)
 	})
 }
@@ -66,6 +69,9 @@ func (p *Plan) registerFor(ctx context.Context, buf *producer.Buffer) error {
 
 // draft withholds a row, or the values in it that must not leave, before any transform sees them.
 func (p *Plan) draft(ctx context.Context, buf *producer.Buffer, row servicenow.Row) (*producer.Draft, error) {
+	if err := p.registerFor(ctx, buf); err != nil {
+		return nil, err
+	}
 	if withheld, err := p.withholds(ctx, row); withheld || err != nil {
 		return producer.Withheld(buf, row), err
 	}
@@ -110,6 +116,10 @@ func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
 func (p *Plan) noteUnlisted(columns []string) {
 	p.unlisted = slices.DeleteFunc(columns, p.knows)
 	for _, column := range p.unlisted {
-		p.warnf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)
+		p.warnf("%s", unlistedWarning(column))
 	}
+}
+
+func unlistedWarning(column string) string {
+	return fmt.Sprintf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)
 }

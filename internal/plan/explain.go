@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -26,6 +27,27 @@ const (
 )
 
 var personalTypes = map[string]string{"email": "an e-mail address", "ph_number": "a phone number", "phone_number_e164": "a phone number"}
+
+// ChildTreatments is Treatments for the columns that child classes add. It names each after the class that declares it.
+func (p *Plan) ChildTreatments(ctx context.Context) (all []Treatment, err error) {
+	err = p.EachChild(ctx, func(class *Plan) error {
+		parent, err := p.planner.catalog.Table(ctx, class.Table.Ancestors[0])
+		if err != nil {
+			return err
+		}
+		for _, t := range class.Treatments() {
+			column := firstStep(strings.TrimSuffix(t.Field, displaySuffix))
+			if class.Table.Has(column) && !parent.Has(column) {
+				t.Field = class.Table.Name + "." + t.Field
+				all = append(all, t)
+			}
+		}
+		return nil
+	})
+	return all, err
+}
+
+const displaySuffix = " (display value)"
 
 // Treatments lists, by field, what is left out or masked and why, and what looks personal and is neither.
 func (p *Plan) Treatments() []Treatment {
@@ -53,7 +75,7 @@ func (p *Plan) Treatments() []Treatment {
 	}
 	for name, column := range p.columns {
 		if rule := column.DisplayRule; rule.Action != discovery.Publish {
-			add(name+" (display value)", rule.Action.String(), rule.Why)
+			add(name+displaySuffix, rule.Action.String(), rule.Why)
 		}
 		switch own := masks[transform.MaskOf(p.Stream.Transforms, name)]; {
 		case own > column.Rule.Action && p.Format.Shows(name):
@@ -71,6 +93,7 @@ func (p *Plan) Treatments() []Treatment {
 			add(c.Field, ByRow, "it copies other columns, and is treated as they are")
 		}
 	}
+	all = append(all, p.variables.treatments()...)
 	slices.SortFunc(all, func(a, b Treatment) int {
 		return cmp.Or(strings.Compare(a.Field, b.Field), strings.Compare(a.Action, b.Action))
 	})

@@ -29,6 +29,12 @@ func (r *resolver) selectRows(source servicenow.Source, columns []discovery.Colu
 	for _, c := range p.conditionals {
 		read = append(read, c.Inputs...)
 	}
+	if r.ofClass {
+		read = append(read, classField)
+	}
+	if p.variables != nil {
+		source.Supplied = variablesField
+	}
 	p.Rows = servicenow.Select(source, read...)
 	r.selectDisplays(columns)
 	p.Rows.Everything = len(p.Stream.Fields) == 0 && len(columns) == len(p.Table.Columns) && len(p.Table.Secrets) == 0

@@ -14,7 +14,7 @@ import (
 // messages resolves all that goes into a message, and returns the value's columns.
 func (r *resolver) messages(ctx context.Context) []discovery.Column {
 	s := r.Stream
-	names := r.valueColumns(ctx)
+	names := r.addVariables(r.valueColumns(ctx))
 	if s.KeyField != "" && !r.computed(s.KeyField) {
 		if column, ok := r.require(ctx, "key_field", s.KeyField); ok {
 			r.use(column)
@@ -64,7 +64,9 @@ func (r *resolver) valueColumns(ctx context.Context) []string {
 	for _, name := range s.ExcludeFields {
 		r.hidden(ctx, "exclude_fields", name, s.Inherited.ExcludeFields)
 	}
-	unwanted := func(name string) bool { return name == sysID || slices.Contains(s.ExcludeFields, name) }
+	unwanted := func(name string) bool {
+		return name == sysID || slices.Contains(s.ExcludeFields, name) || s.Variables && name == variablesField
+	}
 	names := r.keep(ctx, "fields", []string{sysID})
 	if len(s.Fields) > 0 {
 		// A computed field is in the value whether or not it is listed.
@@ -115,7 +117,7 @@ func (r *resolver) transforms(ctx context.Context, value []string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Rename)) {
-		if r.computed(name) || r.isDisplayValue(name) || r.isCurrency(name, value) {
+		if r.computed(name) || isVariable(r.Stream, name) && slices.Contains(value, name) || r.isDisplayValue(name) || r.isCurrency(name, value) {
 			continue
 		}
 		if _, ok := r.prefer(ctx, "rename", name, r.lenient); !ok {

@@ -41,7 +41,9 @@ type Plan struct {
 	Table  *discovery.Table
 	Topic  string
 	Filter query.Query
-	// Rows selects all that a message needs.
+	// BaseTable is as in producer.Spec.
+	BaseTable string
+	// Rows selects all that a message needs, or with children what Complete needs to read the rest.
 	Rows *servicenow.Selection
 	// Versions selects only ids and versions. It is Rows if Hashed.
 	Versions *servicenow.Selection
@@ -63,6 +65,9 @@ type Plan struct {
 	Format   *producer.Format
 
 	planner      *Planner
+	pager        *servicenow.Pager           // for Complete
+	classes      *classes                    // nil unless rows have the columns of their own class
+	variables    *variables                  // nil unless messages hold catalog answers
 	columns      map[string]discovery.Column // all that the settings name or imply, dot-walks too
 	privacy      *discovery.Privacy
 	hashing      *producer.Format // for the audit rows whose values a rule hashes; nil if there can be none
@@ -84,7 +89,7 @@ func (p *Planner) Replan(ctx context.Context, old *Plan) (*Plan, error) {
 }
 
 func (p *Planner) replan(ctx context.Context, old *Plan, unlisted []string) (*Plan, error) {
-	if old.revision.Load() == p.catalog.Revision() && len(unlisted) == 0 {
+	if old.checkedAt(p.catalog.Revision()) && len(unlisted) == 0 {
 		return old, nil
 	}
 	fresh, err := p.plan(ctx, old.Stream, true)
@@ -96,11 +101,22 @@ func (p *Planner) replan(ctx context.Context, old *Plan, unlisted []string) (*Pl
 		return nil, problem.Stopf("the dictionary changed: the columns that identify or date the rows of %s are no longer those that the cursor rests on", old.Table.Name).
 			Remedyf("undo that on the instance, or start the stream afresh with `nowstream offsets reset %s`", old.Stream.Name)
 	}
-	if reflect.DeepEqual(fresh.Table, old.Table) && maps.Equal(fresh.columns, old.columns) && fresh.privacy == old.privacy && slices.Equal(fresh.Warnings, old.Warnings) {
-		old.revision.Store(fresh.revision.Load())
-		return old, nil
+	if !samePlan(old, fresh) {
+		return fresh, nil
 	}
-	return fresh, nil
+	if hold, err := classesHold(ctx, old, fresh); err != nil {
+		return nil, asStop(err)
+	} else if !hold {
+		return fresh, nil
+	}
+	old.revision.Store(fresh.revision.Load())
+	return old, nil
+}
+
+// samePlan reports whether two plans of one stream rest on the same dictionary.
+func samePlan(a, b *Plan) bool {
+	return reflect.DeepEqual(a.Table, b.Table) && maps.Equal(a.columns, b.columns) && a.privacy == b.privacy &&
+		slices.Equal(a.Warnings, b.Warnings) && slices.Equal(a.variables.describe(), b.variables.describe())
 }
 
 // asStop blames the instance for what would be the user's mistake at start-up.
@@ -130,18 +146,49 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 	if err := p.catalog.CheckPrivacy(ctx); err != nil {
 		return nil, err
 	}
-	plan := &Plan{Stream: s, Topic: s.TopicName(p.cfg.ServiceNow.InstanceName), planner: p, privacy: privacy}
-	plan.revision.Store(p.catalog.Revision()) // first, so that a change while planning is not missed
+	in := planInput{stream: s, topic: s.TopicName(p.cfg.ServiceNow.InstanceName), privacy: privacy, revision: p.catalog.Revision(), lenient: lenient}
 	var err error
-	plan.Table, err = p.catalog.Table(ctx, s.Table)
+	in.table, err = p.catalog.Table(ctx, s.Table)
 	if err != nil {
 		return nil, err
 	}
-	r := newResolver(plan, lenient)
+	planner := p.planTable
+	if showsChildren(s, in.table) {
+		planner = p.planWithClasses
+	}
+	plan, err := planner(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	plan.Stream, plan.pager = s, p.client.Pager(s.PageSize)
+	return plan, nil
+}
+
+// planInput is what the rows of one table, or of one of its classes, are planned from.
+type planInput struct {
+	stream  config.Stream
+	table   *discovery.Table
+	topic   string
+	privacy *discovery.Privacy
+	// revision is the catalog's from before the table was read, so that a change while planning is not missed.
+	revision uint64
+	lenient  bool
+	// ofClass says that the rows are those of one class among others, and baseTable is as in producer.Spec.
+	ofClass   bool
+	baseTable string
+}
+
+func (p *Planner) planTable(ctx context.Context, in planInput) (*Plan, error) {
+	s, privacy := in.stream, in.privacy
+	plan := &Plan{Stream: withoutSingleVariables(s), Table: in.table, Topic: in.topic, BaseTable: in.baseTable, planner: p, privacy: privacy}
+	plan.revision.Store(in.revision)
+	r := newResolver(plan, in.lenient)
+	r.ofClass = in.ofClass
 	source := r.source(ctx)
 	plan.Filter = r.filter(ctx)
 	columns := r.messages(ctx)
 	r.refuseCastsAroundMasks()
+	r.planVariables(ctx, s)
 	if err := r.err(); err != nil {
 		return nil, err
 	}
@@ -153,10 +200,12 @@ func (p *Planner) planUnder(ctx context.Context, privacy *discovery.Privacy, s c
 	plan.columns = r.known
 	plan.chooseMechanisms()
 	spec := producer.Spec{
-		Stream: r.effective, Instance: p.cfg.ServiceNow, Topic: plan.Topic,
+		Stream: r.effective, Instance: p.cfg.ServiceNow, Topic: plan.Topic, BaseTable: in.baseTable,
 		Columns: columns, Known: r.known, Selection: plan.Rows, RuleKey: privacy.MaskKey, EditColumns: plan.editColumns(),
 	}
 	plan.describeConditionals(&spec)
+	plan.describeVariables(&spec)
+	var err error
 	plan.Format, err = producer.NewFormat(spec)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
@@ -42,7 +43,13 @@ func (p *Planner) anyTableHas(ctx context.Context, name string) (bool, error) {
 	if _, found := p.somewhere.Load(name); found {
 		return true, nil
 	}
-	found, err := p.catalog.AnyTableHas(ctx, name)
+	has, sought := p.catalog.AnyTableHas, name
+	if variable, ok := strings.CutPrefix(name, variablePrefix); ok {
+		has, sought = p.hasVariable, variable
+	} else if name == variablesField {
+		return true, nil
+	}
+	found, err := has(ctx, sought)
 	if found {
 		p.somewhere.Store(name, true)
 	}
@@ -53,6 +60,9 @@ func (p *Planner) requireSomewhere(ctx context.Context, name string) error {
 	if found, err := p.anyTableHas(ctx, name); err != nil || found {
 		return err
 	}
+	if variable, ok := strings.CutPrefix(name, variablePrefix); ok {
+		return problem.Usagef("no catalog variable or multi-row set has the name %q, so it hides nothing", variable).Remedyf("use its name, and not its question")
+	}
 	return problem.Usagef("no table has a column %q, so it hides nothing", name).
 		Remedyf("correct the name; a computed field is named in the stream that computes it")
 }
@@ -60,6 +70,9 @@ func (p *Planner) requireSomewhere(ctx context.Context, name string) error {
 // hidden finds a column that is to be masked or excluded. One that defaults or a pattern names may be
 // missing from this table, though not from all.
 func (r *resolver) hidden(ctx context.Context, setting, name string, inherited []string) (discovery.Column, bool) {
+	if isVariable(r.Stream, name) {
+		return variablesColumn, true
+	}
 	column, err := r.resolve(ctx, name)
 	isInherited := slices.Contains(inherited, name)
 	switch {

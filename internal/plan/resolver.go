@@ -29,6 +29,8 @@ const (
 type resolver struct {
 	*Plan
 	lenient bool
+	// ofClass says that the rows must show their class.
+	ofClass bool
 	// effective is the stream without the names that were dropped.
 	effective config.Stream
 	// known holds the columns that were found, and read lists those that messages depend on.
@@ -69,6 +71,10 @@ func (p *Plan) warnf(format string, args ...any) {
 func (r *resolver) resolve(ctx context.Context, name string) (discovery.Column, error) {
 	if r.passing != nil {
 		return discovery.Column{}, r.passing
+	}
+	if isVariable(r.Stream, name) {
+		return discovery.Column{}, problem.Usagef("%s cannot be used here, since a row's answers are read after the row", name).
+			Remedyf("fields, exclude_fields, mask and rename take variables, and exclude_fields and mask also variables.<name>")
 	}
 	return r.planner.catalog.Resolve(ctx, r.Table, name)
 }

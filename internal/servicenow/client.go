@@ -120,7 +120,7 @@ func (c *Client) send(ctx context.Context, r listRequest) (page *Page, counted b
 	if err != nil {
 		return nil, false, explain(table, err)
 	}
-	page.Query, page.Took = r.query, time.Since(began)
+	page.Query, page.Took, page.Bulk = r.query, time.Since(began), r.scan.Bulk
 
 	// The header counts rows before ACLs: all matches, or under sysparm_no_count those of this page.
 	matches, err := strconv.Atoi(total)

@@ -23,6 +23,10 @@ type Page struct {
 	Hidden int
 	// Unlisted names the columns in the reply that are not selected. Their values were dropped.
 	Unlisted []string
+	// Warnings say what the rows lack, for the user.
+	Warnings []string
+	// Bulk is as in the Scan, and holds for the reads that complete the rows too.
+	Bulk bool
 	// Query and Took describe the request, for execution details.
 	Query string
 	Took  time.Duration

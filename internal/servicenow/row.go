@@ -25,6 +25,8 @@ type buffer struct {
 	text      []byte
 	// cells holds each row's values in the selection's order. displays runs beside it, or is empty.
 	cells, displays []cell
+	// withheld is by id, as Supply was told.
+	withheld map[string][]string
 	// currencies holds, by the place of its value, what the instance adds to the display value of money.
 	currencies map[int]cell
 

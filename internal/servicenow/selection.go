@@ -15,6 +15,8 @@ type Source struct {
 	// TimeField dates a row's version, CountField counts its edits and CreatedField dates the row.
 	// Each is empty where the table has none.
 	TimeField, CountField, CreatedField string
+	// Supplied, if set, names a field that is no column. It is never asked for, and gets its value from Row.Supply.
+	Supplied string
 }
 
 func (s Source) idFields() []string {
@@ -58,7 +60,7 @@ func Select(source Source, fields ...string) *Selection {
 		s.add(field)
 	}
 	s.time, s.count, s.created = s.add(source.TimeField), s.add(source.CountField), s.add(source.CreatedField)
-	s.parameter = strings.Join(s.Fields, ",")
+	s.parameter = strings.Join(slices.DeleteFunc(slices.Clone(s.Fields), func(field string) bool { return field == source.Supplied }), ",")
 	s.dotWalks = strings.Contains(s.parameter, ".")
 	s.tooManyToList = len(url.QueryEscape(s.parameter)) > maxFieldListBytes
 	return s

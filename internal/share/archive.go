@@ -14,26 +14,58 @@ import (
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
-// archivePlans returns a live class's plans, with a dv_ field for each of the value's references that the archive holds as text.
-func (rs *readers) archivePlans(ctx context.Context, archive *discovery.Table, live []*plan.Plan) ([]*plan.Plan, error) {
-	key := planKey{class: live[0].Table.Name, kind: archive.Name}
+// archiveReader reads an archive's rows with the plans of the live class whose archive it is.
+func (rs *readers) archiveReader(ctx context.Context, name, order string) (*reader, error) {
+	class := strings.TrimPrefix(name, archivePrefix)
+	archive, err := rs.run.Instance.Catalog.Table(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	live, err := rs.base().Class(ctx, class)
+	if err != nil {
+		return nil, err
+	}
+	if err := rs.checkArchive(ctx, archive, live); err != nil {
+		return nil, err
+	}
+	plans, err := rs.archivePlans(ctx, archive, live)
+	if err != nil {
+		return nil, err
+	}
+	rd := &reader{}
+	for _, p := range plans {
+		ofClass, err := p.Class(ctx, class)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", name, err)
+		}
+		rd.plans = append(rd.plans, ofClass)
+	}
+	rd.rows = widened(rd.plans[0].Rows, name, order)
+	// Its text is a display value already, which the instance need not render.
+	rd.rows.TextReferences, rd.rows.Display = textReferences(archive, rd.rows.Fields), live.Rows.Display
+	return rd, nil
+}
+
+// archivePlans returns the share's plans, with a dv_ field for each reference in a live class's value that the archive holds as text.
+func (rs *readers) archivePlans(ctx context.Context, archive *discovery.Table, live *plan.Plan) ([]*plan.Plan, error) {
+	key := planKey{kind: archive.Name}
 	if plans := rs.plans[key]; plans != nil {
 		return plans, nil
 	}
-	s := live[0].Stream
+	s := rs.run.settings.Stream
 	shown := slices.Clone(s.DisplayValues)
-	for _, i := range textReferences(archive, live[0].Rows.Fields) {
-		name := live[0].Rows.Fields[i]
+	for _, i := range textReferences(archive, live.Rows.Fields) {
+		name := live.Rows.Fields[i]
 		inValue := (len(s.Fields) == 0 || slices.Contains(s.Fields, name)) && !slices.Contains(s.ExcludeFields, name) && s.Set[name] == ""
 		if inValue && !slices.Contains(shown, name) {
 			shown = append(shown, name)
 		}
 	}
 	if len(shown) == len(s.DisplayValues) {
-		return live, nil
+		return rs.plans[planKey{}], nil
 	}
 	var plans []*plan.Plan
-	for _, of := range live {
+	for _, of := range rs.plans[planKey{}] {
 		stream := of.Stream
 		stream.DisplayValues = shown
 		p, err := rs.plan(ctx, stream)

@@ -2,7 +2,6 @@ package share
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -48,7 +47,7 @@ func (f *fetcher) queue(ctx context.Context, table string, rows []servicenow.Row
 		if f.rows.confirmedByListing(row) {
 			at.Taken++
 		} else {
-			refs = append(refs, f.refTo(table, row))
+			refs = append(refs, ref{row.ID(), table})
 		}
 	}
 	if table == live {
@@ -69,7 +68,7 @@ func (f *fetcher) queueListedIDs(ctx context.Context) error {
 	ids := s.IDs[at.IDs:]
 	ids = ids[:min(len(ids), f.idsAtOnce())]
 	at.IDs += len(ids)
-	if !s.Children && len(at.Archives) == 0 {
+	if len(at.Archives) == 0 {
 		for _, id := range ids {
 			at.Pending = append(at.Pending, ref{id, s.Table})
 		}
@@ -84,14 +83,6 @@ func (f *fetcher) queueListedIDs(ctx context.Context) error {
 	}
 	f.noteMissing(ids...)
 	return nil
-}
-
-// refTo says which table a listed row is fetched from.
-func (f *fetcher) refTo(table string, row servicenow.Row) ref {
-	if table == f.run.settings.Table {
-		table = f.readers.classOf(row.Get(classField))
-	}
-	return ref{row.ID(), table}
 }
 
 // noteMissing lists ids that were asked for in vain. Under since_last they may only be unchanged.
@@ -110,7 +101,7 @@ func (f *fetcher) locate(ctx context.Context, table string, ids []string) (found
 	err = f.run.client.Pager(maxQueued).EachByID(ctx, servicenow.Scan{Select: rd.listing, Bulk: true}, ids, func(page *servicenow.Page) error {
 		f.run.notePage("locate", page)
 		for _, row := range page.Rows {
-			found = append(found, f.refTo(table, row))
+			found = append(found, ref{row.ID(), table})
 		}
 		for _, row := range page.Unreadable {
 			found = append(found, ref{row.ID, table})
@@ -141,7 +132,7 @@ func (j *fetchJob) read(ctx context.Context, pager *servicenow.Pager, where quer
 		}
 		j.pages, j.unasked, size = append(j.pages, page), rest, size+page.Bytes()
 	}
-	return nil
+	return j.reader.complete(ctx, pager, j.pages)
 }
 
 // read reads the first of the pending rows, side by side.
@@ -195,6 +186,7 @@ func (f *fetcher) write(drafter plan.Drafter, jobs []*fetchJob, count int) error
 	for _, job := range jobs {
 		for _, page := range job.pages {
 			r.notePage("fetch", page)
+			f.readers.warnOf(page.Warnings)
 			for _, row := range page.Rows {
 				rows[strings.ToLower(row.ID())] = row
 			}
@@ -216,9 +208,6 @@ func (f *fetcher) write(drafter plan.Drafter, jobs []*fetchJob, count int) error
 			}
 		} else if row, ok := unreadable[next.ID]; ok {
 			f.rows.addUnreadable(rd, row)
-		} else if slices.Contains(f.readers.base().Table.Descendants, next.Table) {
-			// It may have changed its class since it was listed.
-			at.Pending = append(at.Pending, ref{next.ID, r.settings.Table})
 		} else {
 			f.noteMissing(next.ID)
 		}

@@ -3,7 +3,6 @@ package share
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,15 +16,14 @@ import (
 
 const (
 	archivePrefix = "ar_"
-	classField    = "sys_class_name"
 	sysID         = "sys_id"
 )
 
-// reader reads one table: the share's own, a child class or an archive.
+// reader reads one table: the share's own, or an archive.
 type reader struct {
 	// plans has one plan for each topic. An archive's are those of a live table.
 	plans []*plan.Plan
-	// rows begins with the fields of the plans, in their order. listing has only id, version, class and order.
+	// rows begins with the fields of the plans, in their order. listing has only id, version and order.
 	rows, listing *servicenow.Selection
 }
 
@@ -34,28 +32,29 @@ type readers struct {
 	run *run
 	// revision is that of the catalog, when the plans were last known to hold.
 	revision uint64
-	// plans holds each live class's plans, those of the related tables under their kind, and an archive's under its name.
+	// plans holds the table's plans, those of the related tables under their kind, and an archive's under its name.
 	plans   map[planKey][]*plan.Plan
 	byTable map[string]*reader
-	// childOnly holds the names in the settings that only some child classes have.
-	childOnly map[string]bool
 }
 
-type planKey struct{ class, kind string }
+type planKey struct{ kind string }
 
 func newReaders(ctx context.Context, r *run) (*readers, error) {
 	rs := &readers{run: r, revision: r.Instance.Catalog.Revision(), plans: map[planKey][]*plan.Plan{}, byTable: map[string]*reader{}}
-	if r.settings.Children {
-		if err := rs.findChildOnly(ctx); err != nil {
+	stream := r.settings.Stream
+	for _, topic := range r.topics {
+		stream.Topic = topic
+		p, err := rs.plan(ctx, stream)
+		if err != nil {
 			return nil, err
 		}
+		rs.plans[planKey{}] = append(rs.plans[planKey{}], p)
 	}
-	_, err := rs.plansOf(ctx, r.settings.Table)
-	return rs, err
+	return rs, nil
 }
 
 // base is the plan of the share's own table.
-func (rs *readers) base() *plan.Plan { return rs.plans[planKey{class: rs.run.settings.Table}][0] }
+func (rs *readers) base() *plan.Plan { return rs.plans[planKey{}][0] }
 
 // where is the condition for the rows of this run.
 func (rs *readers) where() query.Query {
@@ -67,143 +66,63 @@ func (rs *readers) where() query.Query {
 	return query.And(base.Filter, query.Where(base.Rows.TimeField, ">=", query.Time(since)))
 }
 
-func (rs *readers) plansOf(ctx context.Context, class string) ([]*plan.Plan, error) {
-	key := planKey{class: class}
-	if plans := rs.plans[key]; plans != nil {
-		return plans, nil
-	}
-	r := rs.run
-	table, err := r.Instance.Catalog.Table(ctx, class)
-	if err != nil {
-		return nil, err
-	}
-	stream := narrowed(r.settings.Stream, func(name string) bool { return rs.childOnly[name] && !has(table, name) })
-	if class != r.settings.Table {
-		// One subject cannot hold the schemas of records that have different names.
-		stream.Table, stream.Subject = class, config.SubjectTable
-	}
-	var plans []*plan.Plan
-	for _, topic := range r.topics {
-		stream.Topic = topic
-		p, err := rs.plan(ctx, stream)
-		if err != nil {
-			return nil, err
-		}
-		plans = append(plans, p)
-	}
-	rs.plans[key] = plans
-	return plans, nil
-}
-
 func (rs *readers) plan(ctx context.Context, stream config.Stream) (*plan.Plan, error) {
 	p, err := rs.run.Instance.Planner.Plan(ctx, stream)
 	if err == nil {
-		rs.warn(p)
+		rs.warnOf(p.Warnings)
 	}
 	return p, err
 }
 
-func (rs *readers) warn(p *plan.Plan) {
-	for _, warning := range p.Warnings {
+func (rs *readers) warnOf(warnings []string) {
+	for _, warning := range warnings {
 		rs.run.Status.Warn(warning)
 	}
 }
 
+var narrowed = plan.Narrowed
+
 // has reports whether a table has a column, or the first step of a dot-walk.
 func has(table *discovery.Table, name string) bool {
 	first, _, _ := strings.Cut(name, ".")
-	_, ok := table.Column(first)
-	return ok || slices.Contains(table.Secrets, first)
+	return table.Has(first)
 }
 
-// narrowed returns the stream without the chosen, excluded, masked and renamed fields that a table lacks.
-func narrowed(s config.Stream, lacks func(name string) bool) config.Stream {
-	if len(s.Fields) > 0 {
-		s.Fields = append(slices.DeleteFunc(slices.Clone(s.Fields), lacks), sysID)
-	}
-	s.ExcludeFields = slices.DeleteFunc(slices.Clone(s.ExcludeFields), lacks)
-	s.Mask, s.Rename = maps.Clone(s.Mask), maps.Clone(s.Rename)
-	for _, names := range []map[string]string{s.Mask, s.Rename} {
-		maps.DeleteFunc(names, func(name, _ string) bool { return lacks(name) })
-	}
-	return s
-}
-
-// findChildOnly reads the descendants' dictionaries only if the settings name a column that the table lacks.
-func (rs *readers) findChildOnly(ctx context.Context) error {
-	s, catalog := rs.run.settings, rs.run.Instance.Catalog
-	table, err := catalog.Table(ctx, s.Table)
-	if err != nil {
-		return err
-	}
-	names := slices.Concat(s.Fields, s.ExcludeFields, slices.Collect(maps.Keys(s.Mask)), slices.Collect(maps.Keys(s.Rename)))
-	names = slices.DeleteFunc(names, func(name string) bool { return has(table, name) || s.Set[name] != "" })
-	if len(names) == 0 {
-		return nil
-	}
-	if err := catalog.Load(ctx, table.Descendants...); err != nil {
-		return err
-	}
-	rs.childOnly = map[string]bool{}
-	for _, class := range table.Descendants {
-		child, err := catalog.Table(ctx, class)
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			rs.childOnly[name] = rs.childOnly[name] || has(child, name)
-		}
-	}
-	return nil
-}
-
-// classOf returns the class whose columns the rows of a table are published with.
-func (rs *readers) classOf(table string) string {
-	class := strings.TrimPrefix(table, archivePrefix)
-	for _, name := range []string{table, class} {
-		if rs.run.settings.Children && slices.Contains(rs.base().Table.Descendants, name) {
-			return name
-		}
-	}
-	return rs.run.settings.Table
-}
-
-// reader returns a table's reader.
-func (rs *readers) reader(ctx context.Context, table string) (*reader, error) {
+// reader returns a table's reader. The rows of a child class are read through the share's own table.
+func (rs *readers) reader(ctx context.Context, table string) (rd *reader, err error) {
 	if rd := rs.byTable[table]; rd != nil {
 		return rd, nil
 	}
-	class := rs.classOf(table)
-	plans, err := rs.plansOf(ctx, class)
-	if err != nil {
-		return nil, err
-	}
-	live := plans[0]
-	var archive *discovery.Table
-	if table != class {
-		archive, err = rs.run.Instance.Catalog.Table(ctx, table)
-		if err != nil {
-			return nil, err
-		}
-		if err := rs.checkArchive(ctx, archive, live); err != nil {
-			return nil, err
-		}
-		plans, err = rs.archivePlans(ctx, archive, plans)
-		if err != nil {
-			return nil, err
-		}
-	}
 	order, _ := orderOf(rs.run.settings)
-	rd := &reader{plans: plans, rows: widened(plans[0].Rows, table, order)}
-	if archive != nil { // its text is a display value already, which the instance need not render
-		rd.rows.TextReferences, rd.rows.Display = textReferences(archive, rd.rows.Fields), live.Rows.Display
+	if base := rs.base(); table == base.Table.Name || slices.Contains(base.Table.Descendants, table) {
+		rd = &reader{plans: rs.plans[planKey{}], rows: widened(base.Rows, base.Table.Name, order)}
+	} else {
+		rd, err = rs.archiveReader(ctx, table, order)
+		if err != nil {
+			return nil, err
+		}
 	}
 	rd.listing = rd.rows.Versions(order)
-	if rs.run.settings.Children && has(plans[0].Table, classField) {
-		rd.listing = rd.rows.Versions(order, classField)
-	}
 	rs.byTable[table] = rd
 	return rd, nil
+}
+
+// complete adds the columns of their classes, and their variables, to rows that were read with rd.rows.
+func (rd *reader) complete(ctx context.Context, pager *servicenow.Pager, pages []*servicenow.Page) error {
+	if err := rd.plans[0].Complete(ctx, pager, pages); err != nil {
+		return err
+	}
+	// Each topic's plans must be made before the dictionary is checked, which then vouches for all of them.
+	for _, p := range rd.plans[1:] {
+		for _, page := range pages {
+			for _, row := range page.Rows {
+				if _, err := p.Class(ctx, row.Table()); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // widened selects a plan's fields from a table under the same indexes, and some more after them.
@@ -226,7 +145,7 @@ func (rs *readers) replan(ctx context.Context) error {
 				return err
 			}
 			plans[i] = p
-			rs.warn(p)
+			rs.warnOf(p.Warnings)
 		}
 	}
 	rs.revision = revision

@@ -43,7 +43,7 @@ func (w *rowWriter) add(drafter plan.Drafter, rd *reader, row servicenow.Row) er
 	if r.limitReached() {
 		return nil
 	}
-	p := w.planFor(rd, row.ID())
+	p := w.planFor(rd, row.ID()).Of(row)
 	draft, err := drafter(&r.out.Buffer, p, row)
 	if err != nil {
 		return err

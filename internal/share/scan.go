@@ -49,7 +49,7 @@ func (s *scanner) stop() {
 }
 
 // read takes the next pages of the present part. Their rows are published, or only listed for the fetcher where
-// each must first be told apart: by its class, from a live row with its id, or from what the topic has.
+// each must first be told apart: from a live row with its id, or from what the topic has.
 func (s *scanner) read(ctx context.Context) (*batch, error) {
 	r, at := s.run, s.run.at.Tables
 	p := s.parts()[at.Part]
@@ -61,17 +61,23 @@ func (s *scanner) read(ctx context.Context) (*batch, error) {
 		Select: rd.rows, Where: query.And(s.readers.where(), p.where), By: p.by, Descending: p.descending,
 		Bulk: true, Replica: !r.settings.SinceLast && !r.confirming(),
 	}
-	listOnly := r.settings.Children || p.table != r.settings.Table || r.confirming() && !s.readers.base().Hashed
+	listOnly := p.table != r.settings.Table || r.confirming() && !s.readers.base().Hashed
 	if listOnly {
 		scan.Select = rd.listing
 	}
-	reads, err := s.next(ctx, scan, listOnly || r.hasRelated())
+	reads, err := s.next(ctx, scan, listOnly || r.hasRelated() || rd.plans[0].BatchRows() > 0)
 	if err != nil {
 		return nil, err
 	}
 	b := &batch{deferrable: listOnly}
 	for _, read := range reads {
 		b.pages = append(b.pages, read.Page)
+	}
+	if !listOnly {
+		if err := rd.complete(ctx, s.fetcher.pager, b.pages); err != nil {
+			release(b.pages)
+			return nil, err
+		}
 	}
 	b.write = func(drafter plan.Drafter) error {
 		for _, read := range reads {
@@ -91,7 +97,7 @@ func (s *scanner) read(ctx context.Context) (*batch, error) {
 	return b, nil
 }
 
-// next returns the pages that are ready. Where their rows will be queued in the cursor, it returns one small page.
+// next returns the pages that are ready. Where their rows will be queued in the cursor or completed, it returns one small page.
 func (s *scanner) next(ctx context.Context, scan servicenow.Scan, queues bool) (reads []ranges.Read, err error) {
 	if len(s.prefetched) == 0 {
 		s.prefetched, err = s.prefetch(ctx, scan, queues)
@@ -162,6 +168,7 @@ func readOne(ctx context.Context, pager *servicenow.Pager, scan servicenow.Scan,
 func (s *scanner) writePage(ctx context.Context, drafter plan.Drafter, rd *reader, scan servicenow.Scan, page *servicenow.Page) error {
 	s.run.notePage("scan", page)
 	s.run.warnOfHidden(scan.Select.Table, page)
+	s.readers.warnOf(page.Warnings)
 	if err := checkOrderedPage(scan.By, page); err != nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func (f *backfill) start(ctx context.Context, v view) {
 	}
 	f.plan, f.uncommitted = v.plan, false
 	f.walker = ranges.Walk{
-		Pager: v.rows, Scan: scan, Displayed: v.plan.Format.Displayed(), Ranges: progress.Ranges, Jobs: v.maxConnections,
+		Pager: v.rows, Scan: scan, Displayed: v.plan.Format.Displayed(), Ranges: progress.Ranges, Jobs: v.maxConnections, BatchRows: v.plan.BatchRows(),
 		Window: v.settings.BackfillWindow, Wake: v.wake,
 	}.Start(ctx)
 }

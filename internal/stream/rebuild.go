@@ -100,7 +100,7 @@ func (r *rebuild) checkFormat(ctx context.Context) error {
 
 func (r *rebuild) add(ctx context.Context, record *kgo.Record) error {
 	p, m := r.loop.plan, producer.ReadHeaders(record)
-	if m.ID == "" || m.Table != p.Stream.Table || slices.ContainsFunc(r.neighbours, func(s config.Stream) bool { return s.Name == m.Stream }) {
+	if m.ID == "" || !p.Owns(m) || slices.ContainsFunc(r.neighbours, func(s config.Stream) bool { return s.Name == m.Stream }) {
 		return nil
 	}
 	// A key in another format is empty, so the row counts as one under the key that its id gives.

@@ -66,9 +66,9 @@ func (a *authors) identify(ctx context.Context, record *kgo.Record) (m message, 
 	} else if m.keyErr != nil {
 		return m, m.keyErr
 	}
-	h, s, key := producer.ReadHeaders(record), a.Plan.Stream, m.key
+	h, key := producer.ReadHeaders(record), m.key
 	m.isDelete = h.Action == config.Delete
-	ownTable, ownInstance := cmp.Or(h.Table, s.Table) == s.Table, cmp.Or(h.Instance, a.Instance) == a.Instance
+	ownTable, ownInstance := h.Table == "" || a.Plan.Owns(h), cmp.Or(h.Instance, a.Instance) == a.Instance
 	if ownTable {
 		m.id = h.ID
 	}

@@ -25,6 +25,7 @@ const idField = "sys_id"
 // every version of a schema, since the order of the fields plays no part and empty values are left out.
 type fingerprinter struct {
 	seed     maphash.Seed
+	plan     *plan.Plan
 	format   *producer.Format
 	registry *schema.Registry
 	// ignored holds the names of the fields and headers that do not count.
@@ -32,7 +33,7 @@ type fingerprinter struct {
 }
 
 func newFingerprinter(p *plan.Plan, registry *schema.Registry) *fingerprinter {
-	f := &fingerprinter{seed: maphash.MakeSeed(), format: p.Format, registry: registry, ignored: map[string]bool{}}
+	f := &fingerprinter{seed: maphash.MakeSeed(), plan: p, format: p.Format, registry: registry, ignored: map[string]bool{}}
 	for _, name := range append(ignoredFields(p), p.Format.Recalling()...) {
 		f.ignored[name], f.ignored[cmp.Or(p.Stream.Rename[name], name)] = true, true
 	}
@@ -46,7 +47,7 @@ func ignoredFields(p *plan.Plan) []string {
 	}
 	var ignored []string
 	untracked := func(name string) bool { return name != idField && !slices.Contains(p.Tracked, name) }
-	for _, name := range p.Rows.Fields {
+	for _, name := range p.OwnRows().Fields {
 		if untracked(name) {
 			ignored = append(ignored, name, "dv_"+name)
 		}
@@ -66,13 +67,22 @@ func (f *fingerprinter) pair(a, b uint64) uint64 { return maphash.Comparable(f.s
 
 // ofRead fingerprints a record of the topic. One that is not in the stream's format gives a schema.ErrUndecodable.
 func (f *fingerprinter) ofRead(ctx context.Context, record *kgo.Record) (uint64, error) {
-	members, err := f.format.Decode(ctx, f.registry, record.Value)
+	format := f.format
+	if table := producer.ReadHeaders(record).Table; f.plan.ShowsChildren() && slices.Contains(f.plan.Table.Descendants, table) {
+		// Only the class's own format knows what the stream calls each of its fields.
+		class, err := f.plan.Class(ctx, table)
+		if err != nil {
+			return 0, err
+		}
+		format = class.Format
+	}
+	members, err := format.Decode(ctx, f.registry, record.Value)
 	return f.sum(record, members), err
 }
 
-// ofMade fingerprints a message that the plan has just made, whose schema need not be registered.
-func (f *fingerprinter) ofMade(ctx context.Context, record *kgo.Record) (uint64, error) {
-	members, err := f.format.Decode(ctx, nil, record.Value)
+// ofMade fingerprints a message that a format has just made, whose schema need not be registered.
+func (f *fingerprinter) ofMade(ctx context.Context, format *producer.Format, record *kgo.Record) (uint64, error) {
+	members, err := format.Decode(ctx, nil, record.Value)
 	return f.sum(record, members), err
 }
 
@@ -88,7 +98,8 @@ func (f *fingerprinter) idIn(ctx context.Context, record *kgo.Record) (id string
 }
 
 func (f *fingerprinter) sum(record *kgo.Record, members []schema.Member) uint64 {
-	var headers, fields uint64
+	var fields uint64
+	headers := f.hash(cmp.Or(producer.ReadHeaders(record).Table, f.plan.Stream.Table))
 	for _, h := range record.Headers {
 		if name, ok := strings.CutPrefix(h.Key, producer.HeaderUnparsed); ok {
 			fields += f.term(name, h.Value)

@@ -116,7 +116,7 @@ func (c *comparison) judgeStale(row sighting) verdict {
 	switch {
 	case c.changedAfterSnapshot(row):
 		return byMode
-	case !c.Plan.Stream.Publishes(config.Update) && row.modCount != 0:
+	case !c.Plan.Stream.Publishes(config.Update) && (row.modCount != 0 || c.Plan.HasVariables()):
 		return byActions
 	}
 	return stale

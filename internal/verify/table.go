@@ -164,7 +164,7 @@ func (t *table) sight(ctx context.Context, draft *producer.Draft) sighting {
 	if err == nil {
 		// Of all the plans that rows are drafted under, only the first has looked up the id of its keys' schema.
 		message.Key = t.prints.format.Key(&t.buffer, row.ID(), draft.Key)
-		seen.fingerprint, err = t.prints.ofMade(ctx, message)
+		seen.fingerprint, err = t.prints.ofMade(ctx, t.Plan.Of(row).Format, message)
 	}
 	if err != nil {
 		seen.state, seen.failure = failed, err.Error()

@@ -1,6 +1,7 @@
 package ranges
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -38,6 +39,8 @@ type Walk struct {
 	Ranges []cursor.Range
 	// Displayed, if set, names the only fields whose display values are wanted.
 	Displayed []string
+	// BatchRows, if set, is how many rows fill a transaction, where the pages' size does not tell.
+	BatchRows int
 	// Jobs is the most pages read at once. With one job, ranges are read in order and never split.
 	Jobs   int
 	Window config.Window
@@ -75,7 +78,7 @@ func (l *load) add(page *servicenow.Page, sign int) {
 }
 
 func (walk Walk) fills(l load, batches int) bool {
-	return l.bytes >= batches*max(batchBytes, walk.Jobs*batchBytesPerJob) || l.rows >= batches*batchRows
+	return l.bytes >= batches*max(batchBytes, walk.Jobs*batchBytesPerJob) || l.rows >= batches*cmp.Or(walk.BatchRows, batchRows)
 }
 
 // Start begins to read, until Stop is called or ctx ends.
