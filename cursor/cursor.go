@@ -25,6 +25,8 @@ type Cursor struct {
 	LedgerID string `json:"ledger_id,omitempty"`
 	// Settings is a digest of all that decides what messages hold. It is empty in a cursor of format 1.
 	Settings string `json:"settings,omitempty"`
+	// Classes holds the same for each child class that has had a row, if rows have the columns of their class.
+	Classes map[string]string `json:"classes,omitempty"`
 
 	// Began is the moment from which changes are followed. Where Source is zero, it is a time that an
 	// operator set, and the backfill is skipped.

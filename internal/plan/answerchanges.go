@@ -3,12 +3,12 @@ package plan
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nowstream/nowstream/discovery"
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -22,12 +22,30 @@ var deletedAnswers = servicenow.Select(servicenow.Source{Table: auditTable}, "ta
 type AnswerChanges struct {
 	// Scan lists the records' versions by their stamp.
 	Scan servicenow.Scan
-	// Parents returns the ids of the rows that some records bear on.
-	Parents func(ctx context.Context, pager *servicenow.Pager, records []string) ([]string, error)
-	// RequireAccess fails if the user may read none of the records.
-	RequireAccess func(ctx context.Context, client *servicenow.Client) error
+
+	parents func(ctx context.Context, pager *servicenow.Pager, records []string) ([]string, error)
+	// requireAccess fails if the user may read none of the records.
+	requireAccess func(ctx context.Context, client *servicenow.Client) error
 	// shows is set if the stream can go on without the table. It says what is then left to the full pass.
 	shows string
+}
+
+// ParentsOf returns the ids of the rows that some of a page's records bear on.
+func (c AnswerChanges) ParentsOf(ctx context.Context, pager *servicenow.Pager, page *servicenow.Page, records []string) ([]string, error) {
+	if page.Hidden > 0 && len(page.Rows) == 0 {
+		if err := c.requireAccess(ctx, pager.Client()); err != nil {
+			return nil, err
+		}
+	}
+	unusable := func(id string) bool { return id == "" || !query.Literal(id) }
+	parents, err := c.parents(ctx, pager, slices.DeleteFunc(records, unusable))
+	return slices.DeleteFunc(parents, unusable), err
+}
+
+// MayFail reports whether an error is the refusal of a table that the stream can go on without.
+func (c AnswerChanges) MayFail(err error) bool {
+	refusal, ok := errors.AsType[*problem.Problem](err)
+	return ok && c.Optional() && refusal.Table == c.Scan.Select.Table
 }
 
 // Optional reports whether the stream can go on without the table.
@@ -42,7 +60,7 @@ func (c AnswerChanges) Loss(refusal error) string {
 // AnswerChanges lists where edits, new answers, deleted answers and newly masked variables show. None of those stamps the row.
 func (p *Plan) AnswerChanges() []AnswerChanges {
 	v := p.variables
-	if v == nil || len(v.sources) == 0 || p.Stream.Mode == config.Initial {
+	if v == nil || len(v.sources) == 0 {
 		return nil
 	}
 	stamped := func(table string, where query.Query) servicenow.Scan {
@@ -50,9 +68,9 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 	}
 	var all []AnswerChanges
 	for _, s := range v.sources {
-		all = append(all, AnswerChanges{Scan: stamped(s.name, query.Query{}), Parents: v.parentsBy(s, sysID), RequireAccess: s.requireAccess})
+		all = append(all, AnswerChanges{Scan: stamped(s.name, query.Query{}), parents: v.parentsBy(s, sysID), requireAccess: s.requireAccess})
 		if s.answerTable == itemAnswers {
-			all = append(all, AnswerChanges{Scan: stamped(optionsTable, query.Query{}), Parents: v.parentsBy(s, optionsTable), RequireAccess: s.requireAccess})
+			all = append(all, AnswerChanges{Scan: stamped(optionsTable, query.Query{}), parents: v.parentsBy(s, optionsTable), requireAccess: s.requireAccess})
 		}
 	}
 	deletes := servicenow.Scan{
@@ -60,10 +78,31 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 	}
 	return append(all,
 		AnswerChanges{
-			Scan: stamped(questionsTable, query.Equal("type", discovery.MaskedVariable)), Parents: v.parentsOfVariables,
-			RequireAccess: producerAnswers.requireAccess, shows: "the rows whose variable has been masked",
+			Scan: stamped(questionsTable, query.Equal("type", discovery.MaskedVariable)), parents: v.parentsOfVariables,
+			requireAccess: producerAnswers.requireAccess, shows: "the rows whose variable has been masked",
 		},
-		AnswerChanges{Scan: deletes, Parents: v.parentsOfDeleted, RequireAccess: v.requireDeletes, shows: "deleted answers"})
+		AnswerChanges{Scan: deletes, parents: v.parentsOfDeleted, requireAccess: v.requireDeletes, shows: "deleted answers"})
+}
+
+// AnsweredSince returns, sorted, the ids of the rows whose variables may have changed since a moment.
+func (p *Plan) AnsweredSince(ctx context.Context, pager *servicenow.Pager, since time.Time, warn func(string)) (ids []string, err error) {
+	for _, changes := range p.AnswerChanges() {
+		scan := changes.Scan
+		scan.From, scan.Bulk = query.Time(since), true
+		err := pager.Each(ctx, scan, func(page *servicenow.Page) error {
+			parents, err := changes.ParentsOf(ctx, pager, page, page.IDs())
+			ids = append(ids, parents...)
+			return err
+		})
+		if changes.MayFail(err) {
+			cause, remedy := problem.Split(err)
+			warn(cause + ", so since_last misses " + changes.shows + "; " + remedy)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
 }
 
 // requireDeletes fails if answers have been deleted lately, and the user may read no copy of one.

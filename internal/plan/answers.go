@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan/transform"
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -182,7 +183,7 @@ func (p *Plan) ProbeAnswers(ctx context.Context, client *servicenow.Client) erro
 		}
 	}
 	for _, changes := range p.AnswerChanges() {
-		if source := changes.Scan.Select.Source; !changes.Optional() && failures[source.Table] == nil {
+		if source := changes.Scan.Select.Source; p.Stream.Mode != config.Initial && !changes.Optional() && failures[source.Table] == nil {
 			failures[source.Table] = client.Probe(ctx, source)
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -211,6 +212,16 @@ func (p *Plan) Of(row servicenow.Row) *Plan {
 	p.classes.mu.Lock()
 	defer p.classes.mu.Unlock()
 	return p.classes.plans[row.Table()]
+}
+
+// FormatOf returns the format of a class that has been planned, and for any other that of the table.
+func (p *Plan) FormatOf(class string) *producer.Format {
+	if p.classes == nil || class == p.Table.Name {
+		return p.Format
+	}
+	p.classes.mu.Lock()
+	defer p.classes.mu.Unlock()
+	return cmp.Or(p.classes.plans[class], p).Format
 }
 
 // LoadClasses reads the dictionaries of many classes in few requests, where Class would take one for each.

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/nowstream/nowstream/internal/servicenow"
-	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -15,18 +14,17 @@ const maxUnlisted = 100
 
 // Drafts is the one way from rows to messages. The pages must have been read with p.Rows.
 //
-// It completes the rows, and then checks the dictionary: a column may have turned secret just before the read, and only a check after the read
+// It completes the rows that the caller has not, and then checks the dictionary: a column may have turned secret just before the read, and only a check after the read
 // can rule that out. If the plan no longer holds, it visits nothing and returns the new one, under which the rows must be
 // read again. Otherwise it withholds and transforms each row, and visit may encode the draft.
 //
 // When publishing, which is when buf belongs to an outbox, it also registers the schema. Deletes need that even with no rows.
 func (p *Plan) Drafts(ctx context.Context, buf *producer.Buffer, pages []*servicenow.Page, visit func(*producer.Draft)) (current *Plan, err error) {
 	if slices.ContainsFunc(pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
-		if err := p.Complete(ctx, p.pager, pages); err != nil {
+		if err := p.CompleteAll(ctx, p.pager, pages); err != nil {
 			return nil, err
 		}
-		// One check serves all streams, so none of them pays for it.
-		current, err = p.refresh(transport.WithMeter(ctx, nil), p.newlyUnlisted(pages))
+		current, err = p.refresh(ctx, p.newlyUnlisted(pages))
 		if current != p {
 			return current, err
 		}

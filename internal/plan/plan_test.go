@@ -108,7 +108,7 @@ func TestEveryMistakeIsReportedTogether(t *testing.T) {
 		if len(mistakes) != 10 || slices.ContainsFunc(mistakes, func(err error) bool { return !problem.IsUsage(err) }) {
 			t.Fatalf("%d mistakes: %v", len(mistakes), err)
 		}
-		plantest.WantText(t, err.Error(), "mean number?", "sc_item_option", "mean description?", "filter: ", "mean active?", "mean caller_id?",
+		plantest.WantText(t, err.Error(), "mean number?", "variables: true", "mean description?", "filter: ", "mean active?", "mean caller_id?",
 			"mean state?", "mean impact?", "date-time", "mean urgency?", "mean close_notes?")
 
 		for settings, want := range map[string]string{

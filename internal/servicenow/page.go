@@ -27,6 +27,8 @@ type Page struct {
 	Warnings []string
 	// Bulk is as in the Scan, and holds for the reads that complete the rows too.
 	Bulk bool
+	// CompletedFor is the selection of the plan that has added all that the rows lacked, if one has.
+	CompletedFor *Selection
 	// Query and Took describe the request, for execution details.
 	Query string
 	Took  time.Duration

@@ -115,12 +115,13 @@ func (x *relatedRecords) readRecent(ctx context.Context) (*batch, error) {
 			case !selected || !rel.Owns(row) || listing && slices.Contains(x.files.pending, row.ID()):
 				continue
 			}
-			draft, err := drafter(&unpublished, x.readers.base(), parent)
+			class := x.readers.base().Of(parent)
+			draft, err := drafter(&unpublished, class, parent)
 			if err != nil {
 				return err
 			}
 			if !draft.Skipped {
-				x.queueFile(rel, row, ref{parent.ID(), x.readers.classOf(parent.Get(classField))})
+				x.queueFile(rel, row, ref{parent.ID(), class.Table.Name})
 			}
 		}
 		r.at.Tables.Recent = next
@@ -160,7 +161,7 @@ func (x *relatedRecords) readParents(ctx context.Context, rel *relation, page *s
 			ids = append(ids, id)
 		}
 	}
-	scan := servicenow.Scan{Select: base.Rows.Plus(classField), Where: base.Filter, Bulk: true}
+	scan := servicenow.Scan{Select: base.Rows, Where: base.Filter, Bulk: true}
 	if start := r.settings.Start; !start.IsZero() {
 		scan.Where = query.And(scan.Where, query.Where(base.Rows.TimeField, ">=", query.Time(start.Time)))
 	}
@@ -171,6 +172,9 @@ func (x *relatedRecords) readParents(ctx context.Context, rel *relation, page *s
 			return nil, err
 		}
 		b.pages, ids = append(b.pages, read), rest
+		if err := base.CompleteAll(ctx, pager, []*servicenow.Page{read}); err != nil {
+			return nil, err
+		}
 		for _, row := range read.Rows {
 			// A row that is newer than the run may not be on the topic yet. The next run lists its files again.
 			if row.Created().Before(r.at.Run.Began) {

@@ -132,7 +132,29 @@ func (j *fetchJob) read(ctx context.Context, pager *servicenow.Pager, where quer
 		}
 		j.pages, j.unasked, size = append(j.pages, page), rest, size+page.Bytes()
 	}
-	return j.reader.complete(ctx, pager, j.pages)
+	return j.complete(ctx, pager)
+}
+
+// complete adds the columns of their classes, and their variables, to the rows. Those that there is no room for count as unasked.
+func (j *fetchJob) complete(ctx context.Context, pager *servicenow.Pager) error {
+	rest, err := j.reader.plans[0].Complete(ctx, pager, j.pages)
+	if err != nil {
+		return err
+	}
+	if rest != nil {
+		j.unasked = append(rest.IDs(), j.unasked...)
+	}
+	// Each topic's plans must be made before the dictionary is checked, which then vouches for all of them.
+	for _, p := range j.reader.plans[1:] {
+		for _, page := range j.pages {
+			for _, row := range page.Rows {
+				if _, err := p.Class(ctx, row.Table()); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // read reads the first of the pending rows, side by side.

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/servicenow"
@@ -59,11 +57,15 @@ func (rs *readers) base() *plan.Plan { return rs.plans[planKey{}][0] }
 // where is the condition for the rows of this run.
 func (rs *readers) where() query.Query {
 	base := rs.base()
-	since := slices.MaxFunc([]time.Time{rs.run.settings.Start.Time, rs.run.at.Run.Since}, time.Time.Compare)
-	if since.IsZero() {
-		return base.Filter
+	where, start, last := base.Filter, rs.run.settings.Start.Time, rs.run.at.Run.Since
+	if at := rs.run.at.Tables; at != nil && at.Answers.After != "" && !at.Answers.Done {
+		// These are the rows that the scan has passed over.
+		where, last = query.And(where, query.Where(base.Rows.TimeField, "<", query.Time(last))), time.Time{}
 	}
-	return query.And(base.Filter, query.Where(base.Rows.TimeField, ">=", query.Time(since)))
+	if since := slices.MaxFunc([]time.Time{start, last}, time.Time.Compare); !since.IsZero() {
+		where = query.And(where, query.Where(base.Rows.TimeField, ">=", query.Time(since)))
+	}
+	return where
 }
 
 func (rs *readers) plan(ctx context.Context, stream config.Stream) (*plan.Plan, error) {
@@ -78,14 +80,6 @@ func (rs *readers) warnOf(warnings []string) {
 	for _, warning := range warnings {
 		rs.run.Status.Warn(warning)
 	}
-}
-
-var narrowed = plan.Narrowed
-
-// has reports whether a table has a column, or the first step of a dot-walk.
-func has(table *discovery.Table, name string) bool {
-	first, _, _ := strings.Cut(name, ".")
-	return table.Has(first)
 }
 
 // reader returns a table's reader. The rows of a child class are read through the share's own table.
@@ -105,24 +99,6 @@ func (rs *readers) reader(ctx context.Context, table string) (rd *reader, err er
 	rd.listing = rd.rows.Versions(order)
 	rs.byTable[table] = rd
 	return rd, nil
-}
-
-// complete adds the columns of their classes, and their variables, to rows that were read with rd.rows.
-func (rd *reader) complete(ctx context.Context, pager *servicenow.Pager, pages []*servicenow.Page) error {
-	if err := rd.plans[0].Complete(ctx, pager, pages); err != nil {
-		return err
-	}
-	// Each topic's plans must be made before the dictionary is checked, which then vouches for all of them.
-	for _, p := range rd.plans[1:] {
-		for _, page := range pages {
-			for _, row := range page.Rows {
-				if _, err := p.Class(ctx, row.Table()); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // widened selects a plan's fields from a table under the same indexes, and some more after them.

@@ -267,11 +267,7 @@ func (x *relatedRecords) writeSaves(ctx context.Context, q *relatedQuery, record
 
 // classPlan returns the plan by which a table's rows are published.
 func (rs *readers) classPlan(ctx context.Context, table string) (*plan.Plan, error) {
-	plans, err := rs.plansOf(ctx, rs.classOf(table))
-	if err != nil {
-		return nil, err
-	}
-	return plans[0], nil
+	return rs.base().Class(ctx, table)
 }
 
 func (x *relatedRecords) addUnreadable(rel *relation, rows []servicenow.Unreadable) {

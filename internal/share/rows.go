@@ -79,7 +79,7 @@ func (w *rowWriter) addIfMissing(v rowVersion) {
 		r.at.Run.Reshared++
 		c.Reshared++
 		// Without a timestamp, only a row that is wholly absent is known to be no recent edit.
-		if edited := !row.Time().Before(c.Before) || known && v.plan.Hashed; !edited {
+		if edited := !row.Time().Before(c.Before) || known && (v.plan.Hashed || v.plan.HasVariables()); !edited {
 			c.Missed++
 		}
 		w.notePublished(v, !known)

@@ -34,6 +34,8 @@ type run struct {
 	client *servicenow.Client
 	topics []string
 	writer *producer.Writer
+	// recentlyAnswered lists, sorted, the rows whose answers changed too lately for the next since_last run to pass over them.
+	recentlyAnswered []string
 
 	// The next transaction: its cursor, its messages, and its other records of state.
 	at      position

@@ -65,7 +65,7 @@ func (s *scanner) read(ctx context.Context) (*batch, error) {
 	if listOnly {
 		scan.Select = rd.listing
 	}
-	reads, err := s.next(ctx, scan, listOnly || r.hasRelated() || rd.plans[0].BatchRows() > 0)
+	reads, err := s.next(ctx, scan, listOnly || r.hasRelated() || rd.plans[0].Completes())
 	if err != nil {
 		return nil, err
 	}
@@ -73,15 +73,24 @@ func (s *scanner) read(ctx context.Context) (*batch, error) {
 	for _, read := range reads {
 		b.pages = append(b.pages, read.Page)
 	}
-	if !listOnly {
-		if err := rd.complete(ctx, s.fetcher.pager, b.pages); err != nil {
+	write := func(drafter plan.Drafter, page *servicenow.Page) error {
+		return s.writePage(ctx, drafter, rd, scan, page)
+	}
+	if !listOnly && rd.plans[0].Completes() {
+		write, err = s.complete(ctx, rd, b.pages[0])
+		if err != nil {
 			release(b.pages)
 			return nil, err
 		}
 	}
 	b.write = func(drafter plan.Drafter) error {
 		for _, read := range reads {
-			if err := s.writePage(ctx, drafter, rd, scan, read.Page); err != nil {
+			r.notePage("scan", read.Page)
+			r.warnOfHidden(p.table, read.Page)
+			if err := checkOrderedPage(scan.By, read.Page); err != nil {
+				return err
+			}
+			if err := write(drafter, read.Page); err != nil {
 				return err
 			}
 			at.Ranges = ranges.Advance(at.Ranges, read)
@@ -165,13 +174,19 @@ func readOne(ctx context.Context, pager *servicenow.Pager, scan servicenow.Scan,
 	return []ranges.Read{read}, nil
 }
 
+// complete reads what a page's rows lack, and returns the function that publishes them. It goes by the fetcher's queue,
+// which keeps those that do not fit the transaction.
+func (s *scanner) complete(ctx context.Context, rd *reader, page *servicenow.Page) (func(plan.Drafter, *servicenow.Page) error, error) {
+	at, ids, job := s.run.at.Tables, page.IDs(), &fetchJob{reader: rd, pages: []*servicenow.Page{page}}
+	return func(drafter plan.Drafter, _ *servicenow.Page) error {
+		for _, id := range ids {
+			at.Pending = append(at.Pending, ref{id, s.run.settings.Table})
+		}
+		return s.fetcher.write(drafter, []*fetchJob{job}, len(ids))
+	}, job.complete(ctx, s.fetcher.pager)
+}
+
 func (s *scanner) writePage(ctx context.Context, drafter plan.Drafter, rd *reader, scan servicenow.Scan, page *servicenow.Page) error {
-	s.run.notePage("scan", page)
-	s.run.warnOfHidden(scan.Select.Table, page)
-	s.readers.warnOf(page.Warnings)
-	if err := checkOrderedPage(scan.By, page); err != nil {
-		return err
-	}
 	for _, row := range page.Unreadable {
 		s.rows.addUnreadable(rd, row)
 	}

@@ -83,7 +83,8 @@ func (t *tables) loadOverlap() error {
 
 // noteOverlap records a version that is on the topic, if the next since_last run will read it again.
 func (r *run) noteOverlap(v rowVersion) {
-	if r.isBaseline() && !v.draft.Row.Time().Before(r.settled()) {
+	_, answered := slices.BinarySearch(r.recentlyAnswered, v.draft.Row.ID())
+	if r.isBaseline() && (answered || !v.draft.Row.Time().Before(r.settled())) {
 		r.note.Overlap = binary.BigEndian.AppendUint64(r.note.Overlap, uint64(v.hash()))
 	}
 }

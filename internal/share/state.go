@@ -65,7 +65,14 @@ type pass struct {
 	// IDs counts the ids that have been taken from the list.
 	IDs int `json:"ids,omitzero"`
 	// Taken counts rows towards the limit.
-	Taken int `json:"taken,omitzero"`
+	Taken   int            `json:"taken,omitzero"`
+	Answers answerPosition `json:"answers,omitzero"`
+}
+
+// answerPosition is how far the search for rows with changed answers has come: those up to After have been queued.
+type answerPosition struct {
+	After string `json:"after,omitempty"`
+	Done  bool   `json:"done,omitzero"`
 }
 
 // ref names a row and the table that has it.

@@ -59,7 +59,7 @@ func openTables(ctx context.Context, r *run) (source, error) {
 	rows := newRowWriter(r, readers)
 	fetcher := &fetcher{run: r, readers: readers, rows: rows, pager: r.client.Pager(s.PageSize)}
 	scanner := &scanner{run: r, readers: readers, rows: rows, fetcher: fetcher, ordered: ordered}
-	return &tables{r, readers, scanner, fetcher, rows, related}, r.client.Probe(ctx, base.Rows.Source)
+	return &tables{r, readers, scanner, fetcher, rows, related}, errors.Join(r.client.Probe(ctx, base.Rows.Source), base.ProbeAnswers(ctx, r.client))
 }
 
 func (t *tables) close() { t.scanner.stop() }
@@ -118,6 +118,10 @@ func (t *tables) export(ctx context.Context) error {
 	if err := t.loadOverlap(); err != nil {
 		return err
 	}
+	answers := &changedAnswers{run: r, readers: t.readers}
+	if err := answers.noteRecent(ctx); err != nil {
+		return err
+	}
 	for {
 		var b *batch
 		err := r.awaitWindow(ctx)
@@ -135,6 +139,8 @@ func (t *tables) export(ctx context.Context) error {
 			err = t.fetcher.queueListedIDs(ctx)
 		case len(ids) == 0 && at.Part < len(t.scanner.parts()) && !r.limitReached():
 			b, err = t.scanner.read(ctx)
+		case answers.due():
+			err = answers.queue(ctx)
 		case at.Recent != nil:
 			b, err = t.related.readRecent(ctx)
 		case at.Confirmation != nil:

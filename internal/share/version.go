@@ -22,7 +22,7 @@ func hashVersion(base *plan.Plan, id string, stamp time.Time, count int, fingerp
 }
 
 func needsFingerprint(base *plan.Plan, count int) bool {
-	return base.Hashed || base.Rows.CountField != "" && count < 0
+	return base.Hashed || base.HasVariables() || base.Rows.CountField != "" && count < 0
 }
 
 // rowVersion is a row as it was just read. base is the plan of the share's table, and plan the row's own.

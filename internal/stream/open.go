@@ -117,7 +117,10 @@ func (l *loop) withKnownKind(topic kafka.Topic) kafka.Topic {
 // Probe is what a stream asks of the instance before it starts: that its table, and the audit rows of its deletes,
 // can be read by range. A failure of only the latter is a servicenow.ErrAuditUnusable.
 func Probe(ctx context.Context, client *servicenow.Client, audit *servicenow.DeleteAudit, p *plan.Plan) error {
-	if err := client.Probe(ctx, p.Rows.Source); err != nil || len(p.Classes) == 0 {
+	if err := client.Probe(ctx, p.Rows.Source); err != nil {
+		return err
+	}
+	if err := p.ProbeAnswers(ctx, client); err != nil || len(p.Classes) == 0 {
 		return err
 	}
 	return audit.Check(ctx, p.Classes)
@@ -248,17 +251,21 @@ func (l *loop) adopt(ctx context.Context, p *plan.Plan) error {
 	if err := p.CheckSource(l.State.cursor, l.ServiceNow); err != nil {
 		return err
 	}
+	classes, classChanged, err := planClasses(ctx, p, l.State.cursor)
+	if err != nil {
+		return err
+	}
 	l.plan = p
 	for _, warning := range p.Warnings {
 		l.Status.Warn(warning)
 	}
 	digest := p.Digest()
-	if digest == l.State.cursor.Settings {
+	if digest == l.State.cursor.Settings && !classChanged {
 		return nil
 	}
 	l.Log.Info("what messages hold has changed, so the rows that differ will be published again")
-	err := l.store(ctx, true, func(c *cursor.Cursor) {
-		c.Settings, c.PassOwed = digest, true
+	err = l.store(ctx, true, func(c *cursor.Cursor) {
+		c.Settings, c.Classes, c.PassOwed = digest, classes, true
 		l.adoptPrevious(c)
 	})
 	if err == nil && l.schedule != nil {

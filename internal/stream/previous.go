@@ -171,7 +171,7 @@ func (t *transaction) addDelete(id, key string, change producer.Change) {
 	format := t.view.plan.Format
 	if t.view.settings.HasEnvelope() {
 		was := t.previousOf(id)
-		format, change.Before = t.formatOf(was.Class), was.Row
+		format, change.Before = t.view.plan.FormatOf(was.Class), was.Row
 	}
 	records := format.Delete(&t.out.Buffer, id, key, change)
 	if change.Before != "" {
@@ -184,9 +184,6 @@ func (t *transaction) addDelete(id, key string, change producer.Change) {
 		t.out.Add(id, config.Delete, records...)
 	}
 }
-
-// formatOf returns the format of the rows of a class.
-func (t *transaction) formatOf(string) *producer.Format { return t.view.plan.Format }
 
 // rowsPerPruneBatch bounds one transaction.
 const rowsPerPruneBatch = 1000
@@ -227,7 +224,7 @@ func (t *transaction) prunePrevious() {
 	for _, id := range t.batch.pruned {
 		was := t.previousOf(id)
 		p := was
-		p.Row, p.Watched = t.formatOf(was.Class).Prune(was.Row, was.Watched)
+		p.Row, p.Watched = t.view.plan.FormatOf(was.Class).Prune(was.Row, was.Watched)
 		t.setPrevious(id, was, p)
 	}
 }

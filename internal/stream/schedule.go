@@ -45,6 +45,7 @@ type schedule struct {
 
 	deletes, tail, exits, backfill, resync, sweep, cleanup, prune job
 	reconciler
+	answerWatch
 
 	// sweepDue brings the next sweep forward: the stream has not been shown complete since it opened or did finite work.
 	sweepDue, cleanupDue bool
@@ -58,12 +59,13 @@ type schedule struct {
 }
 
 func newSchedule(l *loop) *schedule {
-	s := &schedule{loop: l, sweepDue: true, cleanupDue: true}
+	s := &schedule{loop: l, sweepDue: true, cleanupDue: true, answerWatch: newAnswerWatch()}
 	add := func(j *job, start func() *run) { j.start, s.jobs = start, append(s.jobs, j) }
 	follows := l.Settings.Mode != config.Initial
 	if follows {
 		add(&s.deletes, s.startDeletes)
 		s.addRelatedPolls(add)
+		add(&s.answers, s.startAnswers)
 		add(&s.tail, s.startTail)
 		add(&s.exits, s.startExits)
 	}
@@ -277,12 +279,20 @@ func (s *schedule) startResync() *run {
 	}}
 }
 
+func (s *schedule) sweepIsDue() bool {
+	return !time.Now().Before(s.sweep.next) || s.sweepDue && s.idle()
+}
+
 func (s *schedule) startSweep() *run {
 	// A sweep beside a tail that is behind would read the same rows a second time.
-	if !s.atPresent() || time.Now().Before(s.sweep.next) && (!s.sweepDue || !s.idle()) {
+	if !s.atPresent() || !s.sweepIsDue() {
 		return nil
 	}
-	pass := newSweep(s.loop.view(), s.idle())
+	began, ok := s.sweepAnswers(s.loop.view().now())
+	if !ok {
+		return nil
+	}
+	pass := newSweep(s.loop.view(), began, s.idle())
 	r := &run{pass: pass}
 	end := func() {
 		s.loop.recheckSurroundings = true

@@ -20,9 +20,9 @@ type sweep struct {
 	probeHidden bool
 }
 
-func newSweep(v view, conclusive bool) *sweep {
+func newSweep(v view, began time.Time, conclusive bool) *sweep {
 	from := v.cursor.Settled
-	s := &sweep{began: v.now(), conclusive: conclusive, changes: versionScan{policy: sweepPolicy, from: from}}
+	s := &sweep{began: began, conclusive: conclusive, changes: versionScan{policy: sweepPolicy, from: from}}
 	if v.plan.Rows.TimeField != "" {
 		s.scans.add(&s.changes)
 		// Even where exits are not published, the ledger must know of them to agree with a count.
