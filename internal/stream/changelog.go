@@ -8,7 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/schema"
 )
 
@@ -64,20 +66,23 @@ func (r *rebuild) copyRow(from cursor.Ledger, id string) {
 }
 
 // readPrevious takes a row's values from its message. One that is no envelope of the stream's leaves it without any.
-func (r *rebuild) readPrevious(ctx context.Context, id string, record *kgo.Record, isDelete bool) error {
-	p := r.loop.plan
-	if !p.Stream.HasEnvelope() {
+func (r *rebuild) readPrevious(ctx context.Context, m producer.Headers, record *kgo.Record) error {
+	if !r.loop.plan.Stream.HasEnvelope() {
 		return nil
 	}
-	values := cursor.Previous{Class: p.Stream.Table}
-	if !isDelete {
-		var err error
+	var values cursor.Previous
+	if record.Value != nil && m.Action != config.Delete {
+		p, err := r.loop.plan.Class(ctx, m.Table)
+		if err != nil {
+			return err
+		}
+		values.Class = p.Table.Name
 		values.Row, err = p.Format.ReadPublished(ctx, r.loop.Instance.Registry, record)
 		if err != nil && !errors.Is(err, schema.ErrUndecodable) { // which checkFormat judges
 			return err
 		}
 	}
-	r.setPrevious(id, values)
+	r.setPrevious(m.ID, values)
 	return nil
 }
 

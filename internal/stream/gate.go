@@ -41,7 +41,7 @@ type observed struct {
 	// skipped says that skip_if or a secret keeps the row out of the topic.
 	skipped bool
 	// Where skip_if selects changes, passedOver says that it has skipped this one, which takes no row out of the topic.
-	// event says that it has let through a change of a field that it watches.
+	// event says that it has let this one through, even if the message equals the last.
 	passedOver, event bool
 	// restored says that the row exists although an audit row says that it was deleted.
 	restored bool

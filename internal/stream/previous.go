@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -82,10 +84,10 @@ func (t *transaction) recall(draft *producer.Draft, old *cursor.Entry, seen obse
 	seen.fingerprint, seen.key, seen.skipped = draft.Fingerprint, draft.Key, draft.Skipped
 	if format.SelectsChanges() {
 		// A row is read again and again. Only a read that shows a change can be an event.
-		seen.event = isNew || draft.WatchedChanged()
 		edited := was.Watched != "" && (!old.HasVersion(seen.time, seen.count) || old.Rejected)
-		if draft.Skipped || !seen.event && !edited {
-			seen.skipped, seen.passedOver, seen.event, seen.fingerprint = true, true, false, 0
+		seen.event = !draft.Skipped && (isNew || edited || draft.WatchedChanged())
+		if !seen.event {
+			seen.skipped, seen.passedOver, seen.fingerprint = true, true, 0
 		}
 	}
 	return seen, was
@@ -164,6 +166,39 @@ func (t *transaction) forgetPrevious(id string, old, entry *cursor.Entry) {
 		p = cursor.Previous{}
 	}
 	t.setPrevious(id, was, p)
+}
+
+// planEarlierRows prepares for the earlier rows that a batch may publish in a d, or prune. It returns the plan that holds now.
+func (l *loop) planEarlierRows(ctx context.Context, b *batch) (*plan.Plan, error) {
+	ids := b.pruned
+	if l.plan.Stream.HasEnvelope() {
+		ids = slices.Concat(ids, b.gone, b.left, b.hidden)
+	}
+	if l.plan.Stream.HasEnvelope() && l.plan.ShowsChildren() {
+		for _, page := range b.pages {
+			ids = append(ids, page.IDs()...)
+		}
+	}
+	classes, ledger := map[string]bool{}, l.State.ledger()
+	for _, id := range ids {
+		if p := ledger.Previous(id); p.Row != "" {
+			classes[p.Class] = true
+		}
+	}
+	if len(classes) == 0 {
+		return l.plan, nil
+	}
+	for name := range classes {
+		class, err := l.plan.Class(ctx, name)
+		if err == nil {
+			err = class.Register(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// A column may just have turned secret, and a batch without rows would not check.
+	return l.plan.Current(transport.WithMeter(ctx, nil))
 }
 
 // addDelete publishes a delete. An envelope's d needs the earlier row, so without one only the tombstone is left.

@@ -19,8 +19,15 @@ func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error
 	if b.plan != l.plan {
 		return false, nil
 	}
+	current, err := l.planEarlierRows(ctx, b)
+	if err != nil {
+		return false, err
+	}
+	if current != l.plan {
+		return false, l.adopt(ctx, current)
+	}
 	t := l.newTransaction(b)
-	current, err := l.plan.Drafts(ctx, &t.out.Buffer, b.pages, t.addRow)
+	current, err = l.plan.Drafts(ctx, &t.out.Buffer, b.pages, t.addRow)
 	if err != nil {
 		return false, err
 	}

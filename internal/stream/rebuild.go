@@ -135,7 +135,7 @@ func (r *rebuild) add(ctx context.Context, record *kgo.Record) error {
 		entry = nil
 	}
 	r.pending[m.ID] = entry
-	return r.readPrevious(ctx, m.ID, record, deleted || m.Action == config.Delete)
+	return r.readPrevious(ctx, m, record)
 }
 
 // entryKey returns what a ledger entry holds of a message's key, which is what the row's draft would.
