@@ -57,8 +57,13 @@ func (known sizes) of(n *yaml.Node) size {
 // itemsIn is the most items that splitList can find in a text.
 func itemsIn(text string) int { return 1 + strings.Count(text, ",") + strings.Count(text, "\n") }
 
-func checkExpansion(root *yaml.Node) error {
-	if s := (sizes{}).of(root); s.tooLarge() {
+// checkLength spares the parser a text that has too many values even before its aliases are followed.
+func checkLength(text []byte) error { return checkSize(size{values: int64(itemsIn(string(text)))}) }
+
+func checkExpansion(root *yaml.Node) error { return checkSize(sizes{}.of(root)) }
+
+func checkSize(s size) error {
+	if s.tooLarge() {
 		return s.refuse("the configuration").Remedyf("use defaults in place of aliases, and files for long lists of ids")
 	}
 	return nil

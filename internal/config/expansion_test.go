@@ -21,6 +21,7 @@ func TestSmallFilesThatExpandAreRefused(t *testing.T) {
 		"streams:\n- &s {table: a, skip_if: " + strings.Repeat("x", 100_000) + "}\n" + strings.Repeat("- *s\n", 400): "more than 32 MB",
 		"streams: [&t '" + names + "', *t, *t, *t, *t]":                                                              "more than 20000 streams",
 		"defaults: {fields: '" + names + "'}\nstreams: '" + names + "'":                                              "copied into each stream",
+		"streams: [" + strings.Repeat("a,", maxValues) + "]":                                                         "more than 1000000 values",
 		"streams: &self [*self]": "more than 1000000 values",
 	} {
 		_, err := Parse([]byte(text), nil)
@@ -28,6 +29,11 @@ func TestSmallFilesThatExpandAreRefused(t *testing.T) {
 	}
 	c := mustParse(t, "streams:\n- &s {table: a, fields: [x, y]}\n- {<<: *s, table: b}", nil)
 	equal(t, "the merged fields", c.Streams[1].Fields, []string{"x", "y"})
+}
+
+func TestAPastedCodeFenceIsNamed(t *testing.T) {
+	_, err := Parse([]byte("```yaml\nstreams: [incident]\n```\n"), nil)
+	wantProblems(t, err, "code fence")
 }
 
 // Every setting gets a long value in each shape, and a long key below it.

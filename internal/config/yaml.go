@@ -25,6 +25,12 @@ var unexpanded = regexp.MustCompile(`^\$\{[^}]+\}$`)
 
 // parseYAML returns the one document in text, or an empty block.
 func parseYAML(text []byte) (*yaml.Node, error) {
+	if err := checkLength(text); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return nil, problem.Usagef("the text begins with a Markdown code fence").Remedyf("remove the lines of backticks around the settings")
+	}
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for found := false; ; {

@@ -74,7 +74,7 @@ func TestTermsThatOnlyTheInstanceCanJudge(t *testing.T) {
 			"closed_atMORETHANopend_at@day@after@1": "did you mean opened_at?",
 			"state=1^orstate=2":                     "did you mean ^ORstate?",
 			"caller_id=javascript:new Vips().all()": "cannot evaluate",
-			"opened_at>javascript:gs.weeksAgo(2)":   "did you mean gs.",
+			"opened_at>javascript:gs.weeksAgo(2)":   "nearest documented one is gs.",
 
 			"opened_atLESSTHANcaller_id.user_password@day@after@1": "secret",
 		} {

@@ -25,7 +25,7 @@ func (r *resolver) checkScript(ctx context.Context, script string) error {
 	}
 	unknown := problem.Usagef("the instance cannot evaluate %s, and would drop its condition", problem.Quote(script))
 	if meant := query.MeantFunction(script); meant != "" {
-		return unknown.Remedyf("did you mean %s?", meant)
+		return unknown.Remedyf("correct the function's name; the nearest documented one is %s", meant)
 	}
 	return unknown.Remedyf("correct the script; a script include must be enabled for the sandbox, and open to the user")
 }

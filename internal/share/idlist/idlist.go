@@ -59,7 +59,7 @@ func (s *idSet) add(id string) error {
 	case strings.ContainsAny(id, "+-.,") && roundedID.MatchString(id):
 		return problem.Usagef("%s is an id that a spreadsheet has rounded to a number", problem.Quote(id)).
 			Remedyf("export the ids again, and import the column as text")
-	case len(id) > maxIDLength, !utf8.ValidString(id), strings.ContainsAny(id, `^,;="`), strings.ContainsFunc(id, unicode.IsControl),
+	case len(id) > maxIDLength, !utf8.ValidString(id), strings.ContainsAny(id, "^,;=\"`"), strings.ContainsFunc(id, unicode.IsControl),
 		strings.Contains(strings.ToLower(id), "javascript:"):
 		return problem.Usagef("%s cannot be a sys_id", problem.Quote(id)).Remedyf("give bare ids, or a UTF-8 CSV file with a sys_id column")
 	case len(s.ids) == maxIDs:

@@ -44,6 +44,7 @@ func TestReadNamesTheCause(t *testing.T) {
 		"text,sys_id\na, b,c\n":      "line 2…has 3 columns",
 		"text,sys_id\n\"open,a\nb,c": "mend the quotes",
 		"a^ORactive=true\n":          "cannot be a sys_id",
+		"```\na\n```\n":              "line 1…cannot be a sys_id",
 		"JavaScript:gs.x()\n":        "cannot be a sys_id",
 		"sys_id\n\n":                 "is empty",
 		"":                           "is empty",
