@@ -53,6 +53,15 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 				besidePolls[s.SweepInterval] += perSweep
 			}
 		}
+		if s.plan != nil {
+			// Each table of answers is listed with each poll. Those that the stream cannot do without are probed with each sweep.
+			for _, changes := range s.plan.AnswerChanges() {
+				polls[s.PollInterval]++
+				if !changes.Optional() {
+					besidePolls[s.SweepInterval]++
+				}
+			}
+		}
 		if s.followsAudit() && (deletes == 0 || s.PollInterval < deletes) {
 			deletes = s.PollInterval
 		}

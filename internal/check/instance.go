@@ -63,6 +63,10 @@ func (c *checker) checkInstance(ctx context.Context, registry *schema.Registry) 
 	in.checkDomains(ctx, readable)
 	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.fail(s.subject(), in.trySweep(ctx, s)) })
 	each(readable, c.cfg.ServiceNow.MaxConnections, func(s *stream) { in.checkRelated(ctx, s) })
+	for _, s := range readable {
+		in.checkChildren(ctx, s)
+		in.checkAnswerChanges(ctx, s)
+	}
 	in.reportSlowQueries(ctx)
 	return streams, batched
 }
@@ -163,7 +167,7 @@ func (in *instance) checkOverlaps(streams []*stream) {
 		children := slices.DeleteFunc(slices.Clone(s.plan.Table.Descendants), func(name string) bool { return !streamed[name] })
 		if len(children) > 0 {
 			in.add(Warning, s.subject(), fmt.Sprintf("the rows of %s are read twice, since they are also rows of %s", some(children), s.Table),
-				"if one copy is enough, leave out the parent or its children, with exclude_tables for a pattern")
+				"if one copy is enough, leave out the parent or its children, with exclude_tables for a pattern; children: true gives the parent's stream their columns")
 		}
 	}
 }

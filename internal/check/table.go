@@ -43,7 +43,7 @@ func (in *instance) sample(ctx context.Context, selection *servicenow.Selection,
 	seen.synthetic = strings.HasPrefix(page.Rows[0].ID(), "__ENC__")
 	for i, field := range selection.Fields {
 		// A dot-walk is absent wherever its reference is empty.
-		if !strings.Contains(field, ".") && !slices.ContainsFunc(page.Rows, func(row servicenow.Row) bool { return row.Has(i) }) {
+		if !strings.Contains(field, ".") && field != selection.Supplied && !slices.ContainsFunc(page.Rows, func(row servicenow.Row) bool { return row.Has(i) }) {
 			seen.absent = append(seen.absent, field)
 		}
 	}
@@ -56,7 +56,7 @@ func (in *instance) checkTable(ctx context.Context, s *stream) {
 		in.checkUnplanned(ctx, s)
 		return
 	}
-	rows := s.plan.Rows
+	rows := s.plan.OwnRows()
 	seen, err := in.sample(ctx, rows, query.Query{}, smallSample)
 	if in.fail(s.subject(), err) {
 		return
@@ -116,7 +116,7 @@ func (in *instance) checkRows(s *stream, seen sample) {
 func (in *instance) checkColumns(s *stream, absent []string) {
 	var vital, others []string
 	for _, name := range absent {
-		if rows := s.plan.Rows; name == rows.TimeField || name == rows.CountField || name == s.KeyField {
+		if rows := s.plan.Rows; name == rows.TimeField || name == rows.CountField || name == s.KeyField || name == "sys_class_name" && s.plan.ShowsChildren() {
 			vital = append(vital, name)
 		} else if !s.plan.Table.NeverServes(name) {
 			others = append(others, name)

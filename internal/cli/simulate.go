@@ -116,6 +116,7 @@ func (s simulation) greeting(url string) string {
 // populate fills an instance with the sample data and so many incidents.
 func populate(instance *simulator.Instance, incidents int) {
 	instance.Seed(simulator.Sample{Incidents: min(incidents, sampleIncidents)})
+	instance.SeedCatalog()
 	if incidents > sampleIncidents {
 		instance.Generate(simulator.Bulk{Table: "incident", Rows: incidents - sampleIncidents})
 	}

@@ -24,8 +24,8 @@ type AnswerChanges struct {
 	Scan servicenow.Scan
 
 	parents func(ctx context.Context, pager *servicenow.Pager, records []string) ([]string, error)
-	// requireAccess fails if the user may read none of the records.
-	requireAccess func(ctx context.Context, client *servicenow.Client) error
+	// RequireAccess fails if the user may read none of the records.
+	RequireAccess func(ctx context.Context, client *servicenow.Client) error
 	// shows is set if the stream can go on without the table. It says what is then left to the full pass.
 	shows string
 }
@@ -33,7 +33,7 @@ type AnswerChanges struct {
 // ParentsOf returns the ids of the rows that some of a page's records bear on.
 func (c AnswerChanges) ParentsOf(ctx context.Context, pager *servicenow.Pager, page *servicenow.Page, records []string) ([]string, error) {
 	if page.Hidden > 0 && len(page.Rows) == 0 {
-		if err := c.requireAccess(ctx, pager.Client()); err != nil {
+		if err := c.RequireAccess(ctx, pager.Client()); err != nil {
 			return nil, err
 		}
 	}
@@ -68,9 +68,9 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 	}
 	var all []AnswerChanges
 	for _, s := range v.sources {
-		all = append(all, AnswerChanges{Scan: stamped(s.name, query.Query{}), parents: v.parentsBy(s, sysID), requireAccess: s.requireAccess})
+		all = append(all, AnswerChanges{Scan: stamped(s.name, query.Query{}), parents: v.parentsBy(s, sysID), RequireAccess: s.requireAccess})
 		if s.answerTable == itemAnswers {
-			all = append(all, AnswerChanges{Scan: stamped(optionsTable, query.Query{}), parents: v.parentsBy(s, optionsTable), requireAccess: s.requireAccess})
+			all = append(all, AnswerChanges{Scan: stamped(optionsTable, query.Query{}), parents: v.parentsBy(s, optionsTable), RequireAccess: s.requireAccess})
 		}
 	}
 	deletes := servicenow.Scan{
@@ -79,9 +79,9 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 	return append(all,
 		AnswerChanges{
 			Scan: stamped(questionsTable, query.Equal("type", discovery.MaskedVariable)), parents: v.parentsOfVariables,
-			requireAccess: producerAnswers.requireAccess, shows: "the rows whose variable has been masked",
+			RequireAccess: producerAnswers.requireAccess, shows: "the rows whose variable has been masked",
 		},
-		AnswerChanges{Scan: deletes, parents: v.parentsOfDeleted, requireAccess: v.requireDeletes, shows: "deleted answers"})
+		AnswerChanges{Scan: deletes, parents: v.parentsOfDeleted, RequireAccess: v.requireDeletes, shows: "deleted answers"})
 }
 
 // AnsweredSince returns, sorted, the ids of the rows whose variables may have changed since a moment.

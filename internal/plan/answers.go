@@ -46,7 +46,7 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 		}
 	}
 	var mu sync.Mutex
-	byParent := map[string][]answer{}
+	byParent, broken := map[string][]answer{}, map[string]error{}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(v.maxConnections)
 	for _, chunk := range servicenow.ChunkParents(ids) {
@@ -58,6 +58,7 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 				for id, answers := range found.byParent {
 					byParent[id] = append(byParent[id], answers...)
 				}
+				maps.Copy(broken, found.broken)
 				if found.unreadable > 0 && err == nil {
 					pages[0].Warn(fmt.Sprintf("some answers in %s are left out, since they or their variables are hidden by ACLs, or deleted; "+
 						"if they are wanted, grant the user read access to them", source.name))
@@ -70,6 +71,13 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 		return err
 	}
 	for _, page := range pages {
+		page.Rows = slices.DeleteFunc(page.Rows, func(row servicenow.Row) bool {
+			err := broken[row.ID()]
+			if err != nil {
+				page.Unreadable = append(page.Unreadable, servicenow.Unreadable{ID: row.ID(), ModCount: -1, Reason: "variables: " + err.Error()})
+			}
+			return err != nil
+		})
 		for _, row := range page.Rows {
 			var withheld []string
 			open := slices.DeleteFunc(slices.Clone(byParent[row.ID()]), func(a answer) bool {
@@ -87,11 +95,16 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 type foundAnswers struct {
 	byParent             map[string][]answer
 	readable, unreadable int
+	// broken holds the rows that have an answer which the instance cannot render.
+	broken map[string]error
 }
 
 // readWhole fails if the user has lost all access to the answers, since each row would then be published without its own.
 func (v *variables) readWhole(ctx context.Context, pager *servicenow.Pager, source answerSource, ids []string, bulk bool) (foundAnswers, error) {
 	found, err := v.read(ctx, pager, source, ids, bulk)
+	if _, broken := errors.AsType[*servicenow.UnreadableError](err); broken {
+		return v.readHalves(ctx, pager, source, ids, bulk, err)
+	}
 	if err != nil || found.unreadable == 0 || found.readable > 0 {
 		return found, err
 	}
@@ -99,6 +112,25 @@ func (v *variables) readWhole(ctx context.Context, pager *servicenow.Pager, sour
 		return found, err
 	}
 	return v.read(ctx, pager, source, ids, bulk) // access may have come back just now
+}
+
+// readHalves finds out whose answer cannot be rendered, so that only that row becomes a dead letter.
+func (v *variables) readHalves(ctx context.Context, pager *servicenow.Pager, source answerSource, ids []string, bulk bool, cause error) (foundAnswers, error) {
+	all := foundAnswers{byParent: map[string][]answer{}, broken: map[string]error{}}
+	if len(ids) == 1 {
+		all.broken[ids[0]] = cause
+		return all, nil
+	}
+	for half := range slices.Chunk(ids, (len(ids)+1)/2) {
+		found, err := v.readWhole(ctx, pager, source, half, bulk)
+		if err != nil {
+			return all, err
+		}
+		maps.Copy(all.byParent, found.byParent)
+		maps.Copy(all.broken, found.broken)
+		all.unreadable += found.unreadable
+	}
+	return all, nil
 }
 
 func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerSource, ids []string, bulk bool) (foundAnswers, error) {

@@ -140,9 +140,19 @@ func (p *Pager) EachRelated(ctx context.Context, scan Scan, link string, ids []s
 	return hidden, nil
 }
 
+// UnreadableError says that a record cannot be rendered. It cannot say whose the record is.
+type UnreadableError struct {
+	Table string
+	Unreadable
+}
+
+func (e *UnreadableError) Error() string {
+	return fmt.Sprintf("read %s: row %.64q: %s", e.Table, e.ID, e.Reason)
+}
+
 func (p Parents) each(table string, page *Page, visit func(parent string, record Row)) error {
 	if len(page.Unreadable) > 0 {
-		return fmt.Errorf("read %s: row %.64q: %s", table, page.Unreadable[0].ID, page.Unreadable[0].Reason)
+		return &UnreadableError{table, page.Unreadable[0]}
 	}
 	for _, record := range page.Rows {
 		parent, err := p.Of(record)

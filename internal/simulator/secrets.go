@@ -11,9 +11,6 @@ const (
 	EdgeEncryption  Encryption = "sys_encryption_configuration"
 )
 
-// MaskedVariable is the type of a catalog variable whose answer the form hides.
-const MaskedVariable = "25"
-
 func (e Encryption) table() Table {
 	return Table{Name: string(e), Extendable: true, Columns: columnsOf("table* table_name", "column field_name", "type", "active boolean")}
 }
@@ -63,24 +60,4 @@ func (t *table) overriddenDisplay(own []*column) string {
 		return ""
 	}
 	return t.parent.overriddenDisplay(t.parent.own)
-}
-
-// CreateVariableTables adds the tables that hold catalog variables and their answers. A masked answer is stored
-// as plain text, as on an instance that has its encryption switched off, and answers are audited.
-func (in *Instance) CreateVariableTables() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, spec := range []Table{
-		{Name: "question", Extendable: true, Columns: append(columnsOf("name", "type integer"), Column{Name: "question_text", Display: true})},
-		{Name: "item_option_new", Label: "Variable", Extends: "question", Columns: columnsOf("mask_use_encryption boolean")},
-		{Name: "sc_item_option", Label: "Options", Audit: true, Columns: columnsOf("item_option_new reference item_option_new", "value", "order integer")},
-		{Name: "sc_item_option_mtom", Label: "Variable Ownership", Columns: columnsOf(
-			"request_item* reference sc_req_item", "sc_item_option* reference sc_item_option")},
-		{Name: "question_answer", Audit: true, Columns: columnsOf("question reference question", "value", "table_name", "table_sys_id* document_id")},
-		{Name: "sc_multi_row_question_answer", Audit: true, Columns: columnsOf(
-			"parent_id* document_id", "parent_table_name table_name", "item_option_new reference item_option_new", "row_index", "value",
-			"sc_item_option reference sc_item_option", "question_answer reference question_answer")},
-	} {
-		in.createTable(spec)
-	}
 }

@@ -34,6 +34,11 @@ func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error
 	if current != l.plan {
 		return false, l.adopt(ctx, current)
 	}
+	for _, page := range b.pages {
+		for _, warning := range page.Warnings {
+			l.Status.Warn(warning)
+		}
+	}
 	t.addMissingRows()
 	if err := l.commit(ctx, t); err != nil || b.related == nil {
 		return true, err
@@ -129,6 +134,7 @@ func (l *loop) newTransaction(b *batch) *transaction {
 
 func (t *transaction) addRow(draft *producer.Draft) {
 	row := draft.Row
+	t.noteClass(row)
 	id, stored := row.ID(), t.entry(row.ID())
 	seen := observed{
 		time: row.Time(), count: row.ModCount(), created: row.Created(),

@@ -183,7 +183,8 @@ func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 	r := j.running
 	account := l.Instance.Client.OpenAccount()
 	defer account.Close()
-	b, err := r.Next(transport.WithMeter(ctx, &r.work), l.view().charging(account))
+	metered, v := transport.WithMeter(ctx, &r.work), l.view().charging(account)
+	b, err := r.Next(metered, v)
 	if errors.Is(err, servicenow.ErrAuditUnusable) {
 		err = l.fallBackToReconcile(err)
 		return err == nil, err
@@ -197,7 +198,9 @@ func (l *loop) step(ctx context.Context, j *job) (bool, error) {
 			return false, err
 		}
 	}
-	committed, err := l.publish(ctx, b)
+	committed, err := l.publishCompleted(ctx, b, func(pages []*servicenow.Page) (*servicenow.Page, error) {
+		return b.plan.Complete(metered, v.rows, pages)
+	})
 	if !committed || err != nil {
 		return err == nil, err
 	}
