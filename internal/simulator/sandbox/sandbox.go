@@ -61,15 +61,16 @@ func start(opts Options, network *Network) (*Sandbox, error) {
 }
 
 func (s *Sandbox) serve(opts Options) (err error) {
-	s.Broker, err = NewBroker(opts.Broker)
-	if err != nil {
-		return err
-	}
+	// The instance listens first, since recorded state holds the virtual port that it then gets.
 	s.server, err = serve(s.Network, opts.InstancePort, s)
 	if err != nil {
 		return fmt.Errorf("start the simulated instance: %w", err)
 	}
 	s.InstanceURL = s.server.url
+	s.Broker, err = NewBroker(opts.Broker)
+	if err != nil {
+		return err
+	}
 	if s.Registry, err = NewRegistry(opts.Registry); err != nil {
 		return err
 	}
