@@ -74,7 +74,7 @@ func startTickets(r *rig.Rig, yaml string) *rig.Worker {
 
 func TestATicketsHistoryAndItsBurstsArriveTypedAndInOrder(t *testing.T) {
 	withTickets(t, 12, func(r *rig.Rig, ids []string) {
-		id, then := ids[0], r.Instance.Now().Add(-time.Hour)
+		id, then := ids[0], r.Instance.Now().Add(-time.Hour).Truncate(time.Second)
 		r.Instance.Update(table, id, row{"ready": "true", "due": "2026-07-01 17:00:00", "work_notes": "old"}, simulator.WithTime(then), simulator.WithUser("ann"))
 		startTickets(r, "kafka: {partitions: 5}\n"+stream(withAll, "key_field: code", "rename: {amount: total}"))
 		saves, notes := []string{`1 due null>"2026-07-01T17:00:00.000Z" ready false>true`}, []string{"old"}
@@ -378,6 +378,31 @@ func TestJournalAndChangesHaveTheStreamsFormat(t *testing.T) {
 					t.Errorf("%s%s holds %q", format, suffix, got)
 				}
 			}
+		}
+	})
+}
+
+func TestChangesHaveTheColumnsOfTheRowsClassAndTheStreamsValues(t *testing.T) {
+	withTickets(t, 0, func(r *rig.Rig, _ []string) {
+		r.Instance.CreateTable(simulator.Table{Name: "u_gadget", Extends: table, Audit: true, Columns: []simulator.Column{
+			{Name: "volts", Type: "integer"}, {Name: "spent", Type: "glide_duration"}, {Name: "owner", Type: "journal_input"},
+		}})
+		id := r.Instance.Insert("u_gadget", row{"amount": "0"})
+		r.Instance.Update("u_gadget", id, row{"amount": "1", "volts": "230", "spent": "1970-01-01 00:01:30", "owner": "private"})
+		r.Instance.Insert("sys_audit", row{"tablename": "u_gadget", "documentkey": id, "fieldname": "ready", "oldvalue": "0", "newvalue": "1", "record_checkpoint": "2"})
+		for settings, want := range map[string]string{
+			"name: a, topic: a":              "[1 amount 0>1 2 ready false>true] of u_item",
+			"name: b, topic: b, values: raw": `[1 amount "0">"1" 2 ready "false">"true"] of u_item`,
+			"name: c, topic: c, children: true, values: native, exclude_fields: [owner]": "[1 amount 0>1 spent null>90 volts null>230 2 ready false>true] of u_gadget",
+		} {
+			r.CatchUp(stream("with: [changes, journal]", settings))
+			name := settings[len("name: "):][:1] + ".changes"
+			if got := fmt.Sprint(r.Saves(name)[id], " of ", r.Messages(name)[0].Headers["nowstream.parent_table"]); got != want {
+				t.Errorf("%s: got %s, want %s", settings, got, want)
+			}
+		}
+		if all, excluded := r.Messages("a.journal"), r.Messages("c.journal"); len(all) != 1 || len(excluded) != 0 {
+			t.Errorf("a child's journal has %d entries, and %d where it is excluded", len(all), len(excluded))
 		}
 	})
 }

@@ -141,9 +141,10 @@ func (l RelatedLedger) Clear(c *Changes, limit int) {
 
 // Parent is what is known of one row's records of a kind.
 type Parent struct {
-	// Read is the time before which its records have all been read, and Since that before which none is wanted.
-	Read  time.Time `json:"read,omitzero"`
-	Since time.Time `json:"since,omitzero"`
+	// Read is the time before which its records have all been read.
+	Read time.Time `json:"read,omitzero"`
+	// Expired is set where the set was rebuilt from the topic, until the first read. Older records are taken for published and expired.
+	Expired time.Time `json:"expired,omitzero"`
 	// Changed is when the row was last found changed, while records of that may still come. Next is when they are read again.
 	Changed time.Time `json:"changed,omitzero"`
 	Next    time.Time `json:"next,omitzero"`

@@ -75,6 +75,13 @@ const CurrencySuffix = "_currency"
 // convert leaves a text that is not of its type as it is, for the header nowstream.unparsed.
 func (d *Draft) convert(s source, text []byte) []byte {
 	if s.as == asSeconds {
+		return s.as.apply(text, nil)
+	}
+	return s.as.apply(text, d.Row.Currency(s.index))
+}
+
+func (as conversion) apply(text, withCurrency []byte) []byte {
+	if as == asSeconds {
 		// A duration is stored as that long after the start of 1970.
 		end, err := time.Parse(time.DateTime, string(text))
 		if err != nil {
@@ -82,8 +89,8 @@ func (d *Draft) convert(s source, text []byte) []byte {
 		}
 		return strconv.AppendInt(nil, end.Unix(), 10)
 	}
-	amount, currency := splitMoney(text, d.Row.Currency(s.index))
-	if s.as == asCurrency {
+	amount, currency := splitMoney(text, withCurrency)
+	if as == asCurrency {
 		return currency
 	}
 	return amount

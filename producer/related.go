@@ -72,6 +72,9 @@ func (f *Format) Quote(column, text string) (quoted Quoted, shown bool) {
 	quoted = Quoted{Field: field.Field, Text: text, raw: f.raw}
 	if field.mask != transform.Clear {
 		quoted.Text = string(f.transforms.Mask(new(transform.Scratch), field.mask, []byte(text)))
+	} else if field.as != asText {
+		// The audit may hold money with its currency, or without.
+		quoted.Text = string(field.as.apply([]byte(text), []byte(text)))
 	}
 	return quoted, true
 }

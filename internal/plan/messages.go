@@ -88,7 +88,7 @@ func (r *resolver) valueColumns(ctx context.Context) []string {
 func (r *resolver) warnOfJournal(setting string, column discovery.Column) {
 	if strings.HasPrefix(column.Type, "journal") && !slices.Contains(r.Stream.DisplayValues, column.Name) {
 		r.warnf("%s: %s is a journal column, which the Table API always gives as empty; "+
-			"stream sys_journal_field for its entries, or add it to display_values for its whole history as text", setting, column.Name)
+			"set with: [journal] for its entries, or add it to display_values for its whole history as text", setting, column.Name)
 	}
 }
 

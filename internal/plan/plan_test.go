@@ -137,7 +137,7 @@ func TestWarnings(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		for settings, want := range map[string]string{
 			"table: incident":                       "",
-			"table: incident, fields: [work_notes]": "sys_journal_field",
+			"table: incident, fields: [work_notes]": "with: [journal]",
 			"table: incident, fields: [work_notes], display_values: work_notes":    "",
 			"table: incident, filter: caller_id.vip=true":                          "",
 			"table: incident, filter: caller_id.vip=true, reconcile_interval: off": "another row",

@@ -31,13 +31,14 @@ type auditedNote struct {
 // so those that share one are ordered by their audit rows, which are looked for up to lookback later.
 //
 // It returns, by parent, the first second whose entries the audit does not all show. Where the audit may not be read, that is none.
-func OrderNotes(ctx context.Context, pager *servicenow.Pager, byParent map[string][]Record, lookback time.Duration) (unordered map[string]time.Time, err error) {
+func (p *Plan) OrderNotes(ctx context.Context, pager *servicenow.Pager, byParent map[string][]Record, lookback time.Duration) (unordered map[string]time.Time, err error) {
 	ties, fields, from := map[string][]*tie{}, map[string]bool{}, time.Time{}
 	for parent, entries := range byParent {
-		slices.SortStableFunc(entries, func(a, b Record) int { return a.Time().Compare(b.Time()) })
+		// Another table's entries come first, and are in no tie.
+		slices.SortStableFunc(entries, func(a, b Record) int { return p.writtenAt(a).Compare(p.writtenAt(b)) })
 		for len(entries) > 0 {
-			at, n := entries[0].Time(), 1
-			for ; n < len(entries) && entries[n].Time().Equal(at); n++ {
+			at, n := p.writtenAt(entries[0]), 1
+			for ; n < len(entries) && p.writtenAt(entries[n]).Equal(at); n++ {
 				fields[entries[n-1].Get("element")], fields[entries[n].Get("element")] = true, true
 			}
 			if n > 1 && !at.IsZero() {
@@ -74,28 +75,39 @@ func OrderNotes(ctx context.Context, pager *servicenow.Pager, byParent map[strin
 	return unordered, nil
 }
 
-// sort reports whether every entry has its audit row. Those without one come last.
-func (t *tie) sort() bool {
+func (p *Plan) writtenAt(entry Record) time.Time {
+	if !p.Owns(entry.Row) {
+		return time.Time{}
+	}
+	return entry.Time()
+}
+
+// sort reports whether every entry has an audit row in its own second. One from another second may be that of another entry
+// with the same text, and serves only for want of a better. Entries with none come last.
+func (t *tie) sort() (certain bool) {
 	slices.SortStableFunc(t.audited, func(a, b auditedNote) int { return a.compare(b.place) })
 	rank, used := map[string]int{}, make([]bool, len(t.audited))
-	match := func(exactly bool) {
+	match := func(sameSecond, sameText bool) {
 		for i, note := range t.audited {
-			if used[i] || note.text == "" {
+			if used[i] || note.text == "" || sameSecond && !note.At.Equal(t.entries[0].Time()) {
 				continue
 			}
 			for _, entry := range t.entries {
 				_, ranked := rank[entry.ID()]
 				// An audit row may hold only the start of a long entry, or all that one save added.
 				text := entry.Get("value")
-				fits := text == note.text || !exactly && (strings.HasPrefix(text, note.text) || strings.Contains(note.text, text))
-				if fits && !ranked && (!exactly || !used[i]) && entry.Get("element") == note.field {
+				fits := text == note.text && !used[i] || !sameText && (strings.HasPrefix(text, note.text) || strings.Contains(note.text, text))
+				if fits && !ranked && entry.Get("element") == note.field {
 					rank[entry.ID()], used[i] = i, true
 				}
 			}
 		}
 	}
-	match(true)
-	match(false)
+	match(true, true)
+	match(true, false)
+	certain = len(rank) == len(t.entries)
+	match(false, true)
+	match(false, false)
 	place := func(entry Record) int {
 		if i, ranked := rank[entry.ID()]; ranked {
 			return i
@@ -103,5 +115,5 @@ func (t *tie) sort() bool {
 		return len(t.audited)
 	}
 	slices.SortStableFunc(t.entries, func(a, b Record) int { return cmp.Compare(place(a), place(b)) })
-	return len(rank) == len(t.entries)
+	return certain
 }

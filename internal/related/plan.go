@@ -165,6 +165,17 @@ func (p *Plan) recordSettings(table *discovery.Table) config.Stream {
 	return s
 }
 
+// Serde returns that of the records' values. It is nil for attachments, which are plain JSON.
+func (p *Plan) Serde() *schema.Serde {
+	switch p.Kind {
+	case config.WithAttachments:
+		return nil
+	case config.WithChanges:
+		return p.saves.Serde
+	}
+	return p.records.Format.Serde
+}
+
 // Warnings are those about the related table.
 func (p *Plan) Warnings() []string { return p.records.Warnings }
 

@@ -207,7 +207,7 @@ func (l *loop) replanRelated(ctx context.Context) error {
 		return err
 	}
 	for _, f := range l.followers {
-		p, err := related.NewPlan(ctx, related.Spec{Instance: l.Instance, ServiceNow: l.ServiceNow, Settings: l.plan.Stream, Parent: l.plan, Kind: f.kind})
+		p, err := related.NewPlan(ctx, related.Spec{Instance: l.Instance, ServiceNow: l.ServiceNow, Settings: l.Settings, Parent: l.plan, Kind: f.kind})
 		if err != nil {
 			return fmt.Errorf("with: %s: %w", f.kind, err)
 		}

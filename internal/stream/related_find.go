@@ -45,7 +45,7 @@ func (l listing) add(v view, parent string, record servicenow.Row) {
 		row.files.listed[record.ID()] = true
 		_, known = row.files.known[record.ID()]
 	}
-	if !known && !record.Time().Before(l.since(v, row.ParentState)) {
+	if !known && !record.Time().Before(l.since(v)) {
 		row.lacks, row.Read = true, earliest(row.Read, record.Time())
 	}
 }

@@ -127,6 +127,12 @@ type parentRow struct {
 	files     rowFiles
 }
 
+func (row *parentRow) see(records []related.Record) {
+	for _, record := range records {
+		row.See(record.ID())
+	}
+}
+
 func (row *parentRow) markedChanged() bool {
 	return slices.ContainsFunc(row.marks, func(mark cursor.Due) bool { return mark.Changed })
 }
@@ -146,10 +152,8 @@ func (f *follower) newRead(v view, origin string, ids []string) *recordRead {
 	return r
 }
 
-// since is the time before which none of a row's records is wanted.
-func (f *follower) since(v view, row *cursor.ParentState) time.Time {
-	return latest(row.Since, f.place(v.cursor).Since)
-}
+// since is the time before which no record is wanted.
+func (f *follower) since(v view) time.Time { return f.place(v.cursor).Since }
 
 // read returns the batch, whose write ends by telling done whether any row has records left to read at once.
 func (r *recordRead) read(ctx context.Context, v view, done func(w *relatedWriter, finished bool)) (*batch, error) {
@@ -177,7 +181,7 @@ func (r *recordRead) readRecords(ctx context.Context, v view) (err error) {
 	parents := servicenow.NewParents(r.plan.Link, r.asked).Since("sys_created_on", r.began, func(id string) time.Time {
 		// Files are listed whole, to see which have gone.
 		if row := r.rows[id]; r.kind != config.WithAttachments {
-			return latest(earliest(row.Read, v.lookBack(r.began)), r.since(v, row.ParentState))
+			return latest(earliest(row.Read, v.lookBack(r.began)), r.since(v))
 		}
 		return time.Time{}
 	})
@@ -186,7 +190,7 @@ func (r *recordRead) readRecords(ctx context.Context, v view) (err error) {
 		Observe: func(page *servicenow.Page) { v.status.Page(r.kind, page.Query, len(page.Rows), page.Took) },
 		Known: func(record related.Record) bool {
 			row := r.rows[record.Parent]
-			old := record.Created().Before(r.since(v, row.ParentState))
+			old := record.Created().Before(r.since(v))
 			if r.kind == config.WithAttachments {
 				return !row.files.list(r.plan, record, old)
 			}
@@ -199,7 +203,7 @@ func (r *recordRead) readRecords(ctx context.Context, v view) (err error) {
 	byParent := r.records.ByParent()
 	var unordered map[string]time.Time
 	if r.kind == config.WithJournal && r.audited {
-		unordered, err = related.OrderNotes(ctx, r.lists, byParent, v.settings.Lookback)
+		unordered, err = r.plan.OrderNotes(ctx, r.lists, byParent, v.settings.Lookback)
 	}
 	for id, records := range byParent {
 		r.rows[id].records, r.rows[id].unordered = records, unordered[id]
@@ -212,7 +216,7 @@ func (r *recordRead) readRecords(ctx context.Context, v view) (err error) {
 func (r *recordRead) confirm(ctx context.Context, v view) (*batch, error) {
 	fresh := slices.DeleteFunc(slices.Clone(r.asked), func(id string) bool { return len(r.rows[id].records) == 0 })
 	current := map[string]bool{}
-	scan := servicenow.Scan{Select: v.plan.Rows.Versions(when(v.settings.Children, "sys_class_name")), Where: v.plan.Filter}
+	scan := servicenow.Scan{Select: v.plan.Rows.Versions(when(v.plan.ShowsChildren(), "sys_class_name")), Where: v.plan.Filter}
 	err := v.lists.EachByID(ctx, scan, fresh, func(page *servicenow.Page) error {
 		for _, listed := range page.Rows {
 			if row := r.rows[listed.ID()]; row != nil {
@@ -288,7 +292,10 @@ func (r *recordRead) writeRow(ctx context.Context, w *relatedWriter, row *parent
 	case row.unconfirmed:
 		return true, nil
 	}
-	class := w.view.plan
+	class, err := w.view.plan.Class(ctx, row.class)
+	if err != nil {
+		return false, err
+	}
 	parent := producer.Parent{ID: row.ID, Table: class.Table.Name, Key: slices.Clone(w.view.plan.Format.Key(&w.out.Buffer, row.ID, entry.Key))}
 	var held []related.Record
 	switch r.kind {
@@ -314,6 +321,8 @@ func (r *recordRead) advance(v view, row *parentRow, held []related.Record) {
 		read = earliest(read, row.Read)
 	} else if !r.records.Cut.IsZero() {
 		read = earliest(read, latest(row.Read, r.records.Cut))
+	} else {
+		row.Expired = time.Time{} // all of those are among the seen now
 	}
 	for _, record := range held {
 		read = earliest(read, record.Created())
@@ -342,7 +351,7 @@ func (r *recordRead) writeNotes(w *relatedWriter, row *parentRow, entry *cursor.
 			row.Next = r.retryAt(w.view, row.unordered)
 			return row.records[i:], nil
 		}
-		if r.plan.Owns(record.Row) {
+		if r.plan.Owns(record.Row) && !record.Created().Before(row.Expired) {
 			if _, err := r.plan.AddRow(w.out, w.drafter, record.Row, parent, w.newRecord(config.Insert)); err != nil {
 				return nil, err
 			}
@@ -355,13 +364,15 @@ func (r *recordRead) writeNotes(w *relatedWriter, row *parentRow, entry *cursor.
 // writeSaves returns the audit rows that wait for those of an earlier save.
 func (r *recordRead) writeSaves(ctx context.Context, w *relatedWriter, row *parentRow, entry *cursor.Entry, class *plan.Plan, parent producer.Parent) (held []related.Record, err error) {
 	saves, others := r.plan.Saves(row.records)
-	if len(saves) > 0 && row.Count == 0 && !r.since(w.view, row.ParentState).IsZero() {
+	if len(saves) > 0 && row.Count == 0 && !r.since(w.view).IsZero() {
 		row.Count = max(0, saves[0].Count-1) // the earlier ones were not asked for
 	}
-	for _, record := range others {
-		row.See(record.ID())
-	}
+	row.see(others)
 	for _, save := range saves {
+		if save.At.Before(row.Expired) {
+			row.see(save.Rows)
+			continue
+		}
 		if held != nil || save.UnauditedSince(max(row.Count, row.Excused)) > 0 && r.mayBeJoined(w.view, save.At) {
 			held = append(held, save.Rows...)
 			continue
@@ -370,9 +381,7 @@ func (r *recordRead) writeSaves(ctx context.Context, w *relatedWriter, row *pare
 			return nil, err
 		}
 		row.Count = max(row.Count, save.Count)
-		for _, record := range save.Rows {
-			row.See(record.ID())
-		}
+		row.see(save.Rows)
 	}
 	r.awaitAudit(w.view, row, entry)
 	if held != nil {

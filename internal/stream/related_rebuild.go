@@ -75,8 +75,8 @@ func (r *relatedRebuild) add(record *kgo.Record) {
 	}
 	at, count, _ := producer.ParseVersion(m.Version)
 	// Older records have expired from the topic, and must not follow newer ones.
-	if !row.HasSeenAny() || at.Before(row.Since) {
-		row.Since = at
+	if !row.HasSeenAny() || at.Before(row.Expired) {
+		row.Expired = at
 	}
 	if r.kind == config.WithJournal {
 		ids = []string{m.ID}

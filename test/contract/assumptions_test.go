@@ -52,6 +52,11 @@ var assumptions = []assumption{
 	{"a rotated table has a type that says so", "Telling rotated tables from extended ones.", rotationTypes},
 	{"an archive's references hold ids, or are no references", "Telling an archived id from archived text.", archivedReferences},
 	{"the audit of deletes names rows that are gone", "Prompt deletes. Grant read access to sys_audit_delete; without it, only reconcile finds them.", deleteAudit},
+	{"checkpoints group and order the saves", "with: [changes], whose messages are the audit rows that share a checkpoint. Grant the role audit_viewer.", checkpoints},
+	{"the audit spells a value as the row does", "Giving old and new values the types of their fields.", auditedValues},
+	{"a journal entry names its row's class, and has an audit row", "Finding new entries, and ordering those that share a second.", journalEntries},
+	{"related records are quick to find by row and by stamp", "Following journals, saves and attachments. Add the index that nowstream check names.", relatedIndexes},
+	{"a file has the state, size and hash that are listed", "Waiting for a virus scan, and telling a whole file from a broken one.", attachedFiles},
 	{"a batch answers as a single request does", "Asking many quiet tables at once. Without it, set batch_api to false.", batches},
 }
 

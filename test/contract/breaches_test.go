@@ -98,6 +98,25 @@ var breaches = map[string][]breach{
 		restrict(simulator.Rule{Table: "sys_audit_delete", HideRow: func(simulator.Record) bool { return true }}, "shows none"),
 		restrict(simulator.Rule{Table: "sys_audit_delete", HideColumns: []string{"documentkey"}}, "gave the row"),
 	},
+	"checkpoints group and order the saves": {
+		restrict(simulator.Rule{Table: "sys_audit", HideColumns: []string{"internal_checkpoint"}}, "no internal_checkpoint"),
+		{prepare: func(sim *simulator.Instance) {
+			for _, id := range sim.IDs("incident") {
+				sim.Update("incident", id, simulator.Row{"order": "1"})
+				sim.Update("incident", id, simulator.Row{"order": "2"}, simulator.WithTime(time.Now().Add(-time.Minute)))
+			}
+		}, says: "goes from"},
+	},
+	"the audit spells a value as the row does": {{body: [2]string{`"newvalue":"\w`, `"newvalue":"`}, says: "spells or cuts"}},
+	"a journal entry names its row's class, and has an audit row": {
+		{body: [2]string{`"name":"incident"`, `"name":"sys_user"`}, says: "no class of its row"},
+		{body: [2]string{`"newvalue":"`, `"newvalue":"<p>`}, says: "no entry has an audit row"},
+	},
+	"related records are quick to find by row and by stamp": {restrict(simulator.Rule{Table: "sys_journal_field", HideColumns: []string{"sys_created_on"}}, "403")},
+	"a file has the state, size and hash that are listed": {
+		{body: [2]string{`"state":"available"`, `"state":"scanned"`}, says: `"scanned"`},
+		{body: [2]string{`ERROR`, `error`}, says: "its hash agrees: false"},
+	},
 	"a batch answers as a single request does": {inject(simulator.BatchRefused, "403"), inject(simulator.Unserviced, "not served")},
 }
 
