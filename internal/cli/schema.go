@@ -13,12 +13,13 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/problem"
+	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/schema"
 )
 
 func (a *app) schemaCommand() *cobra.Command {
 	var versions, key bool
-	var class string
+	var class, with string
 	cmd := &cobra.Command{
 		Use:   "schema STREAM",
 		Short: "Show a stream's schema",
@@ -35,6 +36,9 @@ For the format json, which has no schema, this shows Avro's.`,
 					return err
 				}
 				serde, err := serdeOf(p, key)
+				if with != "" && !key { // a related record has its row's key
+					serde, err = relatedSerde(cmd.Context(), instance, p, strings.ToLower(with))
+				}
 				switch {
 				case err != nil:
 					return err
@@ -48,7 +52,25 @@ For the format json, which has no schema, this shows Avro's.`,
 	cmd.Flags().BoolVar(&versions, "versions", false, "show how the registered schema has changed instead")
 	cmd.Flags().BoolVar(&key, "key", false, "show the schema of the key, and not of the value")
 	cmd.Flags().StringVar(&class, "class", "", "with children, show the schema of the rows of this `TABLE`")
+	cmd.Flags().StringVar(&with, "with", "", "show the schema of this `KIND` of related record: journal or changes")
+	cmd.MarkFlagsMutuallyExclusive("class", "with")
 	return a.reporting(cmd)
+}
+
+func relatedSerde(ctx context.Context, instance *plan.Instance, p *plan.Plan, kind string) (*schema.Serde, error) {
+	if kind != config.WithJournal && kind != config.WithChanges {
+		return nil, problem.Usagef("--with %s has no schema", problem.Quote(kind)).Remedyf("use journal or changes")
+	}
+	settings := p.Stream
+	settings.KeyPrefix = config.PrefixNone // the value's schema does not depend on it
+	if p.Format.Schema() == "" {
+		settings.Format = config.Avro
+	}
+	records, err := related.NewPlan(ctx, related.Spec{Instance: instance, Settings: settings, Parent: p, Kind: kind})
+	if err != nil {
+		return nil, err
+	}
+	return records.Serde(), nil
 }
 
 func planOfClass(ctx context.Context, p *plan.Plan, class string) (*plan.Plan, error) {
