@@ -7,24 +7,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan/transform"
-	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
-
-// answerSample is how many answers must all be unreadable before access counts as lost.
-const answerSample = 1000
 
 // layoutTypes are the types of variable that only arrange a form, or are a script's. Each may have an empty answer.
 var layoutTypes = []string{"11", "12", "14", "15", "17", "19", "20", "24", "32"}
@@ -93,8 +86,9 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 }
 
 type foundAnswers struct {
-	byParent             map[string][]answer
-	readable, unreadable int
+	byParent map[string][]answer
+	// counted is all that the instance counted. Of those, unreadable are left out, and withValue show a value, be it empty.
+	counted, unreadable, withValue int
 	// broken holds the rows that have an answer which the instance cannot render.
 	broken map[string]error
 }
@@ -105,7 +99,7 @@ func (v *variables) readWhole(ctx context.Context, pager *servicenow.Pager, sour
 	if _, broken := errors.AsType[*servicenow.UnreadableError](err); broken {
 		return v.readHalves(ctx, pager, source, ids, bulk, err)
 	}
-	if err != nil || found.unreadable == 0 || found.readable > 0 {
+	if err != nil || found.counted == 0 || found.withValue > 0 {
 		return found, err
 	}
 	if err := source.requireAccess(ctx, pager.Client()); err != nil {
@@ -137,11 +131,14 @@ func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerS
 	found := foundAnswers{byParent: map[string][]answer{}}
 	var scratch transform.Scratch
 	hidden, err := pager.EachRelated(ctx, servicenow.Scan{Select: s.rows, Bulk: bulk}, s.link, ids, func(parent string, row servicenow.Row) {
-		if !s.shows(row) {
+		found.counted++
+		if row.Get(s.variableType()) == "" { // it may be masked
 			found.unreadable++
 			return
 		}
-		found.readable++
+		if row.Shows(s.value) {
+			found.withValue++
+		}
 		a := answer{id: row.ID(), variable: row.Get(s.variable), name: row.Get(s.variableName()), value: row.Get(s.value),
 			set: row.Get(s.set), setName: row.Get(setName), row: row.Get(s.row)}
 		name, set, kind := strings.ToLower(a.name), strings.ToLower(a.setName), row.Get(s.variableType())
@@ -157,18 +154,13 @@ func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerS
 			found.byParent[parent] = append(found.byParent[parent], a)
 		}
 	})
-	found.unreadable += hidden
+	found.counted, found.unreadable = found.counted+hidden, found.unreadable+hidden
 	return found, err
 }
 
 // owns tells the answers of a row from those of another table's row with the same id. A row's class may have changed since.
 func (v *variables) owns(table string) bool {
 	return table == "" || slices.Contains(v.catalog.Lineage(strings.TrimPrefix(table, "ar_")), v.baseTable)
-}
-
-// shows reports whether a row gives its answer, and the type that tells whether that is masked.
-func (s answerSource) shows(row servicenow.Row) bool {
-	return row.Shows(s.value) && row.Get(s.variableType()) != ""
 }
 
 // requireAccess fails if one of the tables that answers are read from has rows, and shows none.
@@ -179,25 +171,6 @@ func (t answerTable) requireAccess(ctx context.Context, client *servicenow.Clien
 		}
 	}
 	return nil
-}
-
-func requireReadable(ctx context.Context, client *servicenow.Client, needed *servicenow.Selection, where query.Query) error {
-	showsAll := func(row servicenow.Row) bool {
-		return !slices.ContainsFunc(needed.Fields, func(field string) bool { return !row.Shows(field) })
-	}
-	for _, limit := range []int{1, answerSample} {
-		page, err := client.Sample(ctx, needed, where, limit)
-		if err != nil {
-			return err
-		}
-		readable := len(page.Rows)+page.Hidden == 0 || slices.ContainsFunc(page.Rows, showsAll)
-		page.Release()
-		if readable {
-			return nil
-		}
-	}
-	return problem.Stopf("variables: %s has rows, but the user may read none of them in full", needed.Table).
-		Remedyf("grant the user read access to the rows of %s, and to their fields %s", needed.Table, strings.Join(needed.Fields, ", ")).OnTable(needed.Table)
 }
 
 // ProbeAnswers proves that the answers can be read, and that their changes can be followed if the stream does so.
@@ -224,73 +197,4 @@ func (p *Plan) ProbeAnswers(ctx context.Context, client *servicenow.Client) erro
 		errs = append(errs, failures[table])
 	}
 	return errors.Join(errs...)
-}
-
-// encodeAnswers writes a row's answers as a JSON object, sorted by name. A multi-row set is a list of such objects.
-func encodeAnswers(answers []answer) []byte {
-	slices.SortFunc(answers, func(a, b answer) int {
-		return cmp.Or(strings.Compare(a.set, b.set), compareRows(a.row, b.row), strings.Compare(a.variable, b.variable),
-			cmp.Compare(min(len(b.value), 1), min(len(a.value), 1)), strings.Compare(a.id, b.id))
-	})
-	first := slices.IndexFunc(answers, func(a answer) bool { return a.set != "" })
-	if first < 0 {
-		first = len(answers)
-	}
-	single, cells, all := answers[:first], answers[first:], members{}
-	// A set, and each of its variables, may have an answer of its own beside the cells.
-	single = slices.DeleteFunc(slices.Clone(single), func(a answer) bool {
-		return slices.ContainsFunc(cells, func(cell answer) bool { return cell.variable == a.variable || a.value == "" && cell.setName == a.name })
-	})
-	all.addAnswers(single)
-	for _, set := range runs(cells, func(a answer) string { return a.set }) {
-		var rows []members
-		for _, row := range runs(set, func(a answer) string { return a.row }) {
-			rows = append(rows, members{})
-			rows[len(rows)-1].addAnswers(row)
-		}
-		all.add(set[0].setName, set[0].set, marshal(rows))
-	}
-	return marshal(all)
-}
-
-// compareRows orders by number, where both rows have one.
-func compareRows(a, b string) int {
-	m, _ := strconv.ParseInt(a, 10, 64)
-	n, _ := strconv.ParseInt(b, 10, 64)
-	return cmp.Or(cmp.Compare(m, n), strings.Compare(a, b))
-}
-
-// runs divides answers wherever the key changes.
-func runs(answers []answer, key func(answer) string) (all [][]answer) {
-	start := 0
-	for i := range answers {
-		if i == len(answers)-1 || key(answers[i]) != key(answers[i+1]) {
-			all, start = append(all, answers[start:i+1]), i+1
-		}
-	}
-	return all
-}
-
-type members map[string]jsontext.Value
-
-// addAnswers takes the first answer to each variable.
-func (m members) addAnswers(answers []answer) {
-	for _, same := range runs(answers, func(a answer) string { return a.variable }) {
-		m.add(same[0].name, same[0].variable, marshal(same[0].value))
-	}
-}
-
-// add uses the id where the name is missing or taken, since the instance allows both.
-func (m members) add(name, id string, value jsontext.Value) {
-	if name == "" {
-		name = id
-	} else if _, taken := m[name]; taken {
-		name += "_" + id
-	}
-	m[name] = value
-}
-
-func marshal[T string | members | []members](value T) []byte {
-	text, _ := json.Marshal(value, json.Deterministic(true)) // it is all valid text
-	return text
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
+	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
 
 const (
@@ -30,6 +31,8 @@ type classReader struct {
 	page *servicenow.Page
 	// ids are in the order of the pages.
 	ids []string
+	// classShown says that the user has been found to have access to sys_class_name.
+	classShown bool
 
 	mu    sync.Mutex
 	rows  map[string]*rowRead
@@ -99,16 +102,19 @@ func (r *classReader) divide(ctx context.Context) (jobs []*classJob, err error) 
 		if row.state != inTable && row.state != inClass {
 			continue
 		}
-		if !row.Shows(classField) {
-			return nil, problem.Stopf("rows of %s do not show %s, so their classes cannot be told", row.Table(), classField).
-				Remedyf("grant the user read access to %s.%s", row.Table(), classField)
+		// Some instances leave out an empty value, as all do one that an ACL hides.
+		if !row.Shows(classField) && !r.classShown {
+			if err := requireReadable(ctx, r.pager.Client(), servicenow.Select(servicenow.Source{Table: row.Table()}, classField), query.Query{}); err != nil {
+				return nil, err
+			}
+			r.classShown = true
 		}
 		name := row.Get(classField)
 		class, err := p.Class(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		if name != class.Table.Name && name != "" && p.Stream.Children {
+		if name != class.Table.Name && p.Stream.Children {
 			r.page.Warn(fmt.Sprintf("rows of the class %.80q have only the columns of %s, since that class is closed to web services or unknown", name, class.Table.Name))
 		}
 		if row.Table() == class.Table.Name && (row.state == inClass || !p.classes.listed) {

@@ -49,7 +49,7 @@ func (l *loop) view() view {
 	return view{
 		settings: l.plan.Stream, plan: l.plan, cursor: l.State.cursor, ledger: l.State.ledger(), differences: l.State.differences,
 		client: l.Instance.Client, catalog: l.Instance.Catalog, audit: l.Audit, rows: l.rows, lists: l.lists,
-		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: (share || len(l.followers) > 0) && l.ServiceNow.BatchAPI,
+		auditClasses: l.auditClasses(), mergeAudit: share, batchReads: (share || len(l.followers) > 0 || l.plan.HasVariables()) && l.ServiceNow.BatchAPI,
 		maxConnections: l.ServiceNow.MaxConnections, log: l.Log, status: l.Status, wake: l.Wake.Send,
 	}
 }
