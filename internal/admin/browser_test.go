@@ -62,13 +62,19 @@ addEventListener("error", (e) => faults.push(e.message ?? "failed to load " + e.
 addEventListener("unhandledrejection", (e) => faults.push(String(e.reason)));
 addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirective + " " + e.blockedURI));`
 
+// recordToasts keeps every toast, since one may fade before a slow test looks.
+const recordToasts = `window.toasts = [];
+addEventListener("beforetoggle", ({ target, newState }) => {
+  if (target.id === "toast" && newState === "open") toasts.push(target.dataset.tone + ": " + target.textContent);
+}, true);`
+
 func open(t *testing.T, browser *rod.Browser, url string) tab {
 	ctx, cancel := context.WithTimeout(context.Background(), browserPatience)
 	page := browser.MustPage().Context(ctx).WithPanic(func(err any) {
 		t.Helper()
 		t.Fatal(err)
 	})
-	page.MustSetViewport(1360, 860, 1, false).MustEvalOnNewDocument(watch)
+	page.MustSetViewport(1360, 860, 1, false).MustEvalOnNewDocument(watch + recordToasts)
 	page.MustNavigate(url)
 	t.Cleanup(func() {
 		defer cancel()
@@ -92,11 +98,23 @@ func (p tab) says(selector, text string) {
 	p.until(selector, text, strings.Contains)
 }
 
+// toasted waits until the latest toast begins with this tone and text.
+func (p tab) toasted(tone, text string) {
+	p.t.Helper()
+	p.await(`() => toasts.at(-1) ?? ""`, "the toast", tone+": "+text, strings.HasPrefix)
+}
+
 func (p tab) until(selector, want string, fits func(got, want string) bool) {
+	p.t.Helper()
+	p.await(`(s) => [...document.querySelectorAll(s)].filter((e) => e.checkVisibility()).map((e) => e.textContent).join(" | ")`, selector, want, fits)
+}
+
+// await calls a function in the page with the selector until its result fits.
+func (p tab) await(function, selector, want string, fits func(got, want string) bool) {
 	p.t.Helper()
 	var got string
 	for {
-		result, err := p.Eval(`(s) => [...document.querySelectorAll(s)].filter((e) => e.checkVisibility()).map((e) => e.textContent).join(" | ")`, selector)
+		result, err := p.Eval(function, selector)
 		if err == nil {
 			if got = result.Value.Str(); fits(got, want) {
 				return

@@ -46,7 +46,7 @@ func pageSummary(t *testing.T, browser *rod.Browser) {
 	p.poll()
 	p.shows("#health", "Waiting for Kafka")
 	p.click(`[aria-label="Pause sys_user"]`)
-	p.says("#toast[data-tone=bad]", "nothing was changed")
+	p.toasted("bad", "nothing was changed")
 }
 
 func pageRowsStayPut(t *testing.T, browser *rod.Browser) {
@@ -60,7 +60,8 @@ func pageRowsStayPut(t *testing.T, browser *rod.Browser) {
 	}
 	check(t, p.Mouse.MoveTo(at))
 	check(t, p.Mouse.Click(proto.InputMouseButtonLeft, 1))
-	p.shows("#streams .state, #toast", "Running", "Running", "Paused", "Asked to pause sys_user.")
+	p.shows("#streams .state", "Running", "Running", "Paused")
+	p.toasted("good", "Asked to pause sys_user.")
 	equal(t, pointed(), "Resume sys_user")
 	check(t, p.Mouse.Click(proto.InputMouseButtonLeft, 2))
 
@@ -98,7 +99,7 @@ func pageRestartFailsAgain(t *testing.T, browser *rod.Browser) {
 	failed.Counts.Errors++
 	w.set(failed)
 	p.poll()
-	p.shows("#toast[data-tone=bad]", "incident has failed again: no access")
+	p.toasted("bad", "incident has failed again: no access")
 }
 
 func pageResync(t *testing.T, browser *rod.Browser) {
@@ -109,7 +110,7 @@ func pageResync(t *testing.T, browser *rod.Browser) {
 	p.click("#resync [type=submit]")
 	<-w.validating
 	p.click("#resync [type=button]")
-	p.shows("#toast", "Asked to cancel the resync of incident.")
+	p.toasted("good", "Asked to cancel the resync of incident.")
 	p.click(`[aria-label="Resync sys_user"]`)
 	p.shows("#resync :is(h2, [role=alert], [type=submit])", "Resync sys_user", "Resync")
 	if requests := w.store.Requests()["incident"]; len(requests) != 1 || requests[0].Action != cursor.Cancel || requests[0].Group == "" {

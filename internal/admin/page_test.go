@@ -70,13 +70,14 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 
 	p.click(`#details [aria-label^="Restart"]`)
 	p.shows("#details .state", "Running")
-	p.shows("#toast", name+" runs again.")
+	p.toasted("good", name+" runs again.")
 	p.click(`#details [aria-label^="Pause"]`)
 	p.shows("#details .state", "Paused")
-	p.shows("#toast", "Asked to pause "+name+".")
+	p.toasted("good", "Asked to pause "+name+".")
 	equal(t, w.store.Target(name), status.Paused)
 	p.click(`#details [aria-label^="Resume"]`)
-	p.shows("#details .state, #toast", "Running", "Asked to resume "+name+".")
+	p.shows("#details .state", "Running")
+	p.toasted("good", "Asked to resume "+name+".")
 
 	p.click(`#details [aria-label^="Resync"]`)
 	p.shows("#resync h2", "Resync "+name)
@@ -86,7 +87,7 @@ func pageWithHostileText(t *testing.T, browser *rod.Browser) {
 	p.says("#resync [role=alert]", "did you mean priority?")
 	p.enter("#resync [name=filter]", "priority=1")
 	p.click("#resync [type=submit]")
-	p.shows("#toast", "Asked to resync "+name+".")
+	p.toasted("good", "Asked to resync "+name+".")
 	equal(t, w.requests(), []cursor.Request{
 		{Stream: name, Action: cursor.Restart},
 		{Stream: name, Action: cursor.Resync, IDs: []string{"a1", "b2"}, Filter: "priority=1"},
@@ -102,7 +103,7 @@ func pageWithAToken(t *testing.T, browser *rod.Browser) {
 	p := open(t, browser, w.url+"/ui")
 	p.click(`[aria-label="Pause incident"]`)
 	p.click("#token [type=button]")
-	p.says("#toast", "Nothing was changed")
+	p.toasted("bad", "Nothing was changed")
 
 	p.click(`[aria-label="Pause incident"]`)
 	p.enter("#token input", "wrong")
@@ -112,7 +113,7 @@ func pageWithAToken(t *testing.T, browser *rod.Browser) {
 	p.enter("#token input", accented)
 	p.click("#token [type=submit]")
 	p.shows("#streams .state", "Paused", "Running")
-	p.shows("#toast", "Asked to pause incident.")
+	p.toasted("good", "Asked to pause incident.")
 	p.click(`[aria-label="Resume incident"]`)
 	p.shows("#streams .state", "Running", "Running")
 }

@@ -104,7 +104,7 @@ func (r receipt) String() string {
 	const watch = "`nowstream offsets list` shows it until it is done"
 	var outcome string
 	switch {
-	case r.Done && r.Resync != nil && r.Resync.State != status.ResyncDone:
+	case r.Done && r.Action == cursor.Resync && r.Resync != nil && r.Resync.State != status.ResyncDone:
 		outcome = "has ended on " + r.Worker
 	case r.Done:
 		outcome = "was carried out by " + r.Worker
