@@ -30,7 +30,12 @@ func (c *Catalog) cast(ctx context.Context, table *Table, steps []string, i int)
 	known := class == table.Name || slices.Contains(table.Descendants, class)
 	switch {
 	case known && i < len(steps)-1:
-		return c.Table(ctx, class)
+		child, err := c.Table(ctx, class)
+		if err != nil {
+			return nil, err
+		}
+		// What is hidden for the table's other classes stays so, in case the instance does not look at the row's class.
+		return child.Under(table), nil
 	case known:
 		return nil, problem.Usagef("%s ends in a class", problem.Quote(strings.Join(steps, "."))).Remedyf("add a dot and a column of %s", class)
 	case i == len(steps)-1:

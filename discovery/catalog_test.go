@@ -155,7 +155,7 @@ func TestResolve(t *testing.T) {
 		}
 		for name, want := range map[string]string{
 			"user.emial": "did you mean user.email?", "users.email": "not a reference", "user.email.x": "not a reference",
-			"variables.laptop": "sc_item_option", "zzzzzzzz": "nowstream schema u_doors",
+			"variables.laptop": "variables: true", "zzzzzzzz": "nowstream schema u_doors",
 		} {
 			_, err := w.Catalog.Resolve(t.Context(), doors, name)
 			if !problem.IsUsage(err) || errors.Is(err, discovery.ErrSecret) || !strings.Contains(err.Error(), want) {

@@ -42,16 +42,19 @@ func TestWalksToAChildClass(t *testing.T) {
 func TestWalksToAChildClassThatAreRefused(t *testing.T) {
 	plantest.Run(t, func(t *testing.T, w *world) {
 		plantRouter(w)
+		w.Instance.CreateTable(simulator.Table{Name: "u_vault", Extends: "cmdb_ci", Columns: columns{{Name: "asset_tag", Type: "password2"}}})
 		for _, c := range []struct{ file, stream, want string }{
 			{"", "filter: cmdb_ci.ref_u_router.u_enableSTARTSWITHh", "secret"},
 			{"privacy: {u_router.u_contact: blank}", "filter: cmdb_ci.ref_u_router.u_contact=x", "give its values away"},
 			{"", "filter: cmdb_ci.ref_u_ruoter.u_firmware=v15", "did you mean cmdb_ci.ref_u_router.u_firmware?"},
 			{"", "filter: cmdb_ci.ref_u_router.u_firmwar=v15", "did you mean cmdb_ci.ref_u_router.u_firmware?"},
+			{"", "filter: cmdb_ci.ref_u_router.asset_tag=x", "secret"},
 			{"", "filter: ref_problem.known_error=true", "no child class"},
 			{"", "filter: cmdb_ci.ref_u_router.u_admin=Ann Lee", "cmdb_ci.ref_u_router.u_admin.name=Ann Lee"},
 			{"", "fields: [cmdb_ci.ref_u_router]", "ends in a class"},
 			{"", "fields: [sys_tags]", "tags lie in another table"},
 			{"", "fields: [cmdb_ci.name, cmdb_ci.ref_u_router.name], mask: {cmdb_ci.name: blank}", "which is masked"},
+			{"", "children: true, fields: [ref_incident.cause]", "write cause"},
 			{"defaults: {exclude_fields: [description]}", "fields: [ref_incident.description]", "which defaults excludes"},
 		} {
 			if _, err := planIn(t, w, c.file, "table: incident, "+c.stream); !problem.IsUsage(err) || !strings.Contains(err.Error(), c.want) {

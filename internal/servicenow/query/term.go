@@ -170,6 +170,9 @@ func refuseUnfollowable(text, field string) error {
 		return problem.Usagef("%s holds a line break or control character", problem.Quote(text)).Remedyf("write the filter on one line")
 	case slices.Contains(strings.Split(field, "."), TagsField):
 		return RefuseTags()
+	case strings.HasPrefix(field, "variables."):
+		return problem.Usagef("%s asks about a catalog variable, whose answers lie in other tables", problem.Quote(text)).
+			Remedyf("remove it, and set variables: true, so that consumers can choose by the answers")
 	case onChange.MatchString(text[len(field):]):
 		return problem.Usagef("%s asks about one save, which only a business rule or a flow can see", problem.Quote(text)).
 			Remedyf("filter by the value; with previous: true, skip_if can ask what changed")

@@ -114,6 +114,7 @@ func TestMalformedTermsAreRefusedWithTheRightSpelling(t *testing.T) {
 		{"a>javascript:gs.beginningOfToday", "not a whole call"},
 		{"a>javascript:gs.dateGenerate('2026-02-30','start')", "names no day and time"},
 		{"a>javascript:", "has no script"},
+		{"variables.aa=yes", "catalog variable"},
 		{"sys_tags.aa=aa", "tags lie in another table"},
 		{"caller_id.sys_tagsDOESNOTHAVEaa", "tags lie in another table"},
 		{"task_list.do?sysparm_fixed_query=aLIKE&sysparm_query=b=1", "LIKE needs a text"},
