@@ -86,6 +86,8 @@ type Source struct {
 	Envelope string `json:"envelope,omitempty"`
 	// KeyFormat is empty for text.
 	KeyFormat string `json:"key_format,omitempty"`
+	// Subject is set for Protobuf, whose field numbers are kept under it.
+	Subject string `json:"subject,omitempty"`
 	// Filter is read from format 1, where it could not change.
 	Filter string `json:"filter,omitempty"`
 }

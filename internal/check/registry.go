@@ -42,6 +42,6 @@ func (c *checker) checkEvolution(ctx context.Context, registry *schema.Registry,
 	}
 	if err := serde.CanFollow(versions); err != nil {
 		c.add(Warning, s.subject(), "the schema is not backward compatible with the latest version of "+serde.Subject()+", which a registry refuses by default: "+err.Error(),
-			"list the changed column in exclude_fields or rename it, publish to a new topic, or set the subject's compatibility to NONE")
+			"list the changed column in exclude_fields or rename it, publish to a new topic with subject: topic, or set the subject's compatibility to NONE")
 	}
 }

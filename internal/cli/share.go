@@ -60,7 +60,7 @@ func newShareFlags(set *pflag.FlagSet) *shareFlags {
 	override(f, f.String, "as", func(s *settings) *string { return &s.As }, "read under the login of this `PROFILE`")
 	f.StringArrayVar(&f.inputs, "input", nil, "give an endpoint's input, as `NAME=VALUE`")
 	override(f, f.StringSlice, "topic", func(s *settings) *[]string { return &s.Topics }, "publish to this `TOPIC`; several divide the rows (default servicenow.share.NAME)")
-	override(f, f.String, "format", func(s *settings) *string { return &s.Format }, "encode values in this `FORMAT`: json or avro")
+	override(f, f.String, "format", func(s *settings) *string { return &s.Format }, "encode values in this `FORMAT`: json, connect_json, avro, json_schema or protobuf")
 	override(f, f.String, "key-field", func(s *settings) *string { return &s.KeyField }, "key messages by this `FIELD`")
 	override(f, f.Int, "jobs", func(s *settings) *int { return &s.Jobs }, "read `N` ranges at once, up to 16 (default max_connections)")
 	override(f, f.Int, "page-size", func(s *settings) *int { return &s.PageSize }, "ask for at most `N` rows at once")

@@ -97,11 +97,13 @@ func (c *classes) inputOf(in planInput, class *discovery.Table) planInput {
 	if class != base {
 		in.table = class.Under(base)
 	}
-	// A share keeps the table's own rows under the topic's subject, and one subject cannot hold records of different names.
-	if s := &in.stream; s.InShare && s.Subject == config.SubjectTopic && class == base {
-		in.baseTable = ""
-	} else if s.InShare && s.Subject == config.SubjectTopic {
-		s.Subject = config.SubjectTable
+	// A share of plain Avro rows keeps its released subjects: the topic's for the table's own rows, and sn_<class> for the others.
+	if s := &in.stream; s.InShare && s.Subject == config.SubjectTopic && s.Format == config.Avro && !s.HasEnvelope() && !s.HasRecordKey() {
+		if class == base {
+			in.baseTable = ""
+		} else {
+			s.Subject = config.SubjectTable
+		}
 	}
 	return in
 }

@@ -22,6 +22,9 @@ func (p *Plan) Source(instance config.ServiceNow) cursor.Source {
 	if p.Stream.HasRecordKey() {
 		source.KeyFormat = config.KeyRecord
 	}
+	if p.Stream.Format == config.Protobuf {
+		source.Subject = p.Format.Subject()
+	}
 	return source
 }
 
@@ -62,6 +65,7 @@ func (p *Plan) CheckSource(c cursor.Cursor, instance config.ServiceNow) error {
 		}
 		parts = append(parts, envelope(mixes("envelopes and plain rows")), keyFormat(mixes("text keys and records")),
 			part{"format", was.Format, is.Format, mixes("formats")},
+			part{"subject", was.Subject, is.Subject, "another subject would number the fields anew, so change subject or children back, or " + newTopic},
 			part{"key", was.Key, is.Key, newTopic + "; or " + afresh}, part{"mask_key with the check value", was.MaskKey, is.MaskKey, newTopic + "; or " + afresh})
 	}
 	for _, part := range parts {

@@ -19,7 +19,7 @@ func TestSharesInEveryFormat(t *testing.T) {
 		r.Instance.Update("incident", r.Instance.IDs("incident")[0], row{"comments": "hello", "short_description": "edited"})
 		registry := plantest.Must(schema.NewRegistry(r.Config.SchemaRegistry, r.Network.Dial))
 		for _, format := range []string{config.JSON, config.ConnectJSON, config.Avro, config.JSONSchemaFormat, config.Protobuf} {
-			w.share("table: incident, confirm: true, with: [journal, changes], envelope: debezium, topic: " + format + ", format: " + format)
+			w.share("table: task, children: true, confirm: true, with: [journal, changes], envelope: debezium, topic: " + format + ", format: " + format)
 			for topic, envelope := range map[string]string{format: config.Debezium, format + ".journal": "", format + ".changes": ""} {
 				reader := plantest.Must(schema.NewSerde(schema.Spec{
 					Stream: config.Stream{Table: "any", Format: format, Envelope: envelope, KeyFormat: config.KeyRecord}, Fields: []schema.Field{{Name: "sys_id", Required: true}},

@@ -106,6 +106,9 @@ func TestProtobufNumbersOutliveTheCursor(t *testing.T) {
 		w.Instance.AddColumn("incident", simulator.Column{Name: "a_added"})
 		w.Request(cursor.Request{Stream: "incident", Action: cursor.Reset})
 		after := declarations()
+		if err := w.Once(onTable("format: protobuf, subject: record")); err == nil || !strings.Contains(err.Error(), "number the fields anew") {
+			w.T.Errorf("under another subject: %v", err)
+		}
 		only := func(these, those []string) string {
 			return strings.Join(slices.DeleteFunc(slices.Clone(these), func(d string) bool { return slices.Contains(those, d) }), ", ")
 		}
