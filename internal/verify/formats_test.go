@@ -140,3 +140,19 @@ func TestRelatedRecordsHaveAKeyThatAConverterFinds(t *testing.T) {
 		}
 	})
 }
+
+func TestClassesShareATopicInEachRegistryFormat(t *testing.T) {
+	for _, settings := range []string{"format: protobuf, envelope: debezium", "format: json_schema, key_format: record", "format: avro, key_format: record"} {
+		run(t, "streams: [{table: task, children: true, "+settings+"}]", func(w *world) {
+			w.sync()
+			w.Instance.Reclassify("incident", w.ids[0], "problem")
+			w.edit(1, "short_description", "edited")
+			w.Instance.Delete("incident", w.ids[2])
+			w.sync()
+			w.want("")
+			if keys, rows := len(w.Compacted("servicenow.task")), w.Instance.Count("task"); keys != rows {
+				w.T.Errorf("%s: %d keys for %d rows", settings, keys, rows)
+			}
+		})
+	}
+}
