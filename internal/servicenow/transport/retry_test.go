@@ -169,7 +169,8 @@ func TestRateLimitHoldsEveryRequestAndIsNoRetry(t *testing.T) {
 				together(10, func(int) {
 					var reasons []string
 					ctx := WithWaiter(t.Context(), func(reason string, until time.Time) {
-						if reasons = append(reasons, reason); reason != "" && !until.After(time.Now()) {
+						reasons = append(reasons, reason)
+						if reason != "" && !until.After(time.Now()) {
 							t.Errorf("%s until %s, which is no time to count down to", reason, until)
 						}
 					})
