@@ -49,13 +49,16 @@ func parsePage(body io.Reader, selection *Selection) (*Page, error) {
 	defer decoders.Put(p.dec)
 	p.buffer.selection = selection
 	p.page = &Page{buffers: []*buffer{p.buffer}}
+	w := windows.Get().(*window)
+	defer windows.Put(w)
+	rest, skipped := p.usualRows(w)
 	// The check for duplicate names costs three quarters of the time, and one bad byte must not fail a page.
-	p.dec.Reset(p.in, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	p.dec.Reset(rest, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	if err := p.reply(); err != nil {
 		p.page.Release()
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			// The library's message quotes the reply, which may hold a secret column.
-			err = fmt.Errorf("broken JSON at byte %d", syntax.ByteOffset)
+			err = fmt.Errorf("broken JSON at byte %d", int64(skipped)+syntax.ByteOffset)
 		}
 		return nil, fmt.Errorf("%w: %w", transport.ErrBadReply, err)
 	}
@@ -135,13 +138,28 @@ func (p *pageParser) rows() (whole bool, err error) {
 	return whole, err
 }
 
-func (p *pageParser) row() error {
+func (p *pageParser) beginRow() Row {
 	s, fields := p.buffer, p.buffer.selection.Fields
 	row := Row{buffer: s, base: len(s.cells)}
 	s.cells = withBlanks(s.cells, len(fields))
 	if s.selection.Display || len(s.selection.TextReferences) > 0 {
 		s.displays = withBlanks(s.displays, len(fields))
 	}
+	return row
+}
+
+func (p *pageParser) endRow(row Row) {
+	for _, field := range p.buffer.selection.TextReferences {
+		p.buffer.moveToDisplay(row.base + field)
+	}
+	row.id = row.identify()
+	if row.id != "" {
+		p.page.Rows = append(p.page.Rows, row)
+	}
+}
+
+func (p *pageParser) row() error {
+	row, fields := p.beginRow(), p.buffer.selection.Fields
 	if _, err := p.dec.ReadToken(); err != nil {
 		return err
 	}
@@ -166,13 +184,7 @@ func (p *pageParser) row() error {
 			return err
 		}
 	}
-	for _, field := range s.selection.TextReferences {
-		s.moveToDisplay(row.base + field)
-	}
-	row.id = row.identify()
-	if row.id != "" {
-		p.page.Rows = append(p.page.Rows, row)
-	}
+	p.endRow(row)
 	_, err := p.dec.ReadToken()
 	return err
 }
@@ -244,7 +256,11 @@ func (p *pageParser) scalar() (cell, error) {
 	if err != nil {
 		return cell{}, err
 	}
-	s := p.buffer
+	return p.buffer.addScalar(raw), nil
+}
+
+// addScalar stores the text of a valid JSON value that is no object or list.
+func (s *buffer) addScalar(raw []byte) cell {
 	s.text = withRoom(s.text, len(raw))
 	c := cell{start: uint32(len(s.text)), size: cellPresent}
 	switch raw[0] {
@@ -260,7 +276,7 @@ func (p *pageParser) scalar() (cell, error) {
 		s.text = append(s.text, raw...)
 	}
 	c.size |= uint32(len(s.text)) - c.start
-	return c, nil
+	return c
 }
 
 func withBlanks(cells []cell, n int) []cell { return append(withRoom(cells, n), make([]cell, n)...) }

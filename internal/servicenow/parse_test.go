@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"reflect"
@@ -22,6 +23,11 @@ var sampleReplies = []string{
 	` { "x" : [1,{"y":null}], "result" : [ { "sys_id" : 7 , "name" : null , "note" : true, "other":{"a":[-1.5e3]} } ] } `,
 	`{"result":[{"sys_id":{"display_value":"1","value":"1"},"name":{"link":"l","v\u0061lue":"v","display_value":"d"},"note":{"display_value":null},"name":"w"}]}`,
 	`{"result":[{"sys_id":"1"},""],"error":{"message":"Transaction cancelled"},"status":"failure"}`,
+	// As an instance writes them. The fast path leaves the last row to the decoder.
+	`{"result":[{"sys_id":"1","name":"a long enough \"text\"\\ \u00E9\ud800\t","other":"\/é` + "\xff\x7f" + `","note":null},` +
+		`{"sys_id":"2","name":"é` + "\xc3" + ` !#[]","note":""},{"sys_id":"3","name":"last"}]}`,
+	`{"result":[{"sys_id":{"display_value":"1","value":"1"},"other":{"value":"x"},"name":{"value":null,"display_value":"d\n"},"note":"n"},` +
+		`{"sys_id":"2","name":{"display_value":"d"},"name":"w","note":{"value":"v"}},{"sys_id":"3","name":"last"}]}`,
 }
 
 func parsedColumns(display bool) *Selection {
@@ -47,6 +53,19 @@ func TestParsePageAgreesWithEncodingJSONOnDamagedReplies(t *testing.T) {
 			reply = slices.Replace(reply, at, min(len(reply), at+random.IntN(4)), []byte(graft[:min(len(graft), random.IntN(12))])...)
 		}
 		compareWithEncodingJSON(t, reply, random.IntN(2) == 0)
+	}
+}
+
+func TestParsePageAcrossTheEndsOfItsWindow(t *testing.T) {
+	row := `{"sys_id":"1","name":{"display_value":"\u00e9\n","value":"é"},"other":"o","note":null},`
+	rows := strings.Repeat(row, len(window{})/len(row)+2)
+	for _, padding := range append(rand.New(rand.NewPCG(1, 2)).Perm(len(row)), len(window{})) {
+		reply := resultStart + `{"sys_id":"0","name":"` + strings.Repeat("x", padding) + `"},` + rows + `{}]}`
+		compareWithEncodingJSON(t, []byte(reply), true)
+	}
+	broken := resultStart + rows + `?`
+	if _, err := parsePage(strings.NewReader(broken), parsedColumns(true)); !strings.HasSuffix(err.Error(), fmt.Sprint("at byte ", len(broken)-1)) {
+		t.Errorf("a reply that breaks at byte %d: %v", len(broken)-1, err)
 	}
 }
 
