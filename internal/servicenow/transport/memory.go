@@ -11,9 +11,9 @@ package transport
 //     prefetched, so that a stream which is slow to take its pages does not stop the others.
 const (
 	// A page takes about three times its charge while it is committed, as messages and as the producer's batches.
-	minMemoryBudget     = 12 << 20
+	minMemoryBudget     = 8 << 20
 	memoryPerConnection = 2 << 20
-	memoryReserve       = 12 << 20
+	memoryReserve       = 6 << 20
 )
 
 // memoryBudget belongs to the scheduler, whose lock guards it and every Account.
