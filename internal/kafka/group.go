@@ -48,7 +48,13 @@ type Group struct {
 	members               atomic.Int32
 	left                  atomic.Bool
 
+	// handling keeps the handlers of an early start (early.go) apart from the others, and guards heard,
+	// which is set once it is too late for one.
+	handling sync.Mutex
+	heard    bool
+
 	mu      sync.Mutex
+	early   bool   // owned was taken, and not assigned
 	member  string // the member id under which owned was assigned
 	owned   []int32
 	outside error // why this worker is no member, or nil
@@ -61,7 +67,11 @@ func (c *Cluster) Join(name, topic, workerID string, h Handlers) (*Group, error)
 	g.workerID, g.outside = workerID, fmt.Errorf("group %s has not admitted this worker yet", name)
 	g.life, g.end = context.WithCancel(c.life)
 	tell := func(handler func([]int32)) func(context.Context, *kgo.Client, map[string][]int32) {
-		return func(_ context.Context, _ *kgo.Client, gone map[string][]int32) { g.revoke(gone[topic], handler) }
+		return func(_ context.Context, _ *kgo.Client, gone map[string][]int32) {
+			g.handling.Lock()
+			defer g.handling.Unlock()
+			g.revoke(gone[topic], handler)
+		}
 	}
 	client, err := c.NewClient(
 		kgo.ConsumerGroup(name),
@@ -86,6 +96,7 @@ func (c *Cluster) Join(name, topic, workerID string, h Handlers) (*Group, error)
 	g.client = client
 	client.AddConsumeTopics(topic) // starts the join, now that the callbacks can use g.client
 	go g.audit()
+	go g.startEarly()
 	return g, nil
 }
 
@@ -99,12 +110,20 @@ func instanceID(workerID string) string {
 }
 
 func (g *Group) assign(ctx context.Context, client *kgo.Client, added map[string][]int32) {
-	gained := added[g.topic]
+	g.handling.Lock()
+	defer g.handling.Unlock()
+	gained := slices.Clone(added[g.topic])
 	member, _ := client.GroupMetadata()
+	running := g.endEarly(gained, g.handlers.Lost)
 	g.mu.Lock()
 	kept, rejoined := slices.Clone(g.owned), member != g.member
+	if len(running) > 0 {
+		g.member = member
+	}
 	g.mu.Unlock()
-	if rejoined {
+	if len(running) > 0 {
+		gained = slices.DeleteFunc(gained, func(p int32) bool { return slices.Contains(running, p) })
+	} else if rejoined {
 		// The session lapsed, so what seems to have stayed may have had another owner meanwhile.
 		g.revoke(kept, g.handlers.Lost)
 		gained = append(gained, kept...)
@@ -154,6 +173,9 @@ func (g *Group) Failed() <-chan error { return g.failed }
 func (g *Group) Confirm(ctx context.Context, partition int32) error {
 	defer g.cluster.Watch(g.topic)()
 	err := Retry(ctx, func(ctx context.Context) error {
+		if early, err := g.confirmEarly(ctx, partition); early {
+			return err
+		}
 		req := kmsg.NewPtrHeartbeatRequest()
 		req.Group, req.InstanceID = g.name, &g.instance
 		req.MemberID, req.Generation = g.client.GroupMetadata()
@@ -193,6 +215,7 @@ func (g *Group) Leave() {
 		return
 	}
 	g.end()
+	g.abandonEarly(g.handlers.Revoked)
 	g.client.Close() // revokes; but a static member stays in the group until it is removed
 	member, _ := g.client.GroupMetadata()
 	if member == "" {

@@ -24,6 +24,7 @@ type groupHook struct{ *Group }
 
 // OnGroupManageError is called after the partitions are lost. The client joins again when it returns.
 func (g groupHook) OnGroupManageError(err error) {
+	g.abandonEarly(g.handlers.Lost)
 	err = Explain(err, "take part in group "+g.name)
 	g.mu.Lock()
 	g.outside = err

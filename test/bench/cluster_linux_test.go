@@ -16,9 +16,12 @@ import (
 // oneReplica is for the cases that are limited by CPU. The brokers share the machine, and copies would be made at the worker's cost.
 const oneReplica = "KAFKA_REPLICATION_FACTOR=1"
 
-// BenchmarkCluster has the cases that run on three brokers of Apache Kafka, with their default settings.
+// BenchmarkCluster has the cases that run on three brokers of Apache Kafka.
 func BenchmarkCluster(b *testing.B) {
-	c := realCluster{cluster.Start(b, cluster.Options{Optimize: true})}
+	c := realCluster{cluster.Start(b, cluster.Options{
+		// Kafka's own two topics have 50 partitions each by default, which only slows the start.
+		Optimize: true, Properties: []string{"offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=12"},
+	})}
 	c.warmUp(b)
 	b.Run("backfill", c.backfill)
 	b.Run("saturation", c.saturation)
