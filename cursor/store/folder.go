@@ -29,19 +29,24 @@ const (
 // folder holds the copies of one topic: STATE_DIR/copies/TOPIC-CLUSTER/PARTITION.SLOT.db.
 type folder string
 
+// rootOf returns the parent of all folders.
+func rootOf(stateDir string) (string, error) {
+	if stateDir != "" {
+		return filepath.Join(stateDir, "copies"), nil
+	}
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "nowstream", "copies"), err
+}
+
 func folderOf(opts Options, clusterID string) (folder, error) {
-	dir := opts.Dir
-	if dir == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return "", err
-		}
-		dir = filepath.Join(cache, "nowstream")
+	root, err := rootOf(opts.Dir)
+	if err != nil {
+		return "", err
 	}
 	cluster := cmp.Or(clusterID, strings.Join(opts.Cluster.Config().Brokers, ","))
 	// The hash also parts names that are too long, or that differ only in case.
 	name := fmt.Sprintf("%.100s-%016x", opts.Topic, xxhash.Sum64String(cluster+"/"+opts.Topic))
-	return folder(filepath.Join(dir, "copies", name)), nil
+	return folder(filepath.Join(root, name)), nil
 }
 
 func (d folder) root() string { return filepath.Dir(string(d)) }
@@ -61,6 +66,18 @@ func (d folder) create(makeFile func() error) (err error) {
 		}
 	}
 	return err
+}
+
+// createTemp returns a file that has no name, so that a crash leaves nothing, except on Windows.
+func (d folder) createTemp() (f *os.File, err error) {
+	err = d.create(func() (err error) {
+		f, err = os.CreateTemp(string(d), "*"+runSuffix)
+		return err
+	})
+	if err == nil {
+		_ = os.Remove(f.Name())
+	}
+	return f, err
 }
 
 // open returns the first file of a partition that no other worker has, replacing one that is unreadable.

@@ -62,14 +62,11 @@ func appendEntries(dst []entry, data []byte) []entry {
 
 func (s *sorter) spillRun() error {
 	if s.spill == nil {
-		err := s.folder.create(func() (err error) {
-			s.spill, err = os.CreateTemp(string(s.folder), "*"+runSuffix)
-			return err
-		})
+		spill, err := s.folder.createTemp()
 		if err != nil {
 			return err
 		}
-		_ = os.Remove(s.spill.Name()) // so that a crash leaves nothing, except on Windows
+		s.spill = spill
 	}
 	out := bufio.NewWriterSize(s.spill, batchBytes)
 	chunk := make([]byte, crc32.Size, 2*chunkBytes)
@@ -131,12 +128,7 @@ func (s *sorter) finish(interrupted func() error) error {
 	return nil
 }
 
-func (s *sorter) close() {
-	if s.spill != nil {
-		_ = s.spill.Close()
-		_ = os.Remove(s.spill.Name())
-	}
-}
+func (s *sorter) close() { discard(s.spill) }
 
 // run reads back one sorted run.
 type run struct {

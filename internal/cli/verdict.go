@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nowstream/nowstream/internal/verify"
 )
@@ -29,21 +33,21 @@ func (v verdict) write(w io.Writer) error {
 	t := table{
 		{"Stream", v.Stream},
 		{"Compared", fmt.Sprintf("%d rows with %d messages", v.Rows, v.Messages)},
-		{"Missing", someOf(v.MissingIDs)}, {"Stale", someOf(v.StaleIDs)}, {"Extra", someOf(v.ExtraIDs)},
+		{"Missing", someOfMany(v.Missing, v.MissingIDs)}, {"Stale", someOfMany(v.Stale, v.StaleIDs)}, {"Extra", someOfMany(v.Extra, v.ExtraIDs)},
 	}
 	add := func(count int, label, text string) {
 		if count > 0 {
 			t.add(label, text)
 		}
 	}
-	add(v.Expired, "Expired", someOf(v.ExpiredIDs))
-	add(v.Excluded, "Excluded", someOf(v.ExcludedIDs))
-	add(len(v.HiddenIDs), "Hidden", someOf(v.HiddenIDs))
-	add(v.Hidden-len(v.HiddenIDs), "Hidden", fmt.Sprintf("all %d rows of the table", v.Hidden))
-	add(v.Misplaced, "Misplaced", someOf(v.MisplacedIDs))
-	add(v.Displaced, "Displaced", someOf(v.DisplacedIDs))
+	add(v.Expired, "Expired", someOfMany(v.Expired, v.ExpiredIDs))
+	add(v.Excluded, "Excluded", someOfMany(v.Excluded, v.ExcludedIDs))
+	add(v.AllHidden.Len(), "Hidden", someOfMany(v.AllHidden.Len(), v.HiddenIDs))
+	add(v.Hidden-v.AllHidden.Len(), "Hidden", fmt.Sprintf("all %d rows of the table", v.Hidden))
+	add(v.Misplaced, "Misplaced", someOfMany(v.Misplaced, v.MisplacedIDs))
+	add(v.Displaced, "Displaced", someOfMany(v.Displaced, v.DisplacedIDs))
 	if letters := v.DeadLetters; len(letters) > 0 {
-		t.add("Dead letters", fmt.Sprintf("%d, such as %s: %s", len(letters), letters[0].ID, letters[0].Reason))
+		t.add("Dead letters", fmt.Sprintf("%d, such as %s: %s", v.Unpublished, letters[0].ID, letters[0].Reason))
 	}
 	add(v.Leftovers, "Leftovers", fmt.Sprintf("%d records that belong to no stream on the topic", v.Leftovers))
 	add(v.OtherFormat, "Other format", fmt.Sprintf("%d, such as %s", v.OtherFormat, v.FirstOtherFormat))
@@ -80,36 +84,79 @@ func (v verdict) conclusion() string {
 	return differs + ", and a resync cannot mend that."
 }
 
-// verdicts are those on every stream.
-type verdicts []verdict
-
-func (all verdicts) differing() (names []string) {
-	for _, v := range all {
-		if !v.Agrees {
-			names = append(names, v.Stream)
-		}
-	}
-	return names
+// verdicts prints each as it comes, and its JSON as it is made, so that neither is ever held whole.
+type verdicts struct {
+	*app
+	json      *jsontext.Encoder
+	many      bool
+	count     int
+	differing []string
 }
 
-func (all verdicts) write(w io.Writer) error {
-	for _, v := range all {
-		if err := v.write(w); err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintln(w); err != nil {
-			return err
-		}
+func (a *app) newVerdicts() *verdicts {
+	all := &verdicts{app: a}
+	if a.json {
+		// A check for duplicate names would keep every key.
+		all.json = jsontext.NewEncoder(&linePrinter{app: a}, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	}
-	return table{{fmt.Sprintf("Streams compared: %d. Streams that differ: %s.", len(all), someOf(all.differing()))}}.write(w)
+	return all
 }
 
-func someOf(ids []string) string {
+// add prints a verdict, and closes its report.
+func (all *verdicts) add(v verdict) error {
+	defer v.Close()
+	all.count++
+	if !v.Agrees {
+		all.differing = append(all.differing, v.Stream)
+	}
+	if all.json != nil {
+		return json.MarshalEncode(all.json, v, json.Deterministic(true))
+	}
+	if err := all.report(nil, v.write); err != nil || !all.many {
+		return err
+	}
+	return all.print("\n")
+}
+
+// begin and end enclose the verdicts on every stream.
+func (all *verdicts) begin() error {
+	all.many = true
+	if all.json != nil {
+		return all.json.WriteToken(jsontext.BeginArray)
+	}
+	return nil
+}
+
+func (all *verdicts) end() error {
+	if all.json != nil {
+		return all.json.WriteToken(jsontext.EndArray)
+	}
+	return all.print(fmt.Sprintf("Streams compared: %d. Streams that differ: %s.", all.count, someOf(all.differing)))
+}
+
+// linePrinter prints what is written to it, once its lines are whole.
+type linePrinter struct {
+	app     *app
+	pending []byte
+}
+
+func (p *linePrinter) Write(data []byte) (int, error) {
+	p.pending = append(p.pending, data...)
+	whole := bytes.LastIndexByte(p.pending, '\n') + 1
+	err := p.app.print(string(p.pending[:whole]))
+	p.pending = slices.Delete(p.pending, 0, whole)
+	return len(data), err
+}
+
+func someOf(ids []string) string { return someOfMany(len(ids), ids) }
+
+// someOfMany is someOf for a list of which only the first are given.
+func someOfMany(count int, ids []string) string {
 	switch {
-	case len(ids) == 0:
+	case count == 0:
 		return "0"
-	case len(ids) > listedIDs:
-		return fmt.Sprintf("%d, such as %s", len(ids), strings.Join(ids[:listedIDs], " "))
+	case count > listedIDs:
+		return fmt.Sprintf("%d, such as %s", count, strings.Join(ids[:listedIDs], " "))
 	}
-	return fmt.Sprintf("%d: %s", len(ids), strings.Join(ids, " "))
+	return fmt.Sprintf("%d: %s", count, strings.Join(ids, " "))
 }

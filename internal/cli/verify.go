@@ -74,7 +74,7 @@ func (v *verifier) verifyNamed(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		if err := v.report(result, result.write); err != nil || result.Agrees {
+		if err := v.newVerdicts().add(result); err != nil || result.Agrees {
 			return err
 		}
 		return errDifferences
@@ -98,7 +98,10 @@ func (v *verifier) verifyAll(ctx context.Context) error {
 		if len(streams) == 0 {
 			return problem.Usagef("the settings have no stream to verify").Remedyf("give the same --config and environment as the workers have")
 		}
-		results := verdicts{}
+		results := v.newVerdicts()
+		if err := results.begin(); err != nil {
+			return err
+		}
 		var failures []error
 		for _, stream := range streams {
 			result, err := verdict{}, broken[stream.Name]
@@ -111,11 +114,11 @@ func (v *verifier) verifyAll(ctx context.Context) error {
 			case err != nil:
 				failures = append(failures, fmt.Errorf("%s: %w", stream.Name, err))
 			default:
-				results = append(results, result)
+				failures = append(failures, results.add(result))
 			}
 		}
-		failures = append(failures, v.report(results, results.write))
-		if err := errors.Join(failures...); err != nil || results.differing() == nil {
+		failures = append(failures, results.end())
+		if err := errors.Join(failures...); err != nil || results.differing == nil {
 			return err
 		}
 		return errDifferences
@@ -133,12 +136,25 @@ func (v *verifier) verifyStream(ctx context.Context, instance *plan.Instance, st
 		return verdict{}, err
 	}
 	request, refusal := report.Repair(v.force)
-	result := verdict{Report: report, Refusal: refusal, Remedies: report.Remedies(), repairable: len(request.IDs) > 0}
+	result := verdict{Report: report, Refusal: refusal, Remedies: report.Remedies(), repairable: len(request.IDs) > 0 || refusal == "" && report.NeedsWholeResync()}
+	if !v.repair || refusal != "" {
+		return result, nil
+	}
+	var requests []cursor.Request
 	// Deletes may be held for rows that verify cannot name: hidden ones, and those that a feed has dropped.
-	if v.repair && (result.repairable || v.force && v.deployment.holdsDeletes(stream.Name)) {
+	if len(request.IDs) > 0 || v.force && v.deployment.holdsDeletes(stream.Name) {
+		requests = append(requests, request)
+	}
+	if report.NeedsWholeResync() {
+		requests = append(requests, cursor.Request{Stream: stream.Name, Action: cursor.Resync})
+	}
+	for _, request := range requests {
 		r, err := v.submit(ctx, v.deployment, request)
+		if err != nil {
+			report.Close()
+			return verdict{}, err
+		}
 		result.Repair = &r
-		return result, err
 	}
 	return result, nil
 }
@@ -155,7 +171,7 @@ func (v *verifier) options(ctx context.Context, instance *plan.Instance, stream 
 	d := v.deployment
 	o = verify.Options{
 		Client: instance.Client, Cluster: d.cluster, Registry: instance.Registry, Instance: d.cfg.ServiceNow.InstanceID(),
-		AllowExpired: v.allowExpired, IsNeighbour: d.neighboursOf(stream),
+		AllowExpired: v.allowExpired, StateDir: d.cfg.StateDir, IsNeighbour: d.neighboursOf(stream),
 		Progress: func(p verify.Progress) {
 			v.stderr.showProgress(stream.Name+": "+p.Phase, status.Progress{Rows: p.Done, Total: p.Total})
 		},

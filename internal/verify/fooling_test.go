@@ -238,6 +238,7 @@ func TestPartitionsAddedLaterMisplaceNothing(t *testing.T) {
 
 func TestRowsPublishedBetweenBatchesCountOnce(t *testing.T) {
 	verify.SetBatchRows(t, 2)
+	verify.SpillEarly(t)
 	run(t, onTable("page_size: 5"), func(w *world) {
 		w.sync()
 		mended := w.lastAbout(19)

@@ -43,8 +43,6 @@ func (v verdict) differs() bool {
 	return true
 }
 
-func (v verdict) needsDelete() bool { return v == extra || v == lingering }
-
 // judge compares a row as it was seen with the topic as it has been read so far.
 func (c *comparison) judge(id string, row sighting) verdict {
 	held := c.topic.held(id, row.key)
@@ -74,7 +72,7 @@ func (c *comparison) judge(id string, row sighting) verdict {
 
 // isDeadLetter reports whether a dead letter is the last word on the row, and not about an earlier version.
 func (c *comparison) isDeadLetter(id string, row sighting) bool {
-	letter, ok := c.topic.deadLetters[id]
+	letter, ok := c.topic.deadLetter(id)
 	return ok && letter.at.UnixMilli() >= c.topic.last(id).at && c.mayPrecede(row.updated, letter.at)
 }
 

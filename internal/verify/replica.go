@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unique"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/nowstream/nowstream/cursor/store"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/producer"
 	"github.com/nowstream/nowstream/schema"
@@ -26,53 +26,81 @@ type replica struct {
 	log, letters *topicLog
 	loaded       bool
 
-	// rows holds each row's last message, by the hash of its id, and more the other ones that a table keeps of it.
-	rows map[uint64]entry
-	more map[uint64][]entry
-	// owners gives the row that a table holds in each slot.
-	owners map[uint64]uint64
-	// leftovers says, by slot, who wrote each record that is neither the stream's nor has a right to be there.
-	leftovers   map[uint64]unique.Handle[string]
-	deadLetters map[string]letter
+	// rows holds, by the hash of a row's id, its last message and then the other ones that a table keeps of it.
+	rows *store.HashMap
+	// slots holds an occupant for each key in each partition.
+	slots *store.HashMap
+	// deadLetters holds each row's last one, by the hash of its id.
+	deadLetters *store.HashMap
+	// sources describes the authors of leftovers.
+	sources []string
 
 	messages, otherFormat int
 	firstOtherFormat      string
 }
 
-// entry stands for a message.
-type entry struct {
-	fingerprint, key uint64
-	at               int64 // Unix milliseconds
-	partition        int32
-	kind             entryKind
-	// otherPartition says that the stream would write a table's key elsewhere.
-	otherPartition bool
-	// claimed says that the row needs no read by id: the scan found it, or the stream is publishing it now.
-	claimed bool
+// occupant is what a slot holds: a row of a table, or a record that is neither the stream's nor has a right to be there.
+type occupant struct {
+	isRow, isLeftover bool
+	// number is the hash of the row's id, or the place of the leftover's author in sources.
+	number uint64
 }
 
-type entryKind uint8
+const occupantBytes = 9
 
-const (
-	none    entryKind = iota
-	deleted           // the topic had the row, and no longer has
-	values
-	blank    // a delete that is only a record, which a table keeps
-	borrowed // a neighbour's message about the same row, in a table
-)
+// maxSources bounds the authors that are told apart, since headers may hold anything.
+const maxSources = 100
 
-func (e entry) isOwn() bool { return e.kind == values || e.kind == blank }
+func parseOccupant(b []byte) occupant {
+	if len(b) == 0 {
+		return occupant{}
+	}
+	return occupant{isRow: b[0] == 1, isLeftover: b[0] == 0, number: order.Uint64(b[1:])}
+}
+
+func (r *replica) occupy(slot uint64, o occupant) {
+	r.slots.Put(slot, order.AppendUint64([]byte{byteOf(o.isRow)}, o.number))
+}
+
+func (r *replica) addLeftover(slot uint64, source string) {
+	if len(r.sources) >= maxSources && !slices.Contains(r.sources, source) {
+		source = "further authors"
+	}
+	if !slices.Contains(r.sources, source) {
+		r.sources = append(r.sources, source)
+	}
+	r.occupy(slot, occupant{isLeftover: true, number: uint64(slices.Index(r.sources, source))})
+}
+
+// eachLeftover visits the author of each.
+func (r *replica) eachLeftover(visit func(source string)) {
+	if len(r.sources) == 0 {
+		return
+	}
+	r.slots.Each(func(value []byte) {
+		if o := parseOccupant(value); o.isLeftover {
+			visit(r.sources[o.number])
+		}
+	})
+}
 
 type letter struct {
 	at     time.Time
 	reason string
 }
 
-func newReplica(o Options, prints *fingerprinter) *replica {
+func (r *replica) deadLetter(id string) (letter, bool) {
+	value := r.deadLetters.Get(r.prints.hash(id))
+	if len(value) == 0 {
+		return letter{}, false
+	}
+	return letter{at: time.UnixMilli(int64(order.Uint64(value))), reason: string(value[8:])}, true
+}
+
+func newReplica(o Options, prints *fingerprinter, scratch *store.Scratch) *replica {
 	r := &replica{
 		Options: o, prints: prints, log: newTopicLog(o.Cluster, o.Plan.Topic),
-		rows: map[uint64]entry{}, more: map[uint64][]entry{}, owners: map[uint64]uint64{},
-		leftovers: map[uint64]unique.Handle[string]{}, deadLetters: map[string]letter{},
+		rows: scratch.HashMap(entryBytes), slots: scratch.HashMap(occupantBytes), deadLetters: scratch.HashMap(0),
 	}
 	r.authors = newAuthors(o, prints, func(id string) bool { return r.last(id).kind != none })
 	if o.DeadLetters != "" {
@@ -83,7 +111,7 @@ func newReplica(o Options, prints *fingerprinter) *replica {
 
 // last returns the last message read about a row, or a zero entry.
 func (r *replica) last(id string) entry {
-	e := r.rows[r.prints.hash(id)]
+	e := r.entries(r.prints.hash(id))[0]
 	e.claimed = false
 	return e
 }
@@ -95,22 +123,40 @@ func (r *replica) held(id string, key uint64) []entry {
 	})
 }
 
-func (r *replica) entries(row uint64) []entry { return append([]entry{r.rows[row]}, r.more[row]...) }
-
-func (r *replica) heldRows() (count int) {
-	for row := range r.rows {
-		if slices.ContainsFunc(r.entries(row), entry.isOwn) {
-			count++
-		}
+// entries returns a row's messages, the last one first. That is a zero entry if it has had none.
+func (r *replica) entries(row uint64) []entry {
+	if entries := parseEntries(r.rows.Get(row)); len(entries) > 0 {
+		return entries
 	}
-	return count
+	return []entry{{}}
+}
+
+func (r *replica) setEntries(row uint64, entries ...entry) {
+	value := make([]byte, 0, entryBytes)
+	for _, e := range entries {
+		value = e.appendTo(value)
+	}
+	r.rows.Put(row, value)
+}
+
+// heldRows counts the rows that the topic holds, and among them those that the scan did not find.
+func (r *replica) heldRows() (held, unclaimed int) {
+	r.rows.Each(func(value []byte) {
+		if entries := parseEntries(value); slices.ContainsFunc(entries, entry.isOwn) {
+			held, unclaimed = held+1, unclaimed+int(byteOf(!entries[0].claimed))
+		}
+	})
+	return held, unclaimed
 }
 
 // keyTaken reports whether a table holds another row under this one's key.
 func (r *replica) keyTaken(id string, key uint64) bool {
+	if r.authors.keyedByID {
+		return false
+	}
 	for partition := range r.log.next {
-		if owner, ok := r.owners[r.prints.pair(key, uint64(partition))]; ok && owner != r.prints.hash(id) {
-			return !r.authors.keyedByID
+		if o := parseOccupant(r.slots.Get(r.prints.pair(key, uint64(partition)))); o.isRow && o.number != r.prints.hash(id) {
+			return true
 		}
 	}
 	return false
@@ -118,9 +164,9 @@ func (r *replica) keyTaken(id string, key uint64) bool {
 
 func (r *replica) claim(id string) {
 	row := r.prints.hash(id)
-	if e, ok := r.rows[row]; ok {
-		e.claimed = true
-		r.rows[row] = e
+	if entries := r.entries(row); entries[0].kind != none {
+		entries[0].claimed = true
+		r.setEntries(row, entries...)
 	}
 }
 
@@ -156,7 +202,7 @@ func (r *replica) read(ctx context.Context, count func()) error {
 	return r.letters.readOn(ctx, func(record *kgo.Record) error {
 		var body DeadLetter
 		if producer.ReadHeaders(record).Stream == r.Plan.Stream.Name && json.Unmarshal(record.Value, &body) == nil {
-			r.deadLetters[body.ID] = letter{at: record.Timestamp, reason: body.Reason}
+			r.deadLetters.Put(r.prints.hash(body.ID), append(order.AppendUint64(nil, uint64(record.Timestamp.UnixMilli())), body.Reason...))
 		}
 		return nil
 	})
@@ -169,14 +215,13 @@ func (r *replica) apply(ctx context.Context, record *kgo.Record) error {
 	}
 	e := entry{key: r.prints.hash(string(record.Key)), at: record.Timestamp.UnixMilli(), partition: record.Partition, kind: r.kindOf(record, m)}
 	slot, row := r.slot(e), r.prints.hash(m.id)
-	delete(r.leftovers, slot)
 	r.vacate(slot)
 	switch m.author {
 	case stranger:
 		if e.kind != deleted {
-			r.leftovers[slot] = unique.Make(m.source)
+			r.addLeftover(slot, m.source)
 		}
-		if _, known := r.rows[row]; known && !r.Topic.Compacted {
+		if !r.Topic.Compacted && r.entries(row)[0].kind != none {
 			e.kind = deleted // another instance's row has taken its place
 			r.putInFeed(row, e)
 		}
@@ -232,62 +277,53 @@ func (r *replica) slot(e entry) uint64 { return r.prints.pair(e.key, uint64(e.pa
 
 // putInFeed orders by time the messages of a row whose key has moved it to another partition.
 func (r *replica) putInFeed(row uint64, e entry) {
-	if old, known := r.rows[row]; !known || old.partition == e.partition || old.at <= e.at {
+	if old := r.entries(row)[0]; old.kind == none || old.partition == e.partition || old.at <= e.at {
 		e.claimed = r.loaded
-		r.rows[row] = e
+		r.setEntries(row, e)
 	}
 }
 
 // putInTable adds a message whose slot has been vacated.
 func (r *replica) putInTable(row uint64, e entry) {
-	old := r.rows[row]
-	if old.kind != none && old.kind != deleted {
-		if e.kind == deleted {
-			return // it deletes another key
-		}
-		r.more[row] = append(r.more[row], old)
+	older := slices.DeleteFunc(r.entries(row), func(old entry) bool { return old.kind == none || old.kind == deleted })
+	if len(older) > 0 && e.kind == deleted {
+		return // it deletes another key
 	}
 	if e.kind != deleted {
-		r.owners[r.slot(e)] = row
+		r.occupy(r.slot(e), occupant{isRow: true, number: row})
 	}
 	e.claimed = r.loaded
-	r.rows[row] = e
+	r.setEntries(row, slices.Insert(older, 0, e)...)
 }
 
-// vacate removes the message that a table holds in a slot, whoever's the next one is.
+// vacate removes the record that a slot holds, whoever's the next one is.
 func (r *replica) vacate(slot uint64) {
-	row, ok := r.owners[slot]
-	if !ok {
+	o := parseOccupant(r.slots.Get(slot))
+	r.slots.Put(slot, nil)
+	if !o.isRow {
 		return
 	}
-	delete(r.owners, slot)
-	last := r.rows[row]
-	rest := slices.DeleteFunc(r.entries(row), func(e entry) bool { return r.slot(e) == slot })
-	delete(r.more, row)
+	entries := r.entries(o.number)
+	last := entries[0]
+	rest := slices.DeleteFunc(entries, func(e entry) bool { return r.slot(e) == slot })
 	if len(rest) == 0 {
 		last.kind = deleted
-		r.rows[row] = last
-		return
+		rest = append(rest, last)
 	}
 	rest[0].claimed = last.claimed
-	r.rows[row] = rest[0]
-	if len(rest) > 1 {
-		r.more[row] = rest[1:]
-	}
+	r.setEntries(o.number, rest...)
 }
 
 // eachUnclaimed is eachHeld for the rows that the scan did not find.
 func (r *replica) eachUnclaimed(ctx context.Context, visit func(id, key string)) error {
-	for row, e := range r.rows {
-		if !e.claimed && slices.ContainsFunc(r.entries(row), entry.isOwn) {
-			return r.eachHeld(ctx, func(id, key string) {
-				if !r.rows[r.prints.hash(id)].claimed {
-					visit(id, key)
-				}
-			})
-		}
+	if _, unclaimed := r.heldRows(); unclaimed == 0 {
+		return nil
 	}
-	return nil
+	return r.eachHeld(ctx, func(id, key string) {
+		if !r.entries(r.prints.hash(id))[0].claimed {
+			visit(id, key)
+		}
+	})
 }
 
 // eachHeld visits the rows that the topic holds, at least once each, with a key that a delete would reach.

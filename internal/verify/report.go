@@ -1,9 +1,9 @@
 package verify
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/nowstream/nowstream/cursor/store"
 	"github.com/nowstream/nowstream/internal/config"
 )
 
@@ -32,19 +32,17 @@ type Report struct {
 	Misplaced int `json:"misplaced"`
 	// Displaced rows are not in a table because another row has their key.
 	Displaced int `json:"displaced"`
+	// Unpublished rows have a dead letter in place of their present version.
+	Unpublished int `json:"-"`
 
-	MissingIDs   []string `json:"missing_ids"`
-	StaleIDs     []string `json:"stale_ids"`
-	ExtraIDs     []string `json:"extra_ids"`
-	ExpiredIDs   []string `json:"expired_ids"`
-	ExcludedIDs  []string `json:"excluded_ids"`
-	HiddenIDs    []string `json:"hidden_ids"`
-	MisplacedIDs []string `json:"misplaced_ids"`
-	DisplacedIDs []string `json:"displaced_ids"`
-	// Keys gives, by id, the key under which the topic holds each row that needs a delete.
-	Keys map[string]string `json:"keys"`
+	// These name the first rows of each kind, at most namedRows.
+	MissingIDs, StaleIDs, ExtraIDs, ExpiredIDs         []string     `json:"-"`
+	ExcludedIDs, HiddenIDs, MisplacedIDs, DisplacedIDs []string     `json:"-"`
+	DeadLetters                                        []DeadLetter `json:"-"`
+	// Keys gives, by id, the key under which the topic holds each row that a repair deletes.
+	Keys map[string]string `json:"-"`
+	Listings
 
-	DeadLetters []DeadLetter `json:"dead_letters"`
 	// Leftovers counts the records that belong to no stream on the topic, and LeftoverSources counts them by author.
 	Leftovers       int            `json:"leftovers"`
 	LeftoverSources map[string]int `json:"leftover_sources"`
@@ -62,9 +60,32 @@ type Report struct {
 	settings config.Stream
 	// held is how many rows the topic holds.
 	held int
-	// retry lists the dead letters of which a message can be made now.
-	retry []string
+	// publishes and deletes count the rows that a repair should mend so, and repairIDs names those that it does.
+	publishes, deletes int
+	repairIDs          []string
+	scratch            *store.Scratch
+	findings           findings
 }
+
+// namedRows is how many rows of each kind a report keeps in memory.
+const namedRows = 100
+
+// Listings name every row that differs. They can be marshalled until the report is closed.
+type Listings struct {
+	AllMissing     Listing `json:"missing_ids"`
+	AllStale       Listing `json:"stale_ids"`
+	AllExtra       Listing `json:"extra_ids"`
+	AllExpired     Listing `json:"expired_ids"`
+	AllExcluded    Listing `json:"excluded_ids"`
+	AllHidden      Listing `json:"hidden_ids"`
+	AllMisplaced   Listing `json:"misplaced_ids"`
+	AllDisplaced   Listing `json:"displaced_ids"`
+	AllKeys        Listing `json:"keys"`
+	AllDeadLetters Listing `json:"dead_letters"`
+}
+
+// Close deletes the report's temporary files.
+func (r *Report) Close() { r.scratch.Close() }
 
 // DeadLetter is a row whose present version could not be published.
 type DeadLetter struct {
@@ -72,10 +93,10 @@ type DeadLetter struct {
 	Reason string `json:"reason"`
 }
 
-func newReport(o Options) *Report {
+func newReport(o Options, scratch *store.Scratch) *Report {
 	r := &Report{
-		Stream: o.Plan.Stream.Name, Topic: o.Plan.Topic, settings: o.Plan.Stream,
-		Keys: map[string]string{}, DeadLetters: []DeadLetter{}, LeftoverSources: map[string]int{}, Explained: map[string]int{}, Warnings: []string{},
+		Stream: o.Plan.Stream.Name, Topic: o.Plan.Topic, settings: o.Plan.Stream, scratch: scratch, findings: findings{scratch.SortedList()},
+		Keys: map[string]string{}, LeftoverSources: map[string]int{}, Explained: map[string]int{}, Warnings: []string{},
 	}
 	if o.AllowExpired && o.Topic.Compacted {
 		r.Warnings = append(r.Warnings, "--allow-expired is for feeds, and the topic is a table, which must hold every row")
@@ -83,63 +104,76 @@ func newReport(o Options) *Report {
 	return r
 }
 
-// list returns where the rows with a verdict are counted and named, or nil for one that is no difference.
-func (r *Report) list(v verdict) (count *int, ids *[]string) {
+// list returns where the rows with one of the differences are counted, named and listed. Dead letters are named apart.
+func (r *Report) list(v verdict) (count *int, ids *[]string, all *Listing) {
 	switch v {
 	case missing:
-		return &r.Missing, &r.MissingIDs
-	case stale, lingering:
-		return &r.Stale, &r.StaleIDs
+		return &r.Missing, &r.MissingIDs, &r.AllMissing
+	case stale:
+		return &r.Stale, &r.StaleIDs, &r.AllStale
 	case extra:
-		return &r.Extra, &r.ExtraIDs
+		return &r.Extra, &r.ExtraIDs, &r.AllExtra
 	case expired:
-		return &r.Expired, &r.ExpiredIDs
+		return &r.Expired, &r.ExpiredIDs, &r.AllExpired
 	case excluded:
-		return &r.Excluded, &r.ExcludedIDs
+		return &r.Excluded, &r.ExcludedIDs, &r.AllExcluded
 	case hidden:
-		return &r.Hidden, &r.HiddenIDs
+		return &r.Hidden, &r.HiddenIDs, &r.AllHidden
 	case misplaced:
-		return &r.Misplaced, &r.MisplacedIDs
+		return &r.Misplaced, &r.MisplacedIDs, &r.AllMisplaced
 	case displaced:
-		return &r.Displaced, &r.DisplacedIDs
+		return &r.Displaced, &r.DisplacedIDs, &r.AllDisplaced
 	}
-	return nil, nil
+	return &r.Unpublished, nil, &r.AllDeadLetters
 }
 
-func (r *Report) add(id string, v verdict) {
-	if _, ids := r.list(v); ids != nil {
-		*ids = append(*ids, id)
-	} else {
-		r.Explained[string(v)]++
+func (r *Report) add(f finding) {
+	switch {
+	case slices.Contains(differences, f.verdict):
+		r.findings.add(f)
+	case f.verdict != equal:
+		r.Explained[string(f.verdict)]++
+	}
+	switch f.mend {
+	case publishAgain:
+		r.publishes++
+	case deleteKey:
+		r.deletes++
+	case leave:
 	}
 }
 
-// addDeadLetter takes why no message can be made of the row now, if so, and why the stream could not publish it.
-func (r *Report) addDeadLetter(id, failure, recorded string) {
-	r.DeadLetters = append(r.DeadLetters, DeadLetter{ID: id, Reason: cmp.Or(failure, recorded)})
-	if failure == "" {
-		r.retry = append(r.retry, id)
-	}
-}
-
-// finish sorts and counts. hiddenRows is how many rows the scan found counted and not shown.
-func (r *Report) finish(hiddenRows int) {
-	differences := len(r.DeadLetters) + r.Leftovers + r.OtherFormat
-	for _, v := range []verdict{missing, stale, extra, expired, excluded, hidden, misplaced, displaced} {
-		count, ids := r.list(v)
-		if *ids == nil {
-			*ids = []string{}
+// finish counts and names the findings. hiddenRows is how many rows the scan found counted and not shown.
+func (r *Report) finish(hiddenRows int) error {
+	differing := r.Leftovers + r.OtherFormat
+	err := r.findings.each(func(f finding) error {
+		count, ids, _ := r.list(f.verdict)
+		*count++
+		differing++
+		switch {
+		case *count > namedRows:
+		case f.verdict == deadLetter:
+			r.DeadLetters = append(r.DeadLetters, DeadLetter{ID: f.id, Reason: f.detail})
+		default:
+			*ids = append(*ids, f.id)
 		}
-		slices.Sort(*ids)
-		*count = len(*ids)
-		differences += *count
+		r.addToRepair(f)
+		return nil
+	})
+	for _, v := range differences {
+		count, _, all := r.list(v)
+		*all = Listing{findings: r.findings, verdict: v, count: *count}
 	}
-	slices.SortFunc(r.DeadLetters, func(a, b DeadLetter) int { return cmp.Compare(a.ID, b.ID) })
+	r.AllKeys = Listing{findings: r.findings, count: r.deletes}
 	if r.Rows == 0 {
 		// An empty topic must not agree with a table of which the user sees nothing.
 		r.Hidden = max(r.Hidden, hiddenRows)
 	} else if hiddenRows > r.Hidden {
 		r.Explained[string(byACLs)] = hiddenRows - r.Hidden
 	}
-	r.Agrees = differences+r.Hidden == 0
+	r.Agrees = differing+r.Hidden == 0
+	if r.scratch.InMemory() {
+		r.Warnings = append(r.Warnings, "temporary data was kept in memory, which grows with the table; set state_dir to a writable folder")
+	}
+	return err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nowstream/nowstream/cursor"
+	"github.com/nowstream/nowstream/cursor/store"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
@@ -22,6 +23,9 @@ const maxRechecks = 3
 
 // batchRows is how many differences gather before they are confirmed and their details let go.
 var batchRows = 20000
+
+// scratchBytes is what each list and map keeps in memory. Past that it moves to the disk, so that memory is the same for any table.
+var scratchBytes = 2 << 20
 
 // Options say what to compare.
 type Options struct {
@@ -40,6 +44,8 @@ type Options struct {
 	IsNeighbour func(stream, table string) bool
 	// AllowExpired accepts that retention has dropped rows from a feed.
 	AllowExpired bool
+	// StateDir is the setting state_dir, under which temporary files are kept.
+	StateDir string
 
 	// Since is the oldest timestamp in the stream's scope. Zero expects all history.
 	Since time.Time
@@ -89,22 +95,22 @@ const (
 
 type comparison struct {
 	Options
-	report *Report
-	topic  *replica
-	table  *table
+	scratch *store.Scratch
+	report  *Report
+	topic   *replica
+	table   *table
 	// A row that seems to differ is recent if the stream may be about to publish it, and otherwise old.
-	recent, old map[string]suspect
+	recent      *store.SortedList
+	recentCount int
+	old         map[string]suspect
 	// lastRecent is when a row last joined the recent ones.
 	lastRecent time.Time
+	// keyless holds, by the hash of its id, the verdict on each row that needs a delete under a key that is not known yet.
+	keyless    *store.HashMap
+	anyKeyless bool
 }
 
-// suspect is a row that seems to differ, and what the topic held of it at the time.
-type suspect struct {
-	row  sighting
-	held entry
-}
-
-// Run compares. It writes nothing to the instance, Kafka or the registry.
+// Run compares. It writes nothing to the instance, Kafka or the registry. The caller closes the report.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	if o.Progress == nil {
 		o.Progress = func(Progress) {}
@@ -113,62 +119,84 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		return nil, err
 	}
 	prints := newFingerprinter(o.Plan, o.Registry)
+	scratch := store.NewScratch(o.StateDir, scratchBytes)
 	c := &comparison{
-		Options: o, report: newReport(o), topic: newReplica(o, prints), table: newTable(o, prints),
-		recent: map[string]suspect{}, old: map[string]suspect{},
+		Options: o, scratch: scratch, report: newReport(o, scratch), topic: newReplica(o, prints, scratch), table: newTable(o, prints),
+		recent: scratch.SortedList(), old: map[string]suspect{}, keyless: scratch.HashMap(0),
 	}
-	if err := o.Client.Probe(ctx, o.Plan.Rows.Source); err != nil {
-		return nil, err
-	}
-	for _, step := range []func(context.Context) error{c.topic.load, c.compareTable, c.compareRest, c.recheck, c.findKeys} {
-		if err := step(ctx); err != nil {
+	for _, step := range []func(context.Context) error{c.probe, c.topic.load, c.compareTable, c.compareRest, c.recheck, c.findKeys, c.finish} {
+		if err := cmp.Or(step(ctx), scratch.Err()); err != nil {
+			scratch.Close()
 			return nil, err
 		}
 	}
-	return c.finish(), nil
+	return c.report, nil
 }
+
+func (c *comparison) probe(ctx context.Context) error { return c.Client.Probe(ctx, c.Plan.Rows.Source) }
 
 // compareTable judges every row that the stream selects.
 func (c *comparison) compareTable(ctx context.Context) error {
 	return c.table.scan(ctx, func(id string, row sighting) {
 		c.report.Rows++
 		c.topic.claim(id)
-		c.compare(id, row)
+		c.compare(id, suspect{row: row})
 	}, func() error { return c.confirmOld(ctx, batchRows) })
 }
 
 // compareRest judges the rows that the topic holds and the scan did not find.
 func (c *comparison) compareRest(ctx context.Context) error {
-	var ids []string
-	err := c.topic.eachUnclaimed(ctx, func(id, key string) {
-		ids, c.report.Keys[id] = append(ids, id), key
+	unclaimed := c.scratch.SortedList()
+	defer unclaimed.Close()
+	if err := c.topic.eachUnclaimed(ctx, func(id, key string) { unclaimed.Add(id, suspect{key: key}.marshal()) }); err != nil {
+		return err
+	}
+	err := inBatches(unclaimed, func(batch map[string]suspect) error {
+		err := c.table.lookUp(ctx, slices.Sorted(maps.Keys(batch)), func(id string, row sighting) { c.compare(id, suspect{row: row, key: batch[id].key}) })
+		if err != nil {
+			return err
+		}
+		return c.confirmOld(ctx, batchRows)
 	})
 	if err != nil {
 		return err
 	}
-	slices.Sort(ids)
-	for batch := range slices.Chunk(slices.Compact(ids), batchRows) {
-		if err := c.table.lookUp(ctx, batch, c.compare); err != nil {
-			return err
-		}
-		if err := c.confirmOld(ctx, batchRows); err != nil {
-			return err
-		}
-	}
 	return c.confirmOld(ctx, 1)
 }
 
+// inBatches visits a list of suspects, batchRows at a time.
+func inBatches(list *store.SortedList, visit func(batch map[string]suspect) error) error {
+	batch := map[string]suspect{}
+	err := list.Each(func(id string, value []byte) error {
+		batch[id] = parseSuspect(value)
+		if len(batch) < batchRows {
+			return nil
+		}
+		defer clear(batch)
+		return visit(batch)
+	})
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	return visit(batch)
+}
+
 // compare settles a row that is as it should be, and keeps any other as a suspect.
-func (c *comparison) compare(id string, row sighting) {
-	v := c.judge(id, row)
-	switch s := (suspect{row, c.topic.last(id)}); {
+func (c *comparison) compare(id string, s suspect) {
+	s.held = c.topic.last(id)
+	switch v := c.judge(id, s.row); {
 	case !v.differs():
-		c.settle(id, row, v)
-	case c.mayArrive(row):
-		c.recent[id], c.lastRecent = s, c.Client.Now()
+		c.settle(id, s, v)
+	case c.mayArrive(s.row):
+		c.addRecent(id, s)
 	default:
 		c.old[id] = s
 	}
+}
+
+func (c *comparison) addRecent(id string, s suspect) {
+	c.recent.Add(id, s.marshal())
+	c.recentCount, c.lastRecent = c.recentCount+1, c.Client.Now()
 }
 
 // mayArrive reports whether a poll or a sweep could still publish what was seen. A row that was not seen has no timestamp to say.
@@ -186,9 +214,9 @@ func (c *comparison) confirmOld(ctx context.Context, enough int) error {
 	}
 	for id, s := range c.old {
 		if v := c.judge(id, s.row); !v.differs() || c.topic.last(id) == s.held {
-			c.settle(id, s.row, v)
+			c.settle(id, s, v)
 		} else {
-			c.recent[id], c.lastRecent = s, c.Client.Now() // the topic may now be ahead of what was read
+			c.addRecent(id, s) // the topic may now be ahead of what was read
 		}
 	}
 	clear(c.old)
@@ -198,8 +226,8 @@ func (c *comparison) confirmOld(ctx context.Context, enough int) error {
 // recheck gives the stream time, and reads the recent suspects again. A difference counts if the row
 // or the topic has stood still meanwhile. Only a row of which both have moved is waited for again.
 func (c *comparison) recheck(ctx context.Context) error {
-	for round := 0; round < maxRechecks && len(c.recent) > 0; round++ {
-		progress := Progress{Phase: Rechecking, Total: int64(len(c.recent))}
+	for round := 0; round < maxRechecks && c.recentCount > 0; round++ {
+		progress := Progress{Phase: Rechecking, Total: int64(c.recentCount)}
 		c.Progress(progress)
 		if c.CatchUp != nil {
 			if err := c.CatchUp(ctx, c.lastRecent); err != nil {
@@ -209,22 +237,14 @@ func (c *comparison) recheck(ctx context.Context) error {
 		if err := c.topic.catchUp(ctx); err != nil {
 			return err
 		}
-		for id, s := range c.recent {
-			if v := c.judge(id, s.row); !v.differs() {
-				c.settle(id, s.row, v)
-			}
-		}
-		progress.Total = int64(len(c.recent))
-		err := c.table.lookUp(ctx, slices.Sorted(maps.Keys(c.recent)), func(id string, row sighting) {
-			was, is := c.recent[id], suspect{row, c.topic.last(id)}
-			if v := c.judge(id, row); !v.differs() || is.row == was.row || is.held == was.held {
-				c.settle(id, row, v)
-			} else {
-				c.recent[id], c.lastRecent = is, c.Client.Now()
-			}
-			progress.Done++
-			c.Progress(progress)
+		suspects := c.recent
+		c.recent, c.recentCount = c.scratch.SortedList(), 0
+		err := inBatches(suspects, func(batch map[string]suspect) error {
+			progress.Done += int64(len(batch))
+			defer c.Progress(progress)
+			return c.recheckBatch(ctx, batch)
 		})
+		suspects.Close()
 		if err != nil {
 			return err
 		}
@@ -232,45 +252,68 @@ func (c *comparison) recheck(ctx context.Context) error {
 	return nil
 }
 
-func (c *comparison) settle(id string, row sighting, v verdict) {
-	delete(c.recent, id)
-	switch {
-	case v == deadLetter:
-		c.report.addDeadLetter(id, row.failure, c.topic.deadLetters[id].reason)
-	case v != equal:
-		c.report.add(id, v)
+func (c *comparison) recheckBatch(ctx context.Context, batch map[string]suspect) error {
+	for id, s := range batch {
+		if v := c.judge(id, s.row); !v.differs() {
+			c.settle(id, s, v)
+			delete(batch, id)
+		}
 	}
-	if _, known := c.report.Keys[id]; !v.needsDelete() {
-		delete(c.report.Keys, id)
-	} else if !known {
-		c.report.Keys[id] = ""
+	return c.table.lookUp(ctx, slices.Sorted(maps.Keys(batch)), func(id string, row sighting) {
+		was := batch[id]
+		is := suspect{row: row, held: c.topic.last(id), key: was.key}
+		if v := c.judge(id, row); !v.differs() || is.row == was.row || is.held == was.held {
+			c.settle(id, is, v)
+		} else {
+			c.addRecent(id, is)
+		}
+	})
+}
+
+func (c *comparison) settle(id string, s suspect, v verdict) {
+	found := finding{id: id, verdict: v}
+	switch v {
+	case missing, stale, expired:
+		found.mend = publishAgain
+	case extra:
+		found.mend, found.detail = deleteKey, s.key
+	case lingering:
+		found.verdict, found.mend, found.detail = stale, deleteKey, s.key
+	case deadLetter:
+		// The row's own failure says why no message can be made of it now, and the letter why none was then.
+		letter, _ := c.topic.deadLetter(id)
+		found.detail = cmp.Or(s.row.failure, letter.reason)
+		if s.row.failure == "" {
+			found.mend = publishAgain
+		}
 	}
+	if found.mend == deleteKey && s.key == "" {
+		c.keyless.Put(c.topic.prints.hash(id), []byte(found.verdict))
+		c.anyKeyless = true
+	}
+	c.report.add(found)
 }
 
 // findKeys completes the keys of the rows that need a delete: a skipped row, or one that went after the scan had seen it.
 func (c *comparison) findKeys(ctx context.Context) error {
-	keys := c.report.Keys
-	maps.DeleteFunc(keys, func(id, _ string) bool { _, unsettled := c.recent[id]; return unsettled })
-	for _, key := range keys {
-		if key == "" {
-			return c.topic.eachHeld(ctx, func(id, key string) {
-				if _, wanted := keys[id]; wanted {
-					keys[id] = key
-				}
-			})
-		}
+	if !c.anyKeyless {
+		return nil
 	}
-	return nil
+	return c.topic.eachHeld(ctx, func(id, key string) {
+		if v := c.keyless.Get(c.topic.prints.hash(id)); len(v) > 0 {
+			c.report.findings.add(finding{id: id, verdict: verdict(v), mend: deleteKey, detail: key})
+		}
+	})
 }
 
-func (c *comparison) finish() *Report {
+func (c *comparison) finish(context.Context) error {
 	r := c.report
-	r.Messages, r.Changing, r.held = c.topic.messages, len(c.recent), c.topic.heldRows()
+	r.Messages, r.Changing = c.topic.messages, c.recentCount
+	r.held, _ = c.topic.heldRows()
 	r.OtherFormat, r.FirstOtherFormat = c.topic.otherFormat, c.topic.firstOtherFormat
-	for _, source := range c.topic.leftovers {
+	c.topic.eachLeftover(func(source string) {
 		r.Leftovers++
-		r.LeftoverSources[source.Value()]++
-	}
-	r.finish(c.table.hidden)
-	return r
+		r.LeftoverSources[source]++
+	})
+	return r.finish(c.table.hidden)
 }

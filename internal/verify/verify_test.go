@@ -83,7 +83,10 @@ func (w *world) verify() *verify.Report {
 	o.Topic, _ = w.cluster.DescribeDataTopic(ctx, stream.TopicName("")) // it may not exist yet
 	o.Follow(stream, plantest.Must(w.OffsetStore().Cursor(stream.Name)))
 	o.Plan = plantest.Must(instance.Planner.Plan(ctx, stream.ForTopic(o.Topic.Compacted)))
-	return plantest.Must(verify.Run(ctx, o))
+	o.StateDir = cfg.StateDir
+	report := plantest.Must(verify.Run(ctx, o))
+	w.T.Cleanup(report.Close)
+	return report
 }
 
 // want verifies, and compares all that is not zero: "missing=1 retention=2".

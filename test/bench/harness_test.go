@@ -123,7 +123,7 @@ type process struct {
 
 func nowstream(s *e2e.Site, args ...string) process {
 	if *profile != "" {
-		return measure(e2e.StartProgram(s.T, s.With("PROFILE="+*profile).Settings, program(s.T, "profiled"), args...))
+		return measure(e2e.StartProgram(s.T, s.With("PROFILE="+*profile, "GOGC=50").Settings, program(s.T, "profiled"), args...))
 	}
 	return measure(s.Start(args...))
 }
@@ -150,7 +150,12 @@ func measure(p *e2e.Process) process {
 // cost waits for a clean end, and returns the CPU time, the kernel's share included, and the peak memory.
 func (p process) cost(t testing.TB) (cpuSeconds, peakMB float64) {
 	t.Helper()
-	state := p.Exits(0).Cmd.ProcessState
+	return p.costWithStatus(t, 0)
+}
+
+func (p process) costWithStatus(t testing.TB, status int) (cpuSeconds, peakMB float64) {
+	t.Helper()
+	state := p.Exits(status).Cmd.ProcessState
 	if peakMB = <-p.peakMB; peakMB == 0 {
 		t.Fatal("memory cannot be measured without Linux's /proc")
 	}
