@@ -86,7 +86,7 @@ func firstStep(name string) string {
 // inputOf turns the input of a table into that of one of its classes, which may be the table itself.
 func (c *classes) inputOf(in planInput, class *discovery.Table) planInput {
 	base := in.table
-	in.stream = Narrowed(in.stream, func(name string) bool {
+	in.stream = narrowed(in.stream, func(name string) bool {
 		cast, isCast := strings.CutPrefix(firstStep(name), "ref_")
 		if isCast && slices.Contains(base.Descendants, cast) {
 			return cast != class.Name && !slices.Contains(class.Ancestors, cast) && !slices.Contains(class.Descendants, cast)
@@ -108,8 +108,8 @@ func (c *classes) inputOf(in planInput, class *discovery.Table) planInput {
 	return in
 }
 
-// Narrowed returns the stream without those of its names for columns that a table lacks.
-func Narrowed(s config.Stream, lacks func(name string) bool) config.Stream {
+// narrowed returns the stream without those of its names for columns that a table lacks.
+func narrowed(s config.Stream, lacks func(name string) bool) config.Stream {
 	s.Mask, s.Rename = maps.Clone(s.Mask), maps.Clone(s.Rename)
 	maps.DeleteFunc(s.Mask, func(name, _ string) bool { return lacks(name) })
 	maps.DeleteFunc(s.Rename, func(name, _ string) bool {

@@ -76,7 +76,16 @@ var breaches = map[string][]breach{
 		restrict(simulator.Rule{Table: "sys_dictionary_override", Deny: true}, "403"),
 		{body: [2]string{`"display_override"`, `"display"`}, says: "no display_override"},
 	},
-	"an answer shows the type of its variable": {restrict(simulator.Rule{Table: "question", Deny: true}, "shows no type")},
+	"an answer shows the type of its variable":                 {restrict(simulator.Rule{Table: "question", Deny: true}, "shows no type")},
+	"a link leads from an item to its answer and the variable": {restrict(simulator.Rule{Table: "sc_item_option", HideColumns: []string{"value"}}, "sc_item_option.value")},
+	"a record producer's answer names its row":                 {restrict(simulator.Rule{Table: "question_answer", HideColumns: []string{"table_sys_id"}}, "table_sys_id")},
+	"a cell names its row, its place and its set": {
+		restrict(simulator.Rule{Table: "item_option_new_set", Deny: true}, "internal_name"),
+		{body: [2]string{`"row_index":"\d"`, `"row_index":"first"`}, says: "no number"},
+	},
+	"an answer carries a stamp of its own":            {restrict(simulator.Rule{Table: "sc_item_option", HideColumns: []string{"sys_mod_count"}}, "sys_mod_count")},
+	"the audit row of a deleted answer names its row": {restrict(simulator.Rule{Table: "sys_audit_delete", HideColumns: []string{"payload"}}, "request_item")},
+	"a row names its class, whose table serves it":    {{query: [2]string{`table/incident\?(.*sys_class_name)`, `table/problem?$1`}, says: "does not serve"}},
 	"columns and flow variables are of different classes": {
 		{query: [2]string{`sys_class_name%3D`, `unknown%3D`}, says: "a flow variable"},
 		{query: [2]string{`sys_class_name%3Dsys_dictionary`, `sys_class_name%3Dother`}, says: "gave []"},
