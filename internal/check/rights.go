@@ -26,6 +26,8 @@ func (b brokers) checkRights(topic string, allowed []kadm.ACLOperation, state ka
 	case !lacks(kadm.OpRead) || topic == state.DeadLetters:
 	case isState:
 		b.add(Problem, "kafka", "this principal may not read topic "+topic, grant("Read"))
+	case writer != nil && writer.HasEnvelope():
+		b.add(Warning, "kafka", "this principal may not read topic "+topic+", so its stream stops if the ledger is lost, and verify cannot run", grant("Read"))
 	case writer != nil && writer.topicKind == status.TopicTable:
 		b.add(Warning, "kafka", "this principal may not read topic "+topic+", so a lost ledger cannot be rebuilt from it, and verify cannot run", grant("Read"))
 	default:

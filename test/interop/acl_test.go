@@ -3,6 +3,7 @@
 package interop_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -142,6 +143,11 @@ func TestTLSAndSCRAMWithTheDocumentedACLs(t *testing.T) {
 	tr.demandAborted(tr.finish(worker))
 	tr.Run("verify", "incident")
 	tr.Run("status")
+	progress, err := c.Admin.ListEndOffsets(t.Context(), "nowstream.progress")
+	must(t, errors.Join(err, progress.Error()))
+	if end, _ := progress.Lookup("nowstream.progress", 0); end.Offset <= 0 {
+		t.Error("nothing was written to nowstream.progress")
+	}
 
 	// Once the topics exist, nothing needs Create.
 	revokeEach("after a run", slices.DeleteFunc(rights, func(r right) bool { return r.operation == "Create" }))

@@ -103,8 +103,7 @@ func (s *scenario) choose() []event {
 			s.traits |= 1 << trait
 		}
 	}
-	// Not by chance, so that a short run has both.
-	s.traits |= []traits{0, previous | enveloped, 0, previous, previous | enveloped}[s.Seed%5]
+	s.traits |= []traits{0, 0, previous, previous | enveloped, previous | enveloped}[rand.New(rand.NewPCG(s.Seed, 2)).IntN(5)]
 	if s.EveryEvent {
 		chosen = slices.Clone(events)
 	}
