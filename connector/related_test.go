@@ -149,6 +149,18 @@ func TestLateAuditRowsAreAwaitedAndMissingOnesAreCounted(t *testing.T) {
 	})
 }
 
+func TestTheLastLookAtAnOldChangeExcusesNoNewSave(t *testing.T) {
+	withTickets(t, 1, func(r *rig.Rig, ids []string) {
+		startTickets(r, stream("with: [changes], lookback: 1m"))
+		r.Instance.Update(table, ids[0], row{"amount": "1"})
+		// The poll that finds these two is that of the last look.
+		time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(2*time.Minute - 2*time.Second)))
+		r.Instance.Update(table, ids[0], row{"amount": "2"}, simulator.AuditAfter(20*time.Second))
+		r.Instance.Update(table, ids[0], row{"amount": "3"})
+		awaitSaves(r, time.Minute, ids[0], "1 amount 0>1", "2 amount 1>2", "3 amount 2>3")
+	})
+}
+
 func TestRelatedRecordsKeepToTheStreamsScopeAndMasks(t *testing.T) {
 	const leak = simulator.SecretMarker
 	for _, scope := range []string{"filter: amount<100", "skip_if: amount >= 100, on_filter_exit: ignore"} {

@@ -246,10 +246,7 @@ func dueKey(at time.Time, id string) string {
 
 // Due is a row whose records are to be read.
 type Due struct {
-	ID string
-	// Changed says that it is due at once, for a change, and not at a time.
-	Changed bool
-	key     string
+	ID, key string
 }
 
 // After returns where a listing goes on after this one.
@@ -258,6 +255,12 @@ func (d Due) After() string { return After(d.key) }
 // MarkDue has a row's records read at once.
 func (l RelatedLedger) MarkDue(c *Changes, id string) {
 	setRelated(c, l, dueKey(time.Time{}, id), true)
+}
+
+// IsMarked reports whether MarkDue's mark is on a row.
+func (l RelatedLedger) IsMarked(id string) (marked bool) {
+	l.keys.all.note(l.keys.all.copy.Get([]byte(l.keys.prefix+dueKey(time.Time{}, id)), func([]byte) { marked = true }))
+	return marked
 }
 
 // Done removes the mark.
@@ -269,7 +272,7 @@ func (l RelatedLedger) Due(from string, now time.Time, limit int) (due []Due) {
 		digits, id, _ := strings.Cut(key, "/")
 		at, _ := strconv.ParseInt(digits, 10, 64) // a damaged one is due
 		if at <= now.Unix() {
-			due = append(due, Due{id, at == 0, key})
+			due = append(due, Due{id, key})
 		}
 		return at <= now.Unix() && len(due) < limit
 	})

@@ -24,6 +24,15 @@ func (c *checker) checkRegistry(ctx context.Context, registry *schema.Registry, 
 		return
 	}
 	each(having(streams, func(s *stream) bool { return s.plan != nil }), registryRequests, func(s *stream) {
+		for _, p := range s.related {
+			switch serde := p.Serde(); {
+			case serde == nil:
+			case c.cfg.SchemaRegistry.AutoRegister:
+				c.checkEvolution(ctx, registry, s, serde)
+			default:
+				c.fail(s.subject(), serde.Register(ctx, registry))
+			}
+		}
 		if !c.cfg.SchemaRegistry.AutoRegister {
 			c.fail(s.subject(), s.plan.Register(ctx)) // it only looks the schema up
 			return

@@ -55,7 +55,7 @@ func newShareFlags(set *pflag.FlagSet) *shareFlags {
 	override(f, f.Bool, "children", func(s *settings) *bool { return &s.Children }, "publish the rows of child tables with their own columns")
 	override(f, f.Bool, "variables", func(s *settings) *bool { return &s.Variables }, "add each row's catalog answers, as the map variables")
 	override(f, f.Bool, "archive", func(s *settings) *bool { return &s.Archive }, "add the archived rows, as rows of the live table")
-	override(f, f.StringSlice, "with", func(s *settings) *[]string { return &s.With }, "add these `KINDS`: journal, audit, history, attachments, schema")
+	override(f, f.StringSlice, "with", func(s *settings) *[]string { return &s.With }, "add these `KINDS`: journal, changes, audit, history, attachments, schema")
 	override(f, f.StringSlice, "related", func(s *settings) *[]string { return &s.Related }, "add the records whose `TABLE.FIELD` refers to the rows")
 	override(f, f.String, "as", func(s *settings) *string { return &s.As }, "read under the login of this `PROFILE`")
 	f.StringArrayVar(&f.inputs, "input", nil, "give an endpoint's input, as `NAME=VALUE`")

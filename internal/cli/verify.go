@@ -164,7 +164,7 @@ func (d *deployment) holdsDeletes(stream string) bool {
 		return false
 	}
 	c, err := d.store.Cursor(stream)
-	return err == nil && c.Totals.Absent > 0
+	return err == nil && c.Totals.Absent+c.Related[config.WithAttachments].Files.Held > 0
 }
 
 func (v *verifier) options(ctx context.Context, instance *plan.Instance, stream config.Stream) (o verify.Options, err error) {

@@ -113,7 +113,9 @@ type recordRead struct {
 // parentRow is a row whose records are being read.
 type parentRow struct {
 	*cursor.ParentState
-	marks []cursor.Due
+	// marks are those that this read deals with. changed says that the row is marked for a change, among them or not.
+	marks   []cursor.Due
+	changed bool
 	// entry is the row's as it was before the read.
 	entry *cursor.Entry
 	// records are those that are not yet dealt with.
@@ -133,14 +135,10 @@ func (row *parentRow) see(records []related.Record) {
 	}
 }
 
-func (row *parentRow) markedChanged() bool {
-	return slices.ContainsFunc(row.marks, func(mark cursor.Due) bool { return mark.Changed })
-}
-
 func (f *follower) newRead(v view, origin string, ids []string) *recordRead {
 	r := &recordRead{follower: f, origin: origin, ids: ids, rows: map[string]*parentRow{}, began: v.now(), records: &related.Records{}}
 	for _, id := range ids {
-		row := &parentRow{ParentState: f.ledger.Parent(id), entry: v.ledger.Get(id)}
+		row := &parentRow{ParentState: f.ledger.Parent(id), entry: v.ledger.Get(id), changed: f.ledger.IsMarked(id)}
 		if f.kind == config.WithAttachments {
 			row.files = rowFiles{known: f.ledger.Files(id), listed: map[string]bool{}}
 		}
@@ -285,7 +283,7 @@ func (r *recordRead) writeRow(ctx context.Context, w *relatedWriter, row *parent
 	switch {
 	case !followed(&w.cursor, entry) || w.skipped[row.ID] || !slices.Contains(r.asked, row.ID):
 		// While a backfill runs, a row with no entry may only be waiting for it.
-		if !entry.InTopic() && row.markedChanged() && (entry != nil || w.cursor.Backfill == nil) {
+		if !entry.InTopic() && row.changed && (entry != nil || w.cursor.Backfill == nil) {
 			return false, r.deleteFilesOf(w, row)
 		}
 		return false, nil
@@ -393,10 +391,10 @@ func (r *recordRead) writeSaves(ctx context.Context, w *relatedWriter, row *pare
 // awaitAudit has a changed row read again: soon if its count shows saves that the audit lacks, and in any case after lookback.
 func (r *recordRead) awaitAudit(v view, row *parentRow, entry *cursor.Entry) {
 	switch {
-	case row.markedChanged():
+	case row.changed:
 		row.Changed = r.began
-	case row.Changed.IsZero() && r.mayBeJoined(v, entry.Time):
-		row.Changed = earliest(entry.Time, r.began)
+	case r.mayBeJoined(v, entry.Time):
+		row.Changed = latest(row.Changed, earliest(entry.Time, r.began))
 	}
 	// An undelete or an import takes the count back.
 	if entry.Count >= 0 {
