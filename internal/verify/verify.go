@@ -199,9 +199,10 @@ func (c *comparison) addRecent(id string, s suspect) {
 	c.recentCount, c.lastRecent = c.recentCount+1, c.Client.Now()
 }
 
-// mayArrive reports whether a poll or a sweep could still publish what was seen. A row that was not seen has no timestamp to say.
+// mayArrive reports whether a poll or a sweep could still publish what was seen. A row that was not seen has no
+// timestamp to say, and an edit to a variable leaves none.
 func (c *comparison) mayArrive(row sighting) bool {
-	return c.CatchUp != nil && (!row.state.found() || !row.updated.Before(c.Settled))
+	return c.CatchUp != nil && (!row.state.found() || c.Plan.HasVariables() || !row.updated.Before(c.Settled))
 }
 
 // confirmOld settles the old suspects, once there are enough. The topic is read first, since a backfill or a reconcile may have been at work.

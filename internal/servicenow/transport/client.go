@@ -79,7 +79,8 @@ func New(cfg config.ServiceNow, opts Options) (*Client, error) {
 	if first := opts.Beside; first != nil {
 		c.scheduler, c.metrics, permits = first.scheduler, first.metrics, len(first.connections)
 	} else {
-		c.scheduler, c.metrics = newScheduler(permits, cfg.MaxRequestsPerHour), newMetrics()
+		c.scheduler = newScheduler(permits, cfg.MaxRequestsPerHour)
+		c.metrics = newMetrics(c.scheduler)
 	}
 	for range permits {
 		c.connections = append(c.connections, newConnection(tlsConfig, opts.Dial))

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -40,11 +41,14 @@ func (in *loadedInstance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // fewest watches for a while, and returns the fewest requests that it saw in flight.
 func (in *loadedInstance) fewest(period time.Duration) int32 {
-	fewest := in.inFlight.Load()
-	for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(time.Second / 2) {
-		synctest.Wait()
+	// Requests end on whole milliseconds, and no look falls on the moment between one and the next.
+	const step = time.Second/2 + time.Nanosecond
+	fewest := int32(math.MaxInt32)
+	for end := time.Now().Add(period); time.Now().Before(end); {
+		time.Sleep(step)
 		fewest = min(fewest, in.inFlight.Load())
 	}
+	time.Sleep(time.Until(time.Now().Truncate(time.Millisecond).Add(time.Millisecond)))
 	return fewest
 }
 

@@ -4,11 +4,11 @@ package transport
 // slow Kafka is. A reply is charged before its permit is released, so the budget is overdrawn by at most one page
 // for each connection.
 //
-// No reader can deadlock on it, since memory is only waited for with empty hands, and never behind one's own:
-//   - A read that holds a page already may always finish.
+// No reader can deadlock on it:
 //   - A direct read, which is committed at once, waits only for other direct reads. So live changes pass every backfill.
-//   - A prefetch waits for both kinds. Once the budget is used up, a reserve remains for readers that have nothing
-//     prefetched, so that a stream which is slow to take its pages does not stop the others.
+//     Of those that hold a page and need more, one at a time may finish past the budget.
+//   - A prefetch waits for both kinds, but only before its first request. Once the budget is used up, a reserve remains
+//     for readers that have nothing prefetched, so that a stream which is slow to take its pages does not stop the others.
 const (
 	// A page takes about three times its charge while it is committed, as messages and as the producer's batches.
 	minMemoryBudget     = 8 << 20
@@ -20,6 +20,8 @@ const (
 type memoryBudget struct {
 	limit              int
 	direct, prefetched int
+	// overdrawing is the direct read that may finish past the limit, if there is one.
+	overdrawing *Account
 }
 
 func newMemoryBudget(connections int) memoryBudget {
@@ -31,14 +33,23 @@ func (m *memoryBudget) used() int { return m.direct + m.prefetched }
 // admits reports whether a request that will be charged to a may start.
 func (m *memoryBudget) admits(a *Account) bool {
 	switch {
-	case a == nil || a.held > 0:
+	case a == nil:
 		return true
-	case a.prefetcher == nil:
-		return m.direct < m.limit
+	case a.isDirect():
+		return m.direct < m.limit || a.held > 0 && (m.overdrawing == nil || m.overdrawing == a)
+	case a.held > 0:
+		return true
 	case a.prefetcher.held > 0:
 		return m.used() < m.limit
 	}
 	return m.used() < m.limit+memoryReserve
+}
+
+// admit notes that such a request starts.
+func (m *memoryBudget) admit(a *Account) {
+	if a.isDirect() && m.direct >= m.limit {
+		m.overdrawing = a
+	}
 }
 
 // Account holds the charges of one read, which may take several requests. It is safe for concurrent use.
@@ -90,6 +101,9 @@ func (a *Account) charge(bytes int) {
 		memory.prefetched += bytes
 	default:
 		memory.direct += bytes
+		if a.held == 0 && memory.overdrawing == a {
+			memory.overdrawing = nil
+		}
 	}
 }
 

@@ -43,13 +43,20 @@ func TestWhoWaitsForMemory(t *testing.T) {
 		pastReserve := read(third.Prefetch(), 1, true)
 		expect("the same past the reserve", pastReserve, false)
 
-		first := r.OpenAccount()
+		first, second := r.OpenAccount(), r.OpenAccount()
+		expect("a small live read", read(second, 1, false), true)
 		expect("a live read beside all those", read(first, minMemoryBudget, false), true)
 		live := read(r.OpenAccount(), 1, false)
 		expect("a live read while others wait for their commit", live, false)
 		expect("a read that keeps nothing", read(nil, 0, false), true)
 
+		expect("the rest of a live read", read(first, 1, false), true)
+		rest := read(second, 1, false)
+		expect("the rest of another", rest, false)
+
 		first.Close()
+		expect("the rest of the other, after that commit", rest, true)
+		second.Close()
 		expect("the live read after that commit", live, true)
 		other.Close()
 		expect("the prefetch once the reserve is free", pastReserve, true)

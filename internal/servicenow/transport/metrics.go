@@ -7,10 +7,22 @@ type metrics struct {
 	duration    prometheus.Histogram
 	retries     prometheus.Counter
 	rateLimited prometheus.Counter
+
+	heavyLimit, uncommitted prometheus.GaugeFunc
 }
 
-func newMetrics() *metrics {
+func newMetrics(s *scheduler) *metrics {
+	gauge := func(name, help string, value func() int) prometheus.GaugeFunc {
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return float64(value())
+		})
+	}
 	return &metrics{
+		heavyLimit: gauge("nowstream_heavy_read_limit", "How many heavy reads may be in flight. It is below max_connections while the instance is busy.",
+			func() int { return s.heavy.limit }),
+		uncommitted: gauge("nowstream_uncommitted_bytes", "What has been read and not yet committed, as the memory budget counts it.", s.memory.used),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "nowstream_requests_total",
 			Help: `HTTP requests to the instance, by status code, or "error" where none came back.`,
@@ -35,7 +47,7 @@ func newMetrics() *metrics {
 func (c *Client) Collector() prometheus.Collector { return c.metrics }
 
 func (m *metrics) all() []prometheus.Collector {
-	return []prometheus.Collector{m.requests, m.duration, m.retries, m.rateLimited}
+	return []prometheus.Collector{m.requests, m.duration, m.retries, m.rateLimited, m.heavyLimit, m.uncommitted}
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {

@@ -140,6 +140,7 @@ func (s *scheduler) dispatch() {
 		} else {
 			s.liveBegun++
 		}
+		s.memory.admit(t.account)
 		granted.liveEnded = s.liveEnded
 		granted.sent = sample{heavy: class == classBulk, cuts: s.heavy.cuts, heavyReads: s.heavyReads}
 		t.granted <- granted
