@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -24,6 +25,7 @@ func (in *instance) checkChildren(ctx context.Context, s *stream) {
 	in.fail(s.subject(), err)
 	var mu sync.Mutex
 	var denied []string
+	hidden := map[string]bool{}
 	each(classes, batchSize, func(class *servicenow.Selection) {
 		ofClass := query.Equal("sys_class_name", class.Table)
 		inTable, err := in.sample(ctx, s.plan.Rows.Versions(), query.And(s.plan.Filter, ofClass), 1)
@@ -31,19 +33,20 @@ func (in *instance) checkChildren(ctx context.Context, s *stream) {
 			return
 		}
 		inClass, err := in.sample(ctx, class, ofClass, smallSample)
-		refusal, ok := errors.AsType[*problem.Problem](err)
-		if ok && refusal.Table == class.Table || err == nil && inClass.shown == 0 {
-			mu.Lock()
-			defer mu.Unlock()
+		mu.Lock()
+		defer mu.Unlock()
+		if refusal, ok := errors.AsType[*problem.Problem](err); ok && refusal.Table == class.Table || err == nil && inClass.shown == 0 {
 			denied = append(denied, class.Table)
-			return
-		}
-		own := slices.DeleteFunc(inClass.absent, s.plan.Table.Has)
-		if !in.fail(s.subject(), err) && len(own) > 0 {
-			in.add(Warning, s.subject(), "ACLs hide "+qualified(class.Table, own)+" in every sampled row, which would be published as null",
-				"grant the user read access to them, or list them in exclude_fields")
+		} else if !in.fail(s.subject(), err) {
+			for _, column := range slices.DeleteFunc(inClass.absent, s.plan.Table.Has) {
+				hidden[class.Table+"."+column] = true
+			}
 		}
 	})
+	if names := some(slices.Sorted(maps.Keys(hidden))); names != "" {
+		in.add(Warning, s.subject(), "ACLs hide "+names+" in every sampled row, which would be published as null",
+			"grant the user read access to those columns, or list them in exclude_fields")
+	}
 	if len(denied) > 0 {
 		slices.Sort(denied)
 		in.add(Problem, s.subject(), fmt.Sprintf("%s shows rows that their own classes do not, which would be dead letters: %s", s.Table, some(denied)),

@@ -126,12 +126,21 @@ func (v *variables) tables() (tables []string) {
 func (v *variables) parentsBy(s answerSource, field string) func(context.Context, *servicenow.Pager, []string) ([]string, error) {
 	scan := servicenow.Scan{Select: servicenow.Select(servicenow.Source{Table: s.name}, s.link, s.owner, field)}
 	return func(ctx context.Context, pager *servicenow.Pager, ids []string) (parents []string, err error) {
-		_, err = pager.EachRelated(ctx, scan, field, ids, func(_ string, row servicenow.Row) {
-			if v.owns(row.Get(s.owner)) {
-				parents = append(parents, row.Get(s.link))
+		for _, chunk := range servicenow.ChunkParents(ids) {
+			for page := new(servicenow.Page); !page.End; page.Release() {
+				page, err = pager.Related(ctx, scan, servicenow.NewParents(field, chunk), page.Next)
+				if err != nil {
+					return nil, err
+				}
+				// An answer that cannot be rendered names no row. That row becomes a dead letter when it is next read.
+				for _, row := range page.Rows {
+					if v.owns(row.Get(s.owner)) {
+						parents = append(parents, row.Get(s.link))
+					}
+				}
 			}
-		})
-		return parents, err
+		}
+		return parents, nil
 	}
 }
 

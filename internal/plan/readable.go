@@ -2,12 +2,14 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // accessSample is how many rows must all hide a field before access to it counts as lost.
@@ -18,6 +20,9 @@ func requireReadable(ctx context.Context, client *servicenow.Client, needed *ser
 	var hidden []string
 	for _, limit := range []int{1, accessSample} {
 		page, err := client.Sample(ctx, needed, where, limit)
+		if errors.Is(err, transport.ErrBadReply) {
+			return nil // one broken row spoils a sample, and is no sign of lost access
+		}
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,8 @@ var sources = []string{
 	"table: u_case, mask: {salary: hash}, exclude_fields: [bonus], display_values: [keys, aliases, " + references + "]",
 	"table: u_case, mask: {salary: blank}, fields: [note, salary, " + references + "], headers: [salary, " + references + "]",
 	"table: ar_u_case, exclude_fields: [salary, bonus]",
+	"table: u_case, variables: true, previous: true, exclude_fields: [salary, bonus], fields: [note]",
+	"table: u_person, children: true, variables: true, headers: [token]",
 	"table: u_bosses",
 	"table: u_edits",
 	"table: sys_audit",
@@ -38,7 +40,7 @@ var sources = []string{
 // failing makes dead letters, whose reasons could quote the value that an expression choked on.
 const failing = "table: u_person, set: {n: 'int(email)'}"
 
-const wholePerson = "table: u_person, children: true, archive: true, with: [journal, changes, audit, history, schema], related: [u_person.boss]"
+const wholePerson = "table: u_person, children: true, variables: true, archive: true, with: [journal, changes, audit, history, schema], related: [u_person.boss]"
 
 func (w *world) oneOf(choices ...string) string { return choices[w.random.IntN(len(choices))] }
 

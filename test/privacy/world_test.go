@@ -26,6 +26,7 @@ type world struct {
 	// shown are the tables whose display value is private, each with that column.
 	shown           [][2]string
 	masked, visible string // catalog variables
+	set             string // a multi-row set
 	serial          int
 }
 
@@ -82,6 +83,7 @@ func newWorld(in *simulator.Instance, random *rand.Rand) *world {
 	in.CreateVariableTables()
 	w.masked = in.Insert("item_option_new", row{"type": simulator.MaskedVariable})
 	w.visible = in.Insert("item_option_new", row{"type": "6"})
+	w.set = in.Insert("item_option_new_set", row{"internal_name": "rows"})
 
 	view := func(name string, first, second simulator.ViewMember) {
 		in.CreateView(simulator.View{Name: name, Members: []simulator.ViewMember{first, second}})
@@ -142,12 +144,12 @@ func (w *world) plant() {
 		w.Delete(table, w.Insert(table, values))
 	}
 	links["keys"], links["aliases"], links["ring"] = links["u_key"], links["u_alias"], w.Insert("u_ring", row{"key": links["u_key"]})
-	w.Insert("u_case", links)
+	filed := w.Insert("u_case", links)
 	w.Archive("u_case", w.Insert("u_case", links))
-	w.plantAnswers()
+	w.plantAnswers(filed, person)
 }
 
-func (w *world) plantAnswers() {
+func (w *world) plantAnswers(filed, person string) {
 	removed := w.Insert("item_option_new", row{"type": simulator.MaskedVariable})
 	w.Delete("item_option_new", removed)
 	for _, variable := range [][2]string{{w.masked, marker}, {removed, marker + "orphaned-"}, {w.visible, open}} {
@@ -158,7 +160,9 @@ func (w *world) plantAnswers() {
 		}
 		w.Insert("sc_item_option_mtom", row{"sc_item_option": answer("sc_item_option", "item_option_new")})
 		w.Archive("sc_item_option", answer("sc_item_option", "item_option_new"))
-		answer("question_answer", "question")
-		answer("sc_multi_row_question_answer", "item_option_new")
+		w.Update("question_answer", answer("question_answer", "question"), row{"table_name": "u_case", "table_sys_id": filed})
+		cell := answer("sc_multi_row_question_answer", "item_option_new")
+		w.Update("sc_multi_row_question_answer", cell, row{"parent_id": person, "variable_set": w.set, "row_index": "1"})
+		w.Delete(w.Answer(simulator.Answer{Table: "u_case", RowID: filed, Variable: variable[0], Value: w.value(variable[1], "deleted")}))
 	}
 }
