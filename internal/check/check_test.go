@@ -40,7 +40,7 @@ func TestAHealthySetUpPassesAndStaysUntouched(t *testing.T) {
 			t.Fatal(text)
 		}
 		// Two tails and the deletes 720 times, two sweeps of two queries and a count 60 times, and one page of the view.
-		if want := (check.Estimate{RequestsPerHour: 2*720 + 180 + 1, QueriesPerHour: 3*720 + 360 + 1, LedgerBytes: 100 * (30 + 10 + 30)}); report.Estimate != want {
+		if want := (check.Estimate{RequestsPerHour: 2*720 + 180 + 1, QueriesPerHour: 3*720 + 360 + 1, LedgerBytes: 100 * (30 + 10 + 30), LedgerRows: 70}); report.Estimate != want {
 			t.Errorf("estimate %+v, want %+v", report.Estimate, want)
 		}
 		plantest.WantText(t, text, "Tables:         servicenow.incident, ", "for 70 rows", "will create", "1,621 requests per hour", "Ready to run: 0 problems, 0 warnings.")

@@ -15,6 +15,8 @@ const (
 	// queriesPerSweep are a listing and a range probe.
 	queriesPerSweep = 2
 	ledgerRowBytes  = 100
+	// ledgerFieldBytes is what previous adds for each field, going by the sample's incidents.
+	ledgerFieldBytes = 24
 )
 
 // Estimate is what the streams cost while nothing changes, if reconcile_budget allows every count and full pass. Backfills and changed rows come on top.
@@ -23,6 +25,7 @@ type Estimate struct {
 	// QueriesPerHour counts each query inside a batch, as the instance's database does.
 	QueriesPerHour int64 `json:"queries_per_hour"`
 	LedgerBytes    int64 `json:"ledger_bytes"`
+	LedgerRows     int64 `json:"ledger_rows"`
 }
 
 func (c *checker) estimate(streams []*stream, batched bool) Estimate {
@@ -37,7 +40,12 @@ func (c *checker) estimate(streams []*stream, batched bool) Estimate {
 	besidePolls := map[time.Duration]int{} // queries that join a poll's batch
 	var deletes time.Duration              // one query serves all streams, at the pace of the quickest
 	for _, s := range having(streams, func(s *stream) bool { return s.Mode != config.Initial }) {
-		estimate.LedgerBytes += s.ledgerRows * ledgerRowBytes
+		rowBytes := ledgerRowBytes
+		if s.plan != nil && s.KeepsPrevious() && !s.plan.Format.SelectsChanges() {
+			rowBytes += ledgerFieldBytes * len(s.plan.Format.Fields())
+		}
+		estimate.LedgerRows += s.ledgerRows
+		estimate.LedgerBytes += s.ledgerRows * int64(rowBytes)
 		// A stream that cannot be planned yet is taken for an ordinary one.
 		if s.plan == nil || s.plan.Rows.TimeField != "" {
 			polls[s.PollInterval]++

@@ -19,6 +19,8 @@ func (b brokers) checkProgressTopic(ctx context.Context) error {
 		if refusals[topic] != nil {
 			err = problem.Stopf("topic %s does not exist, and cannot be created: %w", topic, refusals[topic]).
 				Remedyf("grant Create on the topic, or have it made beforehand (see docs/kafka-admin.md)")
+		} else if err == nil {
+			b.add(Note, "kafka", "the first run will create the topic "+topic+", which tells consumers how complete their topics are", "")
 		}
 	case missing, err == nil:
 		err = b.cluster.EnsureProgressTopic(ctx, topic) // it exists or may not be created, so this only looks

@@ -32,3 +32,13 @@ func TestAnUnusableProgressTopicIsOnlyAWarning(t *testing.T) {
 		})
 	}
 }
+
+func TestTheEstimateOfTheLedgerAllowsForPrevious(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *world) {
+		report, text := examine(t, w, "streams: [{table: incident, previous: true, fields: [number, state]}]")
+		if e := report.Estimate; e.LedgerRows != 30 || e.LedgerBytes != 30*(100+3*24) {
+			t.Errorf("%+v", e)
+		}
+		plantest.WantText(t, text, "will create the topic nowstream.progress")
+	})
+}

@@ -81,7 +81,7 @@ func (r *Report) Write(w io.Writer) error {
 			}
 		}
 		linef("When idle:      about %s requests per hour, which carry %s queries", humanize.Comma(e.RequestsPerHour), humanize.Comma(e.QueriesPerHour))
-		linef("Ledger on disk: about %s for %s rows", humanize.Bytes(uint64(e.LedgerBytes)), humanize.Comma(e.LedgerBytes/ledgerRowBytes))
+		linef("Ledger on disk: about %s for %s rows", humanize.Bytes(uint64(e.LedgerBytes)), humanize.Comma(e.LedgerRows))
 		linef("")
 	}
 	verdict := "Ready to run"
