@@ -218,17 +218,19 @@ func TestLostAccessToAnswersPublishesNoRowWithoutThem(t *testing.T) {
 	}
 }
 
-func TestDeletedAnswersWaitForTheFullPassWithoutTheirAuditRows(t *testing.T) {
+func TestADeletedAnswerWhoseRowIsUnknownBringsTheFullPassForward(t *testing.T) {
 	withShop(t, func(s *shop) {
 		id := s.order("task")
 		answers, model := s.answer(id, "model", "a")
 		s.Instance.HideColumns("sys_audit_delete", "payload")
-		w := s.start("task", "reconcile_interval: 1m")
+		w := s.start("task")
 		s.Instance.Delete(answers, model)
-		s.afterAPoll(id, "{'model':'a'}")
+		s.Until(3*time.Minute, "the row's update", func() bool { return len(s.Actions(topic, id)) == 2 })
 		expectWarning(s.Rig, w, "only a full pass finds deleted answers", "sys_audit_delete.payload")
-		time.Sleep(time.Minute)
 		s.expect(id, "{}")
+		if origin := lastOf(s.Rig, id).Headers["nowstream.origin"]; origin != "reconcile" {
+			s.T.Errorf("the origin is %s", origin)
+		}
 	})
 }
 

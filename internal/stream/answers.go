@@ -33,6 +33,8 @@ type answerWatch struct {
 	seenAnswers map[uint64]int64
 	// refusedAnswers holds the optional tables that could not be read. Each sweep tries them again.
 	refusedAnswers map[string]bool
+	// answersUntraced says that an answer was deleted whose row is unknown. That brings a full pass forward, if it keeps to the budget.
+	answersUntraced bool
 }
 
 func newAnswerWatch() answerWatch {
@@ -62,7 +64,7 @@ func (s *schedule) startAnswers() *run {
 		}
 	}
 	return &run{pass: pass, done: func() {
-		s.answersFrom = pass.began
+		s.answersFrom, s.answersUntraced = pass.began, s.answersUntraced || pass.untraced
 		if pass.sweeping {
 			s.answersSwept = pass.began
 		}
@@ -94,6 +96,7 @@ type answerPoll struct {
 	// listings are those that have more to give, and refused the optional tables that gave a refusal.
 	listings []answerListing
 	refused  []string
+	untraced bool
 
 	glance *glance[[]answerListing]
 	// ids wait for their read, and rest is what remains of them after the batch in hand.
@@ -219,10 +222,9 @@ func (a *answerPoll) take(v view, listed []answerListing) {
 	for _, listing := range listed {
 		if listing.refusal != nil {
 			v.status.Warn(listing.Loss(listing.refusal))
-			a.refused = append(a.refused, listing.Scan.Select.Table)
-		} else {
-			maps.Copy(a.unseen, listing.unseen)
+			a.refused, a.untraced = append(a.refused, listing.Scan.Select.Table), a.untraced || len(listing.unseen) > 0
 		}
+		maps.Copy(a.unseen, listing.unseen)
 		a.ids = append(a.ids, listing.parents...)
 		if !listing.ended {
 			a.listings = append(a.listings, listing)

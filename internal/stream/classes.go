@@ -39,9 +39,6 @@ func planClasses(ctx context.Context, p *plan.Plan, c cursor.Cursor) (digests ma
 	digests = make(map[string]string, len(names))
 	for _, name := range names {
 		class, err := p.Class(ctx, name)
-		if err == nil && p.Stream.HasEnvelope() {
-			err = class.Register(ctx) // a delete has its row's columns, and may come before any row of the class
-		}
 		if err != nil {
 			return nil, false, err
 		}

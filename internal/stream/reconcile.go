@@ -99,7 +99,7 @@ func (r recounted) Next(ctx context.Context, v view) (*batch, error) {
 func (s *schedule) startFullPass() *run {
 	l := s.loop
 	c, interval := l.State.cursor, l.plan.ReconcileInterval
-	scheduled := interval > 0 && (s.fullPassDue || c.FullPass != nil || !time.Now().Before(s.fullPass.next))
+	scheduled := interval > 0 && (s.fullPassDue || s.answersUntraced && l.plan.Budgeted || c.FullPass != nil || !time.Now().Before(s.fullPass.next))
 	if c.Backfill != nil || !s.atPresent() || !scheduled && !s.passOwed() {
 		return nil
 	}
@@ -108,6 +108,7 @@ func (s *schedule) startFullPass() *run {
 	if s.fullPassDue && !s.passOwed() {
 		v.cursor.FullPass = nil
 	}
+	s.answersUntraced = s.answersUntraced && v.cursor.FullPass != nil // one that goes on has passed some rows already
 	pass := newFullPass(v)
 	if pass.Owed {
 		l.Log.Info("reading every row, to bring the topic and the ledger up to date")
