@@ -12,11 +12,11 @@ const references = "u_key, u_card, u_alias, u_spy, u_mole, ring"
 // sources are what streams and shares read. Each names the settings that ask for private values in one more way.
 var sources = []string{
 	"table: u_person, with: [journal, changes]",
-	"table: u_staff, display_values: [diary, notes, remarks, boss], headers: [pin, badge, email, phone, birth, boss.iban]",
+	"table: u_staff, envelope: debezium, set: {was: old.email}, display_values: ['*', diary, notes, remarks, boss], headers: [pin, badge, email, phone, birth, boss.iban]",
 	"table: u_person, fields: [note, released, pin, vault, badge, iban, email, boss.pin, boss.badge, boss.email, boss.phone, boss.birth]",
 	"table: u_person, key_field: email, set: {copy: 'phone', loud: 'upper(boss.email ?? \"\")'}, fields: [note]",
 	"table: ar_u_person",
-	"table: u_case, mask: {salary: hash}, exclude_fields: [bonus], display_values: [keys, aliases, " + references + "]",
+	"table: u_case, mask: {salary: hash}, exclude_fields: [bonus], previous: true, set: {was: old.salary}, display_values: ['*', keys, aliases, " + references + "]",
 	"table: u_case, mask: {salary: blank}, fields: [note, salary, " + references + "], headers: [salary, " + references + "]",
 	"table: ar_u_case, exclude_fields: [salary, bonus]",
 	"table: u_case, variables: true, previous: true, exclude_fields: [salary, bonus], fields: [note]",
