@@ -3,9 +3,11 @@
 #   docker compose up --build    start it
 #   docker compose down -v       remove it, topics and cursors included
 #
+#   docker compose --profile postgres up --build    also mirror incidents into PostgreSQL: see docs/consumers.md
+#
 #   Console      http://localhost:8080       Broker    localhost:19092
 #   Status page  http://localhost:8083/ui    Registry  http://localhost:18081
-#   Instance     http://localhost:8090
+#   Instance     http://localhost:8090       Database  localhost:15432
 #
 # To read a real instance instead, copy .env.example to .env. Every port is on loopback only.
 services:
@@ -43,7 +45,7 @@ services:
     build: .
     command: [run]
     restart: "no" # so that a mistake in .env ends the log
-    environment:
+    environment: &servers
       SERVICENOW_URL: ${SERVICENOW_URL:-http://simulator:8090}
       SERVICENOW_ALLOW_HTTP: ${SERVICENOW_ALLOW_HTTP:-true}
       SERVICENOW_USERNAME: ${SERVICENOW_USERNAME-admin}
@@ -94,6 +96,72 @@ services:
     depends_on:
       redpanda: {condition: service_healthy}
       nowstream: {condition: service_healthy}
+
+  # The profile "postgres": a second connector, Kafka Connect with Debezium's JDBC sink, and the database.
+  mirror:
+    profiles: [postgres]
+    build: .
+    command: [run]
+    restart: "no"
+    environment:
+      <<: *servers
+      NOWSTREAM_NAME: mirror
+      NOWSTREAM_TABLES: incident
+      NOWSTREAM_TOPIC: servicenow.incident.connect
+      NOWSTREAM_FORMAT: connect_json
+      NOWSTREAM_KEY_FORMAT: record
+      NOWSTREAM_VALUES: native
+      NOWSTREAM_WORKER_ID: mirror:8083
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8083/health"]
+    depends_on:
+      redpanda: {condition: service_healthy}
+      simulator: {condition: service_healthy}
+
+  postgres:
+    profiles: [postgres]
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_DB: servicenow
+      POSTGRES_PASSWORD: postgres
+    ports:
+      - 127.0.0.1:15432:5432
+    healthcheck:
+      <<: *health
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, postgres]
+
+  connect:
+    profiles: [postgres]
+    image: &connect quay.io/debezium/connect:3.7
+    environment:
+      BOOTSTRAP_SERVERS: redpanda:9092
+      GROUP_ID: connect
+      CONFIG_STORAGE_TOPIC: connect.configs
+      OFFSET_STORAGE_TOPIC: connect.offsets
+      STATUS_STORAGE_TOPIC: connect.statuses
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, -fs, "http://connect:8083/connectors"]
+      start_period: 2m
+    depends_on:
+      redpanda: {condition: service_healthy}
+
+  # It creates the sink unless that exists, and ends.
+  create-sink:
+    profiles: [postgres]
+    image: *connect
+    entrypoint: [/bin/sh, -c]
+    command:
+      - >-
+        curl -fs http://connect:8083/connectors/jdbc-debezium/status ||
+        curl -sS --fail-with-body -H 'Content-Type: application/json' -d @/sink.json http://connect:8083/connectors
+    volumes:
+      - ./examples/consumers/jdbc-debezium.json:/sink.json:ro
+    depends_on:
+      connect: {condition: service_healthy}
+      mirror: {condition: service_healthy}
+      postgres: {condition: service_healthy}
 
 volumes:
   nowstream-state:
