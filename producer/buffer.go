@@ -87,8 +87,8 @@ type slab[T any] struct {
 	current, used int
 }
 
-// smallChunks is how many chunks of a slab are smaller than the shared ones, and stay with it.
-const smallChunks = 7
+// A slab's first smallChunks stay with it, so they add up to only an eighth of a shared one: a hundred streams may each keep a slab.
+const smallChunks, firstChunkShift = 4, 7
 
 func (s *slab[T]) take(n int, shared *chunks[T]) []T {
 	if n > shared.size/4 {
@@ -101,11 +101,14 @@ func (s *slab[T]) take(n int, shared *chunks[T]) []T {
 		}
 	}
 	var chunk *[]T
+	size := shared.size
 	if len(s.chunks) >= smallChunks {
 		chunk, _ = shared.spare.Get().(*[]T)
+	} else {
+		size >>= firstChunkShift - len(s.chunks)
 	}
 	if chunk == nil {
-		chunk = new(make([]T, max(n, shared.size>>max(0, smallChunks-len(s.chunks)))))
+		chunk = new(make([]T, max(n, size)))
 	}
 	s.chunks = append(s.chunks, chunk)
 	return s.take(n, shared)

@@ -28,9 +28,8 @@ const (
 )
 
 const (
-	// A consumer holds one fetch from each broker, so these bound its memory.
-	fetchBytes          = 4 << 20
-	fetchPartitionBytes = 1 << 20
+	// fetchBytes bounds a consumer's memory: it holds two fetches from each broker, at ten times this size once they are decoded.
+	fetchBytes = 512 << 10
 	// fetchWait is the longest that a partition waits for a fetch that was sent without it.
 	fetchWait = time.Second
 	// pollWait is how long the consumer may be silent before the leader is asked why.
@@ -234,7 +233,7 @@ func (f *Follower) openConsumer(ctx context.Context) error {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // a log usually ends with a transaction's marker
 		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchPartitionBytes),
+		kgo.FetchMaxPartitionBytes(fetchBytes),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.DisableFetchSessions(),
 	)

@@ -111,9 +111,9 @@ func (c *Cluster) fetch(ctx context.Context, topic string, partition int32, offs
 		return nil, kerr.LeaderNotAvailable
 	}
 	want := kmsg.NewFetchRequestTopicPartition()
-	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, fetchPartitionBytes
+	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, fetchBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.IsolationLevel = fetchPartitionBytes, readCommitted
+	req.MaxBytes, req.IsolationLevel = fetchBytes, readCommitted
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
 	resp, err := req.RequestWith(ctx, c.client.Broker(int(leaders[partition])))
 	if err != nil {
