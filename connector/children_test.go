@@ -212,6 +212,7 @@ func TestHundredsOfQuietClassesCostNoRequests(t *testing.T) {
 		r.Instance.ResetCounters()
 		time.Sleep(time.Minute)
 		counters := r.Instance.Counters()
+		r.T.Logf("%d requests in a quiet minute", counters.Requests)
 		if asked := slices.ContainsFunc(slices.Collect(maps.Keys(counters.ByTable)), func(name string) bool { return strings.HasPrefix(name, table+"_") }); asked || counters.Requests > 60 {
 			r.T.Errorf("%d requests in a quiet minute: %v", counters.Requests, counters.ByTable)
 		}

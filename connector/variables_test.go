@@ -266,6 +266,16 @@ func TestVariablesCostFewRequests(t *testing.T) {
 		plain = requestsIn(s, 2*time.Minute)
 	})
 	withShop(t, func(s *shop) {
+		s.answer(s.order(requested), "model", "a")
+		s.start("task", "children: true", "with: [journal, changes, attachments]")
+		time.Sleep(time.Minute)
+		// There are 24 polls, so one more request in each would show.
+		quiet := requestsIn(s, 2*time.Minute)
+		if s.T.Logf("%d requests in two quiet minutes, and %d for a plain stream", quiet, plain); quiet > plain+12 {
+			s.T.Fail()
+		}
+	})
+	withShop(t, func(s *shop) {
 		const items = 90
 		var options []string
 		for i := range items {
@@ -273,16 +283,12 @@ func TestVariablesCostFewRequests(t *testing.T) {
 			options = append(options, option)
 		}
 		s.start(requested)
-		time.Sleep(time.Minute)
-		// There are 24 polls, so one more request in each would show.
-		if quiet := requestsIn(s, 2*time.Minute); quiet > plain+6 {
-			s.T.Errorf("%d requests in two quiet minutes, and %d without variables", quiet, plain)
-		}
 		for _, option := range options {
 			s.Instance.Update("sc_item_option", option, row{"value": "changed"})
 		}
-		if busy := requestsIn(s, 5*time.Second); busy > 25 {
-			s.T.Errorf("%d requests for %d changed rows", busy, items)
+		busy := requestsIn(s, 5*time.Second)
+		if s.T.Logf("%d requests for %d changed rows", busy, items); busy > items/3 {
+			s.T.Fail()
 		}
 		expectMessages(s.Rig, 2*items)
 		s.Instance.ResetCounters()

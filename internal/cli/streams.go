@@ -72,10 +72,12 @@ func (d *deployment) statuses() []status.Stream {
 func (a *app) settings(ctx context.Context, d *deployment, name string) (config.Stream, error) {
 	streams, broken := d.named()
 	isWanted := func(s config.Stream) bool { return strings.EqualFold(s.Name, name) }
+	var lineage []string
 	if _, matches := d.cfg.Stream(name); matches && !slices.ContainsFunc(streams, isWanted) {
 		// A pattern matches misspelt names too, so the instance has to say.
 		err := a.withInstance(d.cfg, func(instance *plan.Instance) (err error) {
 			streams, err = instance.Streams(ctx, d.cfg)
+			lineage = instance.Catalog.Lineage(strings.ToLower(name))
 			return err
 		})
 		if err != nil {
@@ -84,6 +86,12 @@ func (a *app) settings(ctx context.Context, d *deployment, name string) (config.
 	}
 	if i := slices.IndexFunc(streams, isWanted); i >= 0 {
 		return streams[i], broken[streams[i].Name]
+	}
+	if wanted, matches := d.cfg.Stream(name); matches && wanted.SameTopic.Pattern != "" {
+		if i := slices.IndexFunc(streams, func(s config.Stream) bool { return s.FromPattern && slices.Contains(lineage, s.Table) }); i >= 0 {
+			return config.Stream{}, problem.Usagef("%s has no stream of its own, since its pattern sends it to one topic with %s", wanted.Table, streams[i].Table).
+				Remedyf("name the stream %s", streams[i].Name)
+		}
 	}
 	return config.Stream{}, problem.Usagef("the settings have no stream %q", name).
 		Remedyf("give the same --config and environment as the workers have; `nowstream status` lists their streams")
