@@ -23,6 +23,10 @@ func TestInitWritesSettingsThatPassTheChecks(t *testing.T) {
 
 		text, err := os.ReadFile(path)
 		must(t, err)
+		if example := regexp.MustCompile(`examples/consumers/[\w.-]+`).Find(text); example != nil {
+			_, err := os.Stat("../../" + string(example))
+			must(t, err)
+		}
 		// What it suggests in comments holds too, against the instance.
 		uncommented := regexp.MustCompile(`# (\w+: )`).ReplaceAllString(string(text), "$1")
 		matches(t, uncommented, `(?m)^    filter: `)

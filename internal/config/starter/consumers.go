@@ -19,6 +19,7 @@ const (
 	native      = "values: native # durations in seconds, and money as a decimal"
 	envelope    = "envelope: debezium # before, after and op, so that a delete is a message with a value"
 	recordKey   = "key_format: record # the key is a struct, which names the primary key's column"
+	bothDeletes = "delete_format: both # the consumer only appends, so a delete is a record as well as a tombstone"
 
 	committed     = "Read with isolation.level=read_committed."
 	sinkCommitted = "Give the sink JsonConverter for keys and values, and consumer.override.isolation.level=read_committed."
@@ -47,15 +48,16 @@ var Consumers = []Consumer{
 		example: "iceberg-envelope.json",
 	},
 	{
-		Name: "snowflake", Title: "Snowflake's sink", defaults: []string{native, "delete_format: record # it only appends, so a delete is a row too"},
+		Name: "snowflake", Title: "Snowflake's sink", defaults: []string{bothDeletes},
 		advice: []string{
 			"Give the sink StringConverter for keys, JsonConverter with schemas.enable=false for values,",
-			"and consumer.override.isolation.level=read_committed. The header action, in RECORD_METADATA, tells a delete.",
+			"behavior.on.null.values=IGNORE and consumer.override.isolation.level=read_committed.",
+			"The header action, in RECORD_METADATA, tells a delete.",
 		},
 	},
 	{
-		Name: "clickhouse", Title: "ClickHouse's sink", defaults: []string{connectJSON, envelope},
-		advice: []string{sinkCommitted, "Set debeziumCDCEnabled=true, which adds is_deleted for a ReplacingMergeTree. Its _version stays 0."},
+		Name: "clickhouse", Title: "ClickHouse's sink", defaults: []string{connectJSON, bothDeletes},
+		advice: []string{sinkCommitted, "Use a ReplacingMergeTree by sys_id, and copy the header action into a column, which tells a delete."},
 	},
 	{
 		Name: "flink", Title: "Flink's upsert-kafka",
@@ -88,5 +90,9 @@ var Consumers = []Consumer{
 	{
 		Name: "tableflow", Title: "Confluent's Tableflow", defaults: []string{avro, flatAvro, recordKey}, needsRegistry: true,
 		advice: []string{"The topics are compacted, so Tableflow upserts. Add no envelope: it takes the row alone."},
+	},
+	{
+		Name: "redpanda", Title: "Redpanda's Iceberg topics", defaults: []string{avro, flatAvro, bothDeletes}, needsRegistry: true,
+		advice: []string{"Set the mode value_schema_id_prefix before the backfill. The header action, in the column redpanda, tells a delete."},
 	},
 }
