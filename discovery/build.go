@@ -58,6 +58,9 @@ func (c *Catalog) buildTable(meta *metadata, name string) (*Table, error) {
 		if e.internalType == "journal_list" && c.encryptsJournal(meta, name, merged) {
 			why[element] = "it shows the entries of an encrypted journal"
 		}
+		if why[element] == "" && c.droppedFromLive(meta, name, element) {
+			why[element] = "the live table has dropped it, and it may have been secret there"
+		}
 		switch {
 		case element == "":
 		case why[element] != "":

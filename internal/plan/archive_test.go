@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nowstream/nowstream/discovery"
+	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/producer"
@@ -46,6 +48,24 @@ func TestAStreamOfAnArchive(t *testing.T) {
 		}
 		if got := values(t, w, "table: ar_problem, filter: opened_by="+ann); !strings.Contains(got, `"opened_by":"`+ann) || strings.Contains(got, "dv_") {
 			t.Errorf("retained references: %s", got)
+		}
+	})
+}
+
+func TestAnArchiveKeepsAColumnThatItsTableHasDropped(t *testing.T) {
+	plantest.Run(t, func(t *testing.T, w *plantest.World) {
+		in := w.Instance
+		in.AddColumn("incident", simulator.Column{Name: "u_pin"})
+		in.Archive("incident", in.Insert("incident", simulator.Row{"u_pin": "canary", "short_description": "kept"}))
+		in.RetypeColumn("incident", "u_pin", "password2")
+		in.DropColumn("incident", "u_pin")
+		got := values(t, w, "table: ar_incident")
+		if plantest.WantText(t, got, `"kept"`, `"sys_archived"`); strings.Contains(got, "canary") {
+			t.Errorf("a column that was secret leaves: %s", got)
+		}
+		w.Catalog.SetPrivacy(discovery.NewPrivacy(&config.Config{Privacy: map[string]string{"ar_incident.u_pin": config.Publish}}))
+		if _, publishable := plantest.Must(w.Catalog.Table(t.Context(), "ar_incident")).Column("u_pin"); !publishable {
+			t.Error("a rule does not publish it")
 		}
 	})
 }
