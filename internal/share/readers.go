@@ -103,10 +103,8 @@ func (rs *readers) reader(ctx context.Context, table string) (rd *reader, err er
 
 // widened selects a plan's fields from a table under the same indexes, and some more after them.
 func widened(rows *servicenow.Selection, table string, extra ...string) *servicenow.Selection {
-	source := rows.Source
-	source.Table = table
-	wide := servicenow.Select(source, slices.Concat(rows.Fields, extra)...)
-	wide.Display, wide.TextReferences = rows.Display, rows.TextReferences
+	wide := rows.Plus(extra...)
+	wide.Table = table
 	return wide
 }
 

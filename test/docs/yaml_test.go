@@ -19,7 +19,10 @@ func TestConfigurationsLoadAndPlan(t *testing.T) {
 	eachPage(t, "yaml", func(t *testing.T, p page) {
 		for _, b := range p.in("yaml") {
 			t.Run(fmt.Sprint("line ", b.line), func(t *testing.T) {
-				plantest.Run(t, func(t *testing.T, w *plantest.World) { must(t, loadAndPlan(t, w, b.text)) })
+				plantest.Run(t, func(t *testing.T, w *plantest.World) {
+					w.Instance.SeedCatalog()
+					must(t, loadAndPlan(t, w, b.text))
+				})
 			})
 		}
 	})
