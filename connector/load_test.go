@@ -86,8 +86,8 @@ func TestOnlyTheStreamToBlameFailsWithASharedTransaction(t *testing.T) {
 
 func TestAStalledBrokerStopsTheReads(t *testing.T) {
 	const streams, rows, rowBytes, pageRows = 16, 60, 60 << 10, 10
-	// The budget with its reserve, and a page for each connection: less than a third of the rows.
-	const mostRows = (14<<20)/rowBytes + 4*pageRows
+	// The budget with its reserve, and a page for each connection: a fifth of the rows.
+	const mostRows = (8<<20)/rowBytes + 4*pageRows
 	options := sandbox.Options{Instance: simulator.Options{Behavior: simulator.Behavior{DisableGzip: true}}}
 	rig.Run(t, options, func(r *rig.Rig) {
 		tables, text := r.Instance.GenerateTables("u_many", streams, 0), strings.Repeat("x", rowBytes)

@@ -9,9 +9,9 @@ import (
 )
 
 func main() {
-	// The heap is mostly buffers and ledgers that hold no pointers, so collecting more often costs next to nothing.
+	// The heap is mostly buffers that hold no pointers, so collecting more often costs next to nothing.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(30)
 	}
 	os.Exit(cli.Main())
 }

@@ -281,12 +281,12 @@ func (s *buffer) addScalar(raw []byte) cell {
 
 func withBlanks(cells []cell, n int) []cell { return append(withRoom(cells, n), make([]cell, n)...) }
 
-// withRoom doubles a full slice. Append's own steps of a quarter would leave four times its size as garbage.
+// withRoom grows a full slice by half. Append's own steps of a quarter would leave four times its size as garbage.
 func withRoom[T any](s []T, n int) []T {
 	if n <= cap(s)-len(s) {
 		return s
 	}
-	return append(make([]T, 0, 2*len(s)+n), s...)
+	return append(make([]T, 0, len(s)+len(s)/2+n), s...)
 }
 
 func (p *pageParser) expect(kind jsontext.Kind, otherwise string) error {

@@ -10,10 +10,10 @@ package transport
 //   - A prefetch waits for both kinds, but only before its first request. Once the budget is used up, a reserve remains
 //     for readers that have nothing prefetched, so that a stream which is slow to take its pages does not stop the others.
 const (
-	// A page takes about three times its charge while it is committed, as messages and as the producer's batches.
-	minMemoryBudget     = 8 << 20
-	memoryPerConnection = 2 << 20
-	memoryReserve       = 6 << 20
+	// A page takes about four times its charge while it is committed, as messages and as the producer's batches.
+	minMemoryBudget     = 6 << 20
+	memoryPerConnection = minMemoryBudget / 4
+	memoryReserve       = 2 << 20
 )
 
 // memoryBudget belongs to the scheduler, whose lock guards it and every Account.
