@@ -15,6 +15,7 @@ from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from confluent_kafka import Consumer, KafkaException
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -33,7 +34,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from google.type import date_pb2, timeofday_pb2
+from google.type import date_pb2, timeofday_pb2  # type: ignore[import-untyped]
 
 Deserializer = Callable[[bytes | None, SerializationContext], object]
 
@@ -69,10 +70,14 @@ def deserializer(
 ) -> Deserializer:
     """Return a format's deserializer. Only Protobuf's needs a schema beforehand."""
     if form == "avro":
-        return AvroDeserializer(registry)
+        return cast(Deserializer, AvroDeserializer(registry))
     if form == "json_schema":
-        return JSONDeserializer(None, schema_registry_client=registry)
-    return ProtobufDeserializer(message_class(proto), None, registry)
+        return cast(
+            Deserializer, JSONDeserializer(None, schema_registry_client=registry)
+        )
+    return cast(
+        Deserializer, ProtobufDeserializer(message_class(proto), None, registry)
+    )
 
 
 def printable(value: object) -> object:

@@ -32,13 +32,18 @@ func composeServices(t *testing.T, envFile string) map[string]service {
 	return stack.Services
 }
 
+func exampleEnv(t *testing.T) string {
+	t.Helper()
+	path, err := filepath.Abs("../../.env.example")
+	must(t, err)
+	return path
+}
+
 func TestTheComposeStack(t *testing.T) {
 	t.Parallel()
 	empty := filepath.Join(t.TempDir(), "empty.env")
 	must(t, os.WriteFile(empty, nil, 0o600))
-	example, err := filepath.Abs("../../.env.example")
-	must(t, err)
-	for envFile, instance := range map[string]string{empty: "http://simulator:8090", example: "https://acme.service-now.com"} {
+	for envFile, instance := range map[string]string{empty: "http://simulator:8090", exampleEnv(t): "https://acme.service-now.com"} {
 		services := composeServices(t, envFile)
 		equal(t, "services", len(services), 8)
 		for name, s := range services {
@@ -73,7 +78,7 @@ func TestTheComposeStack(t *testing.T) {
 // make interop tries the sink's converters on the stream of the recipes, so the mirror must have that stream.
 func TestTheComposeStackMirrorsIntoPostgreSQL(t *testing.T) {
 	t.Parallel()
-	services := composeServices(t, os.DevNull)
+	services := composeServices(t, exampleEnv(t))
 	path, _, _ := strings.Cut(services["create-sink"].Volumes[0], ":")
 	text, err := os.ReadFile(path)
 	must(t, err)
