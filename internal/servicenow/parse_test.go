@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
@@ -232,5 +233,16 @@ func TestParsePageHoldsLittleOfALargeReply(t *testing.T) {
 	}
 	if !strings.Contains(err.Error(), "larger than 1024 MiB") || metered.total > maxReplyBytes+len(row) {
 		t.Errorf("endless rows: %v after %d bytes", err, metered.total)
+	}
+}
+
+func TestParseTimeAgreesWithTheStandardLayout(t *testing.T) {
+	for _, text := range []string{
+		"2024-02-29 23:59:59", "0001-01-01 00:00:00", "2023-02-29 00:00:00", "2024-01-01 24:00:00", "2024-01-01T00:00:00",
+		"2024-01-01 1:02:03", "2024-01-01 1:02:03Z", "2024-01-01 01:02:03.5", "2024-01-01", "",
+	} {
+		if want, _ := time.Parse(time.DateTime, text); parseTime([]byte(text)) != want {
+			t.Errorf("%q: got %v, want %v", text, parseTime([]byte(text)), want)
+		}
 	}
 }

@@ -138,14 +138,19 @@ func (r Row) timeAt(field int) time.Time {
 	if field < 0 {
 		return time.Time{}
 	}
-	return parseTime(string(r.Value(field)))
+	return parseTime(r.Value(field))
 }
 
-func parseTime(text string) time.Time {
-	t, err := time.Parse(time.DateTime, text)
-	if err != nil {
-		return time.Time{}
+// parseTime takes the way through RFC 3339 where it can, for which package time has a parser that is several times as fast.
+func parseTime(text []byte) (t time.Time) {
+	if len(text) == len(time.DateTime) && text[len(time.DateOnly)] == ' ' {
+		iso := append(append(make([]byte, 0, 32), text...), 'Z')
+		iso[len(time.DateOnly)] = 'T'
+		if t.UnmarshalText(iso) == nil {
+			return t
+		}
 	}
+	t, _ = time.Parse(time.DateTime, string(text)) // zero if it is malformed
 	return t
 }
 
