@@ -152,7 +152,7 @@ func (t *task) execute(ctx context.Context, s *session, request cursor.Request) 
 	if moves {
 		records = append(records, store.Record(cursor.KindCursor, name, fresh.Marshal()), store.Record(cursor.KindColumns, name, nil))
 	} else if request.Action != cursor.Restart {
-		t.status.Warn("a request that this release does not understand was dropped")
+		t.status.Warn(problem.Warnf("a request that this release does not understand was dropped"))
 	}
 	if err := s.commit(ctx, producer.Batch{Cursor: append(records, store.Done(request))}, &cursor.Changes{}); err != nil {
 		return err
@@ -161,7 +161,8 @@ func (t *task) execute(ctx context.Context, s *session, request cursor.Request) 
 		state.Reset(fresh)
 		t.caughtUp.Store(false)
 		t.status.Reach(request.Time, 0)
-		t.status.Update(func(st *status.Stream) { st.Phase, st.Backfill, st.Warnings = status.PhaseStarting, nil, nil })
+		t.status.Update(func(st *status.Stream) { st.Phase, st.Backfill = status.PhaseStarting, nil })
+		t.status.ClearWarnings()
 	}
 	s.complete(request)
 	t.clearFailure()

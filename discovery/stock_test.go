@@ -75,7 +75,7 @@ func TestUnauditedDeletesOfDescendants(t *testing.T) {
 			"cmdb_ci": "some classes of cmdb_ci (cmdb_ci_windows_service) are not audited, since each is listed in the property glide.db.audit.ignore.delete",
 			"task":    "some classes of task (u_quiet) are not audited, since each has the attribute no_audit_delete",
 		} {
-			plantest.WantText(t, strings.Join(plantest.Must(w.Plan("reconcile_interval: off, table: "+name)).Warnings, "\n"), want)
+			plantest.WantText(t, plantest.Must(w.Plan("reconcile_interval: off, table: "+name)).Warnings.String(), want)
 		}
 		if warnings := plantest.Must(w.Plan("reconcile_interval: off, table: problem")).Warnings; len(warnings) > 0 {
 			t.Error(warnings)

@@ -82,7 +82,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 	if len(cfg.Streams) > 0 || len(cfg.Shares) == 0 {
 		c.fail("configuration", cfg.Require(config.NeedStreams))
 	}
-	c.warn("configuration", config.Misspelt(c.Environ))
+	c.warn("configuration", config.Misspelt(c.Environ)...)
 	c.noteProxies()
 	registry, err := schema.NewRegistry(cfg.SchemaRegistry, c.Dial)
 	c.fail("registry", err)
@@ -123,11 +123,9 @@ func (c *checker) report(level Level, subject string, err error) bool {
 
 func (c *checker) fail(subject string, err error) bool { return c.report(Problem, subject, err) }
 
-// warn notes warnings of the form "cause; remedy".
-func (c *checker) warn(subject string, warnings []string) {
+func (c *checker) warn(subject string, warnings ...problem.Warning) {
 	for _, warning := range warnings {
-		cause, remedy, _ := strings.Cut(warning, "; ")
-		c.add(Warning, subject, cause, remedy)
+		c.add(Warning, subject, warning.Cause, warning.Remedy)
 	}
 }
 

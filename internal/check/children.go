@@ -66,7 +66,7 @@ func (in *instance) checkAnswerChanges(ctx context.Context, s *stream) {
 			continue
 		}
 		if err := changes.RequireAccess(ctx, in.client); changes.MayFail(err) {
-			in.warn(s.subject(), []string{changes.Loss(err)})
+			in.warn(s.subject(), changes.Loss(err))
 		} else {
 			in.fail(s.subject(), err)
 		}

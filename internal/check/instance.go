@@ -151,7 +151,7 @@ func (in *instance) planStreams(ctx context.Context) []*stream {
 		if _, err := in.catalog.Table(ctx, s.Table); in.fail(s.subject(), err) {
 			s.absent = problem.IsUsage(err)
 		} else if s.plan, err = in.planned.Planner.Plan(ctx, s.Stream); !in.fail(s.subject(), err) {
-			in.warn(s.subject(), s.plan.Warnings)
+			in.warn(s.subject(), s.plan.Warnings...)
 			in.checkAnswerTypes(ctx, s)
 		}
 	}

@@ -16,7 +16,7 @@ func Offline(cfg *config.Config, environ []string) *Report {
 	if len(cfg.Streams) == 0 && len(cfg.Shares) == 0 {
 		c.fail("configuration", cfg.Require(config.NeedStreams))
 	}
-	c.warn("configuration", config.Misspelt(environ))
+	c.warn("configuration", config.Misspelt(environ)...)
 	if cfg.ServiceNow.URL == "" {
 		c.add(Note, "configuration", "servicenow.url is not set, so a worker needs SERVICENOW_URL", "")
 	}

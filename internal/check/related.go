@@ -36,7 +36,7 @@ func (in *instance) checkRelated(ctx context.Context, s *stream) {
 	if slices.Contains(s.With, config.WithChanges) {
 		classes, err := related.Unaudited(ctx, in.client, s.plan.Table)
 		if !in.fail(s.subject(), err) && len(classes) > 0 {
-			in.warn(s.subject(), []string{related.UnauditedWarning(s.plan.Table, classes)})
+			in.warn(s.subject(), related.UnauditedWarning(s.plan.Table, classes))
 		}
 	}
 	parents, err := in.sampleParents(ctx, s)

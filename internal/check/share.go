@@ -19,6 +19,6 @@ func (c *checker) checkShares(ctx context.Context, instance *plan.Instance) {
 		subject := "share " + s.Name
 		warnings, err := share.Vet(ctx, c.cfg, c.cfg.Share(s.Name), instance, plan.ClientOptions{Logger: c.Logger, Dial: c.Dial})
 		c.fail(subject, err)
-		c.warn(subject, warnings)
+		c.warn(subject, warnings...)
 	}
 }

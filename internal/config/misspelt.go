@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ func (a *askedVariables) Lookup(name string) (string, bool) {
 }
 
 // Misspelt warns of each variable, given as NAME=value, whose name is nearly a setting's.
-func Misspelt(environ []string) (warnings []string) {
+func Misspelt(environ []string) (warnings problem.Warnings) {
 	var known askedVariables
 	_, _ = load("", nil, &known) // only its questions matter
 	for _, entry := range environ {
@@ -32,7 +31,7 @@ func Misspelt(environ []string) (warnings []string) {
 		}
 		typos := func(other string) int { return levenshtein.ComputeDistance(strings.ToUpper(name), other) }
 		if nearest := slices.MinFunc(known, func(a, b string) int { return typos(a) - typos(b) }); typos(nearest) <= maxTypos {
-			warnings = append(warnings, fmt.Sprintf("the variable %s is ignored; did you mean %s?", problem.Quote(name), nearest))
+			warnings.Add(problem.Warnf("the variable %s is ignored", problem.Quote(name)).Remedyf("did you mean %s?", nearest))
 		}
 	}
 	return warnings

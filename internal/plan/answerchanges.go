@@ -52,9 +52,9 @@ func (c AnswerChanges) MayFail(err error) bool {
 func (c AnswerChanges) Optional() bool { return c.shows != "" }
 
 // Loss is the warning for an optional table that was refused.
-func (c AnswerChanges) Loss(refusal error) string {
+func (c AnswerChanges) Loss(refusal error) problem.Warning {
 	cause, remedy := problem.Split(refusal)
-	return cause + ", so only a full pass finds " + c.shows + "; " + remedy
+	return problem.Warning{Cause: cause + ", so only a full pass finds " + c.shows, Remedy: remedy}
 }
 
 // AnswerChanges lists where edits, new answers, deleted answers and newly masked variables show. None of those stamps the row.
@@ -85,7 +85,7 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 }
 
 // AnsweredSince returns, sorted, the ids of the rows whose variables may have changed since a moment.
-func (p *Plan) AnsweredSince(ctx context.Context, pager *servicenow.Pager, since time.Time, warn func(string)) (ids []string, err error) {
+func (p *Plan) AnsweredSince(ctx context.Context, pager *servicenow.Pager, since time.Time, warn func(problem.Warning)) (ids []string, err error) {
 	for _, changes := range p.AnswerChanges() {
 		scan := changes.Scan
 		scan.From, scan.Bulk = query.Time(since), true
@@ -96,7 +96,7 @@ func (p *Plan) AnsweredSince(ctx context.Context, pager *servicenow.Pager, since
 		})
 		if changes.MayFail(err) {
 			cause, remedy := problem.Split(err)
-			warn(cause + ", so since_last misses " + changes.shows + "; " + remedy)
+			warn(problem.Warning{Cause: cause + ", so since_last misses " + changes.shows, Remedy: remedy})
 		} else if err != nil {
 			return nil, err
 		}

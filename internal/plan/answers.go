@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
@@ -53,8 +53,8 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 				}
 				maps.Copy(broken, found.broken)
 				if found.unreadable > 0 && err == nil {
-					pages[0].Warn(fmt.Sprintf("some answers in %s are left out, since they or their variables are hidden by ACLs, or deleted; "+
-						"if they are wanted, grant the user read access to them", source.name))
+					pages[0].Warnings.Add(problem.Warnf("some answers in %s are left out, since they or their variables are hidden by ACLs, or deleted", source.name).
+						Remedyf("if they are wanted, grant the user read access to them"))
 				}
 				return err
 			})

@@ -115,7 +115,7 @@ func (r *classReader) divide(ctx context.Context) (jobs []*classJob, err error) 
 			return nil, err
 		}
 		if name != class.Table.Name && p.Stream.Children {
-			r.page.Warn(fmt.Sprintf("rows of the class %.80q have only the columns of %s, since that class is closed to web services or unknown", name, class.Table.Name))
+			r.page.Warnings.Add(problem.Warnf("rows of the class %.80q have only the columns of %s, since that class is closed to web services or unknown", name, class.Table.Name))
 		}
 		if row.Table() == class.Table.Name && (row.state == inClass || !p.classes.listed) {
 			continue
@@ -190,11 +190,11 @@ func (r *classReader) keep(from *Plan, page *servicenow.Page, found readState) {
 		r.rows[row.ID] = &rowRead{state: broken, unreadable: row}
 	}
 	for _, warning := range from.Warnings {
-		r.page.Warn(warning)
+		r.page.Warnings.Add(warning)
 	}
 	for _, column := range page.Unlisted {
 		if from != r.plan && !from.knows(column) && !r.plan.lookAgainFor(from.Table.Name, column) {
-			r.page.Warn(unlistedWarning(from.Table.Name + "." + column))
+			r.page.Warnings.Add(unlistedWarning(from.Table.Name + "." + column))
 		}
 	}
 }

@@ -2,9 +2,9 @@ package plan
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/producer"
 )
@@ -114,10 +114,10 @@ func (p *Plan) newlyUnlisted(pages []*servicenow.Page) []string {
 func (p *Plan) noteUnlisted(columns []string) {
 	p.unlisted = slices.DeleteFunc(columns, p.knows)
 	for _, column := range p.unlisted {
-		p.warnf("%s", unlistedWarning(column))
+		p.Warnings.Add(unlistedWarning(column))
 	}
 }
 
-func unlistedWarning(column string) string {
-	return fmt.Sprintf("column %.80q is not in the dictionary, so it is left out; if it is wanted, grant read access to its sys_dictionary row", column)
+func unlistedWarning(column string) problem.Warning {
+	return problem.Warnf("column %.80q is not in the dictionary, so it is left out", column).Remedyf("if it is wanted, grant read access to its sys_dictionary row")
 }

@@ -40,7 +40,8 @@ func (r *resolver) filter(ctx context.Context) query.Query {
 		}
 		columns[name] = column
 		if strings.Contains(discovery.WithoutCasts(name), ".") && r.Stream.ReconcileInterval == 0 && r.Stream.Mode != config.Initial {
-			r.warnf("filter: %s lies in another row, whose changes do not stamp this one; turn reconcile_interval on to follow them", name)
+			r.Warnings.Add(problem.Warnf("filter: %s lies in another row, whose changes do not stamp this one", name).
+				Remedyf("turn reconcile_interval on to follow them"))
 		}
 	}
 	for _, term := range filter.Terms() {
@@ -85,8 +86,8 @@ func (r *resolver) checkTerm(ctx context.Context, term query.Term, column, other
 			Remedyf("use sys_class_name; for the class of a referenced row, as in cmdb_ci.sys_class_name")
 	}
 	if term.Operator == "DYNAMIC" || slices.ContainsFunc(term.Values, func(v string) bool { return !query.Literal(v) && query.IsAboutUser(v) }) {
-		r.warnf("filter: the condition on %s is evaluated for the user that nowstream logs in as, and not for whoever saw the list; "+
-			"if it means a person or their groups, name those", term.Field)
+		r.Warnings.Add(problem.Warnf("filter: the condition on %s is evaluated for the user that nowstream logs in as, and not for whoever saw the list", term.Field).
+			Remedyf("if it means a person or their groups, name those"))
 	}
 	for _, value := range term.Values {
 		if err := r.checkValue(ctx, term, column, value); err != nil {
@@ -131,9 +132,11 @@ func (r *resolver) checkValue(ctx context.Context, term query.Term, column disco
 	}
 	switch {
 	case joined:
-		r.warnf("filter: %s is compared with all of %s; %s", term.Field, problem.Quote(value), join)
+		r.Warnings.Add(problem.Warnf("filter: %s is compared with all of %s", term.Field, problem.Quote(value)).
+			Remedyf("%s", join))
 	case quoted.MatchString(value), term.Operator == "=" && strings.ContainsAny(value[:1], "=<>"):
-		r.warnf("filter: %s is compared with all of %s; write a value without quotes, straight after one operator", term.Field, problem.Quote(value))
+		r.Warnings.Add(problem.Warnf("filter: %s is compared with all of %s", term.Field, problem.Quote(value)).
+			Remedyf("write a value without quotes, straight after one operator"))
 	}
 	return r.checkName(ctx, term, column, value)
 }

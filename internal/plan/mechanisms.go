@@ -9,6 +9,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 )
 
@@ -87,19 +88,22 @@ func (p *Plan) warnOfBlindSpots() {
 	table := p.Table
 	switch {
 	case p.Rows.TimeField == "" && (!p.Stream.ReconcileIntervalSet || p.Stream.ReconcileInterval == 0):
-		p.warnf("%s has no timestamp, so it is read in full every %.0f minutes; set timestamp_field to tail it, or reconcile_interval to change the pace",
-			table.Name, fullPassOnlyInterval.Minutes())
+		p.Warnings.Add(problem.Warnf("%s has no timestamp, so it is read in full every %.0f minutes", table.Name, fullPassOnlyInterval.Minutes()).
+			Remedyf("set timestamp_field to tail it, or reconcile_interval to change the pace"))
 	case p.ReconcileInterval > 0:
 	case table.IsView():
-		p.warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen; turn reconcile_interval on to find those", p.Rows.TimeField)
+		p.Warnings.Add(problem.Warnf("a change that leaves %s untouched, such as one to another member of the view, is not seen", p.Rows.TimeField).
+			Remedyf("turn reconcile_interval on to find those"))
 	case len(p.Classes) > 0 && table.Unaudited != "":
 		whose := table.Name
 		if len(table.UnauditedClasses) > 0 {
 			whose = fmt.Sprintf("some classes of %s (%.200s)", table.Name, strings.Join(table.UnauditedClasses, ", "))
 		}
-		p.warnf("deletes from %s are not audited, since %s; have them audited, turn reconcile_interval on, or leave delete out of actions", whose, table.Unaudited)
+		p.Warnings.Add(problem.Warnf("deletes from %s are not audited, since %s", whose, table.Unaudited).
+			Remedyf("have them audited, turn reconcile_interval on, or leave delete out of actions"))
 	}
 	if table.Rotated && p.Rows.TimeField != createdOn {
-		p.warnf("%s is rotated, so a query by anything but %s reads every shard; if its rows are never edited, set timestamp_field: %[2]s", table.Name, createdOn)
+		p.Warnings.Add(problem.Warnf("%s is rotated, so a query by anything but %s reads every shard", table.Name, createdOn).
+			Remedyf("if its rows are never edited, set timestamp_field: %s", createdOn))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/producer"
 )
 
@@ -87,8 +88,8 @@ func (r *resolver) valueColumns(ctx context.Context) []string {
 
 func (r *resolver) warnOfJournal(setting string, column discovery.Column) {
 	if strings.HasPrefix(column.Type, "journal") && !slices.Contains(r.Stream.DisplayValues, column.Name) {
-		r.warnf("%s: %s is a journal column, which the Table API always gives as empty; "+
-			"set with: [journal] for its entries, or add it to display_values for its whole history as text", setting, column.Name)
+		r.Warnings.Add(problem.Warnf("%s: %s is a journal column, which the Table API always gives as empty", setting, column.Name).
+			Remedyf("set with: [journal] for its entries, or add it to display_values for its whole history as text"))
 	}
 }
 
@@ -154,7 +155,7 @@ func (r *resolver) ruleDisplays(ctx context.Context, value []string) {
 		column.DisplayRule = rule
 		r.known[name] = column
 		if rule.Action == discovery.Omit {
-			r.warnf("the display value of %s is left out, since %s", name, rule.Why)
+			r.Warnings.Add(problem.Warnf("the display value of %s is left out, since %s", name, rule.Why))
 			r.known[name] = discovery.Column{Name: name, Label: column.Label, Type: "GUID", Rule: column.Rule, DisplayRule: rule, TextReference: column.TextReference}
 			r.effective.DisplayValues = slices.DeleteFunc(r.effective.DisplayValues, func(n string) bool { return n == name })
 		}

@@ -61,7 +61,7 @@ type Plan struct {
 	NeedsHistory bool
 	// Classes are the names to follow in sys_audit_delete; empty if it is of no use.
 	Classes  []string
-	Warnings []string
+	Warnings problem.Warnings
 	Format   *producer.Format
 
 	planner      *Planner

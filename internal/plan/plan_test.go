@@ -20,7 +20,7 @@ type (
 	columns = []simulator.Column
 )
 
-func warnings(p *plan.Plan) string { return strings.Join(p.Warnings, "\n") }
+func warnings(p *plan.Plan) string { return p.Warnings.String() }
 
 func replan(t *testing.T, w *world, old *plan.Plan) (*plan.Plan, error) {
 	t.Helper()

@@ -100,7 +100,8 @@ func (r *resolver) allowedHeaders() []string {
 	return slices.DeleteFunc(slices.Clone(r.Stream.Headers), func(name string) bool {
 		excluded := slices.Contains(r.Stream.Inherited.ExcludeFields, name) && !r.computed(name)
 		if excluded {
-			r.warnf("headers: %s is in exclude_fields under defaults, so it is left out; to publish it, set exclude_fields: [] in the stream", name)
+			r.Warnings.Add(problem.Warnf("headers: %s is in exclude_fields under defaults, so it is left out", name).
+				Remedyf("to publish it, set exclude_fields: [] in the stream"))
 		}
 		return excluded
 	})

@@ -171,7 +171,7 @@ func TestDefaultsHideInEveryTableThatHasTheColumn(t *testing.T) {
 				t.Errorf("%s: mail and name are published: %v, want %v", stream, got, want)
 			}
 		}
-		if p, err := planIn(t, w, defaults, "table: u_visit"); err != nil || slices.ContainsFunc(p.Warnings, func(text string) bool { return strings.Contains(text, "mail") }) {
+		if p, err := planIn(t, w, defaults, "table: u_visit"); err != nil || strings.Contains(warnings(p), "mail") {
 			t.Errorf("a table that lacks both is not passed over: %v", err)
 		}
 		for _, misspelt := range []string{"mask: {mial: blank}", "exclude_fields: [mial]", "mask: {host.mial: blank}"} {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -62,12 +61,6 @@ func (r *resolver) fail(setting string, err error) {
 	}
 }
 
-func (p *Plan) warnf(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, text) {
-		p.Warnings = append(p.Warnings, text)
-	}
-}
-
 func (r *resolver) resolve(ctx context.Context, name string) (discovery.Column, error) {
 	if r.passing != nil {
 		return discovery.Column{}, r.passing
@@ -93,7 +86,7 @@ func (r *resolver) prefer(ctx context.Context, setting, name string, mayLack boo
 	column, err := r.resolve(ctx, name)
 	if errors.Is(err, discovery.ErrSecret) || mayLack && problem.IsUsage(err) {
 		cause, _ := problem.Split(err)
-		r.warnf("%s: %s, so it is left out", setting, cause)
+		r.Warnings.Add(problem.Warnf("%s: %s, so it is left out", setting, cause))
 	} else if err != nil {
 		r.fail(setting, err)
 	}

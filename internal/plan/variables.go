@@ -146,7 +146,7 @@ func (r *resolver) planVariables(ctx context.Context, s config.Stream) {
 		case err != nil:
 			r.fail("variables", err)
 		case source.rule.Action == discovery.Omit:
-			r.warnf("variables: the answers in %s are left out, since %s", table.name, source.rule.Why)
+			r.Warnings.Add(problem.Warnf("variables: the answers in %s are left out, since %s", table.name, source.rule.Why))
 		default:
 			v.sources = append(v.sources, source)
 		}
@@ -156,7 +156,8 @@ func (r *resolver) planVariables(ctx context.Context, s config.Stream) {
 		if err != nil {
 			r.fail("variables", err)
 		} else if table.Unaudited != "" && s.Mode != config.Initial {
-			r.warnf("variables: deletes from %s are not audited, since %s, so only a full pass finds deleted answers; have them audited", name, table.Unaudited)
+			r.Warnings.Add(problem.Warnf("variables: deletes from %s are not audited, since %s, so only a full pass finds deleted answers", name, table.Unaudited).
+				Remedyf("have them audited"))
 		}
 	}
 	r.variables = v

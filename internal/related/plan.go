@@ -177,7 +177,7 @@ func (p *Plan) Serde() *schema.Serde {
 }
 
 // Warnings are those about the related table.
-func (p *Plan) Warnings() []string { return p.records.Warnings }
+func (p *Plan) Warnings() problem.Warnings { return p.records.Warnings }
 
 // Probe fails if the related table may not be read, so that this is said before any row is published.
 func (p *Plan) Probe(ctx context.Context, client *servicenow.Client) error {

@@ -165,19 +165,16 @@ func Unaudited(ctx context.Context, client *servicenow.Client, table *discovery.
 	return slices.DeleteFunc(classes, func(class string) bool { return audited[class] }), nil
 }
 
-// UnauditedWarning words what Unaudited found, as "cause; remedy". It is empty if that is nothing.
-func UnauditedWarning(table *discovery.Table, classes []string) string {
-	const remedy = "; set Audit on the dictionary row of type Collection, in each class whose saves are wanted"
-	switch {
-	case len(classes) == 0:
-		return ""
-	case len(classes) == 1+len(table.Descendants):
-		return "with: changes: " + table.Name + " is not audited, so its saves leave nothing to publish" + remedy
+// UnauditedWarning words the classes that Unaudited found.
+func UnauditedWarning(table *discovery.Table, classes []string) problem.Warning {
+	const remedy = "set Audit on the dictionary row of type Collection, in each class whose saves are wanted"
+	if len(classes) == 1+len(table.Descendants) {
+		return problem.Warnf("with: changes: %s is not audited, so its saves leave nothing to publish", table.Name).Remedyf(remedy)
 	}
 	const shown = 12
 	names := strings.Join(classes[:min(len(classes), shown)], ", ")
 	if len(classes) > shown {
 		names += " and " + strconv.Itoa(len(classes)-shown) + " more"
 	}
-	return "with: changes: some classes of " + table.Name + " are not audited (" + names + "), so their saves leave nothing to publish" + remedy
+	return problem.Warning{Cause: "with: changes: some classes of " + table.Name + " are not audited (" + names + "), so their saves leave nothing to publish", Remedy: remedy}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
@@ -24,7 +25,7 @@ type Page struct {
 	// Unlisted names the columns in the reply that are not selected. Their values were dropped.
 	Unlisted []string
 	// Warnings say what the rows lack, for the user.
-	Warnings []string
+	Warnings problem.Warnings
 	// Bulk is as in the Scan, and holds for the reads that complete the rows too.
 	Bulk bool
 	// CompletedFor is the selection of the plan that has added all that the rows lacked, if one has.

@@ -1,7 +1,5 @@
 package servicenow
 
-import "slices"
-
 // Table returns the table that the row was read from.
 func (r Row) Table() string { return r.buffer.selection.Table }
 
@@ -25,13 +23,6 @@ func (r Row) Supply(text []byte, withheld []string) {
 
 // Withheld returns the names that Supply was given.
 func (r Row) Withheld() []string { return r.buffer.withheld[r.id] }
-
-// Warn notes that the page's rows lack something.
-func (p *Page) Warn(warning string) {
-	if !slices.Contains(p.Warnings, warning) {
-		p.Warnings = append(p.Warnings, warning)
-	}
-}
 
 // Keep takes over another page's memory, so that its rows stay valid until p is released.
 func (p *Page) Keep(other *Page) {

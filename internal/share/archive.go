@@ -123,7 +123,7 @@ func (rs *readers) findArchives(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	if len(found) == 0 {
-		r.Status.Warn(fmt.Sprintf("%s has no archive table, so only its live rows are shared", table.Name))
+		r.Status.Warn(problem.Warnf("%s has no archive table, so only its live rows are shared", table.Name))
 	}
 	var archives []string
 	for _, name := range slices.Sorted(slices.Values(found)) {

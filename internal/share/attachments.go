@@ -10,6 +10,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -61,7 +62,8 @@ func (x *relatedRecords) queueFile(rel *relation, row servicenow.Row, parent ref
 		r.at.Tables.Files = append(r.at.Tables.Files, file{f, parent})
 		r.noteFile(row)
 	case related.Pending:
-		r.Status.Warn("some attachments still wait for the instance's virus scan, and are left out; the next run with since_last has them")
+		r.Status.Warn(problem.Warnf("some attachments still wait for the instance's virus scan, and are left out").
+			Remedyf("the next run with since_last has them"))
 		if r.isBaseline() {
 			r.note.PendingFiles = append(r.note.PendingFiles, f.ID)
 		}

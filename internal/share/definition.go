@@ -128,7 +128,7 @@ func (d *definer) eachReadable(ctx context.Context, table, fields string, where 
 	err := eachRow(ctx, d.run, d.run.client, table, fields, where, visit)
 	if problem.IsFatal(err) {
 		d.Unreadable = append(d.Unreadable, table)
-		d.run.Status.Warn("the schema lacks a part: " + err.Error())
+		d.run.Status.Warn(problem.Warnf("the schema lacks a part: %v", err))
 		return nil
 	}
 	return err

@@ -3,7 +3,6 @@ package share
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -96,7 +95,8 @@ func (e *items) export(ctx context.Context) error {
 		},
 	})
 	if e.format.LackedKey() {
-		e.Status.Warn(fmt.Sprintf("items with nothing in %q were keyed by their position; check key_field", e.stream.KeyField))
+		e.Status.Warn(problem.Warnf("items with nothing in %q were keyed by their position", e.stream.KeyField).
+			Remedyf("check key_field"))
 	}
 	if err == nil || errors.Is(err, errLimitReached) {
 		return e.checkMasks()

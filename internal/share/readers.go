@@ -8,6 +8,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
 )
@@ -76,7 +77,7 @@ func (rs *readers) plan(ctx context.Context, stream config.Stream) (*plan.Plan, 
 	return p, err
 }
 
-func (rs *readers) warnOf(warnings []string) {
+func (rs *readers) warnOf(warnings problem.Warnings) {
 	for _, warning := range warnings {
 		rs.run.Status.Warn(warning)
 	}

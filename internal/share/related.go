@@ -126,7 +126,7 @@ func (x *relatedRecords) planQueries() {
 	}
 	at.Parents = slices.DeleteFunc(at.Parents, func(parent ref) bool {
 		if !query.Literal(parent.ID) {
-			x.run.Status.Warn(fmt.Sprintf("the related records of %.64q are left out, since a query would run that id as a script", parent.ID))
+			x.run.Status.Warn(problem.Warnf("the related records of %.64q are left out, since a query would run that id as a script", parent.ID))
 		}
 		return !query.Literal(parent.ID)
 	})

@@ -3,7 +3,6 @@ package share
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -276,7 +275,7 @@ func (r *run) notePage(pass string, page *servicenow.Page) {
 
 func (r *run) warnOfHidden(table string, page *servicenow.Page) {
 	if page.Hidden > 0 {
-		r.Status.Warn(fmt.Sprintf("ACLs hide rows of %s from this login, so the share lacks them", table))
+		r.Status.Warn(problem.Warnf("ACLs hide rows of %s from this login, so the share lacks them", table))
 	}
 }
 

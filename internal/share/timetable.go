@@ -148,8 +148,9 @@ func (t *timetable) serve(ctx context.Context) error {
 	}
 	t.status.Enter(status.Running)
 	t.status.Update(func(s *status.Stream) {
-		s.Phase, s.Warnings, s.NextDue, s.Restarting = status.PhaseBackfill, nil, time.Time{}, false
+		s.Phase, s.NextDue, s.Restarting = status.PhaseBackfill, time.Time{}, false
 	})
+	t.status.ClearWarnings()
 	summary, err := s.Run(ctx, env)
 	if err != nil {
 		return err

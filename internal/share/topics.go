@@ -2,10 +2,10 @@ package share
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 // Topics returns the topics of a share's own rows or items.
@@ -46,7 +46,8 @@ func (r *run) ensureTopic(ctx context.Context, topic string) error {
 		return err
 	}
 	if count, err := r.Cluster.Partitions(ctx, topic); err == nil && count > 1 {
-		r.Status.Warn(fmt.Sprintf("%s has %d partitions, and order_by holds only within each; share to a topic with one", topic, count))
+		r.Status.Warn(problem.Warnf("%s has %d partitions, and order_by holds only within each", topic, count).
+			Remedyf("share to a topic with one"))
 	}
 	return nil
 }

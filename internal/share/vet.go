@@ -8,6 +8,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/plan/transform"
+	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/share/endpoint"
 	"github.com/nowstream/nowstream/internal/status"
 	"github.com/nowstream/nowstream/producer"
@@ -17,14 +18,14 @@ import (
 const StatusPrefix = "share:"
 
 // Vet finds the mistakes that a run would before it touches Kafka, and returns the warnings that it would give.
-func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instance *plan.Instance, options plan.ClientOptions) (warnings []string, err error) {
+func Vet(ctx context.Context, cfg *config.Config, settings config.Share, instance *plan.Instance, options plan.ClientOptions) (warnings problem.Warnings, err error) {
 	s, err := New(cfg, settings, Options{})
 	if err != nil {
 		return nil, err
 	}
 	recorder := status.NewRecorder(slog.New(slog.DiscardHandler), 0, 0)
 	err = s.check(ctx, Env{ClientOptions: options, Instance: instance, Status: recorder})
-	return recorder.Status(instance.Client.Now()).Warnings, err
+	return recorder.Warnings(), err
 }
 
 // VetOffline is the part of Vet that needs no server, no secret and no file, for a share that has been loaded.

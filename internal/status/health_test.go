@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nowstream/nowstream/internal/problem"
 )
 
 func TestHealth(t *testing.T) {
@@ -36,7 +38,7 @@ func TestHealth(t *testing.T) {
 func TestReasonsAreLoggedOnceAndLeadTheWarningsWhileTheyHold(t *testing.T) {
 	var log bytes.Buffer
 	r := NewRecorder(slog.New(slog.NewTextHandler(&log, nil)), 0, 0)
-	r.Warn("other")
+	r.Warn(problem.Warnf("other"))
 	r.Attend([]Reason{{"hidden", "1 hidden"}})
 	r.Attend([]Reason{{"hidden", "2 hidden"}})
 	next := NewRecorder(slog.New(slog.DiscardHandler), 0, 0)

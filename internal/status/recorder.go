@@ -68,11 +68,12 @@ func (t *Tally) Reset() { *t = Tally{items: t.items[:0]} }
 type Recorder struct {
 	log *slog.Logger
 
-	mu      sync.Mutex
-	stream  Stream
-	reasons []Reason
-	pages   ring[Page]
-	items   ring[item]
+	mu       sync.Mutex
+	stream   Stream
+	reasons  []Reason
+	warnings problem.Warnings
+	pages    ring[Page]
+	items    ring[item]
 	// grace is how far the cursor may trail the instance's clock before that counts as lag.
 	grace time.Duration
 	// requests are those that await an answer, the oldest first.
@@ -143,14 +144,24 @@ func (r *Recorder) Request(to string) (done func()) {
 }
 
 // Warn logs a warning and shows it in the status, once.
-func (r *Recorder) Warn(warning string) {
-	r.Update(func(s *Stream) {
-		if !slices.Contains(s.Warnings, warning) {
-			r.log.Warn(warning)
-			s.Warnings = append(slices.Clone(s.Warnings[max(0, len(s.Warnings)+1-maxWarnings):]), warning)
+func (r *Recorder) Warn(warning problem.Warning) {
+	r.Update(func(*Stream) {
+		if r.warnings.Add(warning) {
+			r.log.Warn(warning.String())
+			r.warnings = r.warnings[max(0, len(r.warnings)-maxWarnings):]
 		}
 	})
 }
+
+// Warnings returns the latest warnings.
+func (r *Recorder) Warnings() problem.Warnings {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.warnings)
+}
+
+// ClearWarnings is for the start of a run, which gives again those that still hold.
+func (r *Recorder) ClearWarnings() { r.Update(func(*Stream) { r.warnings = nil }) }
 
 // Resume goes on from a stream's last report until the stream has started, so that a new owner changes neither health nor lag.
 func (r *Recorder) Resume(last Stream, instanceNow time.Time) {
@@ -245,7 +256,10 @@ func (r *Recorder) Status(instanceNow time.Time) Stream {
 	for _, reason := range r.reasons {
 		s.Attention, texts = append(s.Attention, reason.Kind), append(texts, reason.Text)
 	}
-	s.Warnings, s.ReportedAt = append(texts, s.Warnings...), now
+	for _, warning := range r.warnings {
+		texts = append(texts, warning.String())
+	}
+	s.Warnings, s.ReportedAt = texts, now
 	return s.Assessed()
 }
 

@@ -55,8 +55,8 @@ func (l *loop) open(ctx context.Context) error {
 		return err
 	}
 	if used := l.State.cursor.Topic; used.IsTable() && used.Partitions < topic.Partitions {
-		l.Status.Warn("partitions that were added to the topic stay empty, since a row that moved would keep its old message in the old one; " +
-			"to use more partitions, give the stream a new topic")
+		l.Status.Warn(problem.Warnf("partitions that were added to the topic stay empty, since a row that moved would keep its old message in the old one").
+			Remedyf("to use more partitions, give the stream a new topic"))
 	}
 	l.showProgress()
 	l.Log.Info("stream started", "table", l.Settings.Table, "topic", topic.Name, "phase", l.phase())

@@ -64,7 +64,7 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 	case problem.IsFatal(err) && l.plan.Stream.HasEnvelope():
 		return unreadableChangelog(c.Topic.Name, err)
 	case problem.IsFatal(err):
-		l.Status.Warn("rows that the topic holds and the table has lost cannot be found: " + err.Error())
+		l.Status.Warn(problem.Warnf("rows that the topic holds and the table has lost cannot be found: %v", err))
 	case err != nil:
 		return err
 	case !republish:

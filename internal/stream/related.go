@@ -120,8 +120,8 @@ func (l *loop) openRelated(ctx context.Context, rows kafka.Topic) error {
 func (l *loop) checkAudited(ctx context.Context) bool {
 	table := l.plan.Table
 	classes, err := related.Unaudited(ctx, l.Instance.Client, table)
-	if warning := related.UnauditedWarning(table, classes); warning != "" && slices.Contains(l.Settings.With, config.WithChanges) {
-		l.Status.Warn(warning)
+	if len(classes) > 0 && slices.Contains(l.Settings.With, config.WithChanges) {
+		l.Status.Warn(related.UnauditedWarning(table, classes))
 	}
 	return err != nil || len(classes) <= len(table.Descendants)
 }
@@ -175,8 +175,8 @@ func (l *loop) alignPartitions(f *follower, rows, topic kafka.Topic) {
 	wanted := l.rowPartitions(rows)
 	f.partitions = min(wanted, topic.Partitions)
 	if f.partitions < wanted {
-		l.Status.Warn(fmt.Sprintf("%s has %d partitions and the rows have %d, so a record is not in the partition of its row; add partitions to it",
-			topic.Name, topic.Partitions, wanted))
+		l.Status.Warn(problem.Warnf("%s has %d partitions and the rows have %d, so a record is not in the partition of its row", topic.Name, topic.Partitions, wanted).
+			Remedyf("add partitions to it"))
 	}
 }
 

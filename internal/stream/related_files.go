@@ -59,7 +59,7 @@ func (r *recordRead) writeFiles(ctx context.Context, w *relatedWriter, row *pare
 		err := r.download(ctx, w, row, record, parent)
 		if errors.Is(err, transport.ErrBadReply) && !w.loop.Once {
 			// The later files wait, to keep their order, and other rows do not.
-			v.status.Warn("an attachment is tried again: " + err.Error())
+			v.status.Warn(problem.Warnf("an attachment is tried again: %v", err))
 			broken = true
 			break
 		} else if err != nil {

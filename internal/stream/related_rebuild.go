@@ -37,7 +37,7 @@ func (l *loop) rebuildRelated(ctx context.Context, f *follower, place *cursor.Re
 	case commitErr != nil:
 		return commitErr
 	case problem.IsFatal(err):
-		l.Status.Warn("records that " + place.Topic.Name + " already holds may be repeated: " + err.Error())
+		l.Status.Warn(problem.Warnf("records that %s already holds may be repeated: %v", place.Topic.Name, err))
 	case err != nil:
 		return err
 	}

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -50,7 +49,7 @@ func (r *resync) Next(ctx context.Context, v view) (*batch, error) {
 	b, err := r.read(ctx, v, progress)
 	if r.isToBlame(ctx, v, err) {
 		// A bad request must not stop the stream, or it would block its own removal.
-		v.status.Warn("a resync was dropped: " + err.Error())
+		v.status.Warn(problem.Warnf("a resync was dropped: %v", err))
 		next.Error = err.Error()
 		b, err = v.newBatch(resyncPolicy), nil
 		b.last = true
@@ -139,12 +138,12 @@ func onlyReleases(request cursor.Request) bool {
 
 func (r *resync) reportMissing(recorder *status.Recorder) {
 	if len(r.unknown) > 0 {
-		recorder.Warn(fmt.Sprintf("a resync did not find %d of its ids, such as %.64q, in the stream's rows; give each row's sys_id, not its number",
-			len(r.unknown), r.unknown[0]))
+		recorder.Warn(problem.Warnf("a resync did not find %d of its ids, such as %.64q, in the stream's rows", len(r.unknown), r.unknown[0]).
+			Remedyf("give each row's sys_id, not its number"))
 	}
 	if len(r.hidden) > 0 {
-		recorder.Warn(fmt.Sprintf("a resync did not find %d of its rows, such as %.64q, because ACLs hide them; grant the user read access to them",
-			len(r.hidden), r.hidden[0]))
+		recorder.Warn(problem.Warnf("a resync did not find %d of its rows, such as %.64q, because ACLs hide them", len(r.hidden), r.hidden[0]).
+			Remedyf("grant the user read access to them"))
 	}
 }
 
