@@ -22,6 +22,10 @@ func completenessOf(c cursor.Cursor, s config.Stream, now time.Time) completenes
 		return completeness{}
 	}
 	is := completeness{backfillComplete: true, completeThrough: c.Settled.UTC(), reconciledAt: c.Reconciled.UTC()}
+	if c.Source.TimestampField == "" {
+		// Only a read of every row finds the changes of such a table.
+		is.completeThrough = earliest(is.completeThrough, is.reconciledAt)
+	}
 	// A pass that seeds publishes nothing, so the topic does not wait for it.
 	owed := s.Mode != config.Initial && !c.Seeding && (c.PassOwed || c.FullPass != nil && c.FullPass.Owed)
 	if owed || c.CountOwed || c.Settled.After(now.Add(ClockSlack)) {
