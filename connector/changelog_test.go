@@ -8,6 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/simulator/sandbox"
@@ -144,6 +149,18 @@ func TestAChangelogOutlastsItsLedger(t *testing.T) {
 	}
 }
 
+func TestAChangelogThatCannotReadItsTopicStops(t *testing.T) {
+	withItems(t, 2, func(r *rig.Rig, _ []string) {
+		r.CatchUp(stream(enveloped))
+		r.DeleteTopic(ledgerTopic)
+		denied := r.Broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: topic, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		expectError(r, r.Once(stream(enveloped)), "count them twice", "grant Read")
+		denied.Remove()
+		r.CatchUp(stream(enveloped))
+		expectMessages(r, 2)
+	})
+}
+
 func TestAResetKeepsTheRowsThatAFeedHasDropped(t *testing.T) {
 	withItems(t, 3, func(r *rig.Rig, ids []string) {
 		settings := "kafka: {partitions: 1, topic_config: {cleanup.policy: delete}}\n" + stream(enveloped)
@@ -217,6 +234,10 @@ func TestWhatIsHiddenLaterDoesNotLeaveAgain(t *testing.T) {
 		"an exclusion":   {before: stream(enveloped), after: stream(enveloped, "exclude_fields: [note]")},
 		"a replacement":  {before: stream(enveloped), after: stream(enveloped, `set: {note: '"x"'}`)},
 		"a secret":       {before: stream(enveloped), after: stream(enveloped), hide: func(r *rig.Rig) { r.Instance.RetypeColumn(table, "note", "password2") }},
+		"a mask and a reset": {
+			before: stream(copied...), after: stream(append(copied, "mask: {note: hash}", key)...),
+			hide: func(r *rig.Rig) { r.Request(cursor.Request{Stream: table, Action: cursor.Reset}) },
+		},
 		"a mask and a lost ledger": {
 			before: stream(copied...), after: stream(append(copied, "mask: {note: hash}", key)...), hide: func(r *rig.Rig) { r.DeleteTopic(ledgerTopic) },
 		},
@@ -294,6 +315,63 @@ func TestADeadLetterLeavesTheChangelogWhole(t *testing.T) {
 	}
 }
 
+func setMaxMessageBytes(r *rig.Rig, limit string) {
+	r.T.Helper()
+	if _, err := kadm.NewClient(rawClient(r)).AlterTopicConfigs(r.T.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: &limit}}, topic); err != nil {
+		r.T.Fatal(err)
+	}
+}
+
+func openDeadLetters(r *rig.Rig) []string {
+	r.T.Helper()
+	stored, _ := r.OffsetStore().Cursor(table)
+	open, err := r.OffsetStore().DeadLetterIDs(r.T.Context(), table, stored)
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	return open
+}
+
+func TestADeleteThatIsTooLargeStaysOpenUntilItIsPublished(t *testing.T) {
+	for name, c := range map[string]struct {
+		setting string
+		edit    row // nil deletes the row
+	}{
+		"deleted":   {setting: "page_size: 5"},
+		"filtered":  {"filter: code!=out", row{"code": "out"}},
+		"skipped":   {`skip_if: code == "out"`, row{"code": "out"}},
+		"a new key": {"key_field: code", row{"code": "new", "note": ""}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withItems(t, 2, func(r *rig.Rig, ids []string) {
+				settings := "kafka: {partitions: 1, topic_config: {cleanup.policy: compact}}\n" + stream(enveloped, c.setting)
+				r.Instance.Update(table, ids[0], row{"note": strings.Repeat("a", 60_000)}, ago(r, time.Hour))
+				r.CatchUp(settings)
+				setMaxMessageBytes(r, "30000")
+				if c.edit == nil {
+					r.Instance.Delete(table, ids[0])
+				} else {
+					r.Instance.Update(table, ids[0], c.edit)
+				}
+				r.CatchUp(settings)
+				r.CatchUp(settings)
+				if open, dead := openDeadLetters(r), r.Messages("nowstream.dead-letters"); !slices.Equal(open, ids[:1]) || len(dead) != 1 {
+					r.T.Fatalf("of the dead letters %v, those of %v are open", dead, open)
+				}
+				expectOps(r, ids[0], "r")
+
+				setMaxMessageBytes(r, "100000")
+				r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids[:1]})
+				r.CatchUp(settings)
+				rows, findings := rig.AddUp(r.Messages(topic))
+				if open := openDeadLetters(r); len(open)+len(findings) > 0 || (len(rows) == 2) != (name == "a new key") {
+					r.T.Errorf("%v are open, and the topic adds up to %d rows: %v", open, len(rows), findings)
+				}
+			})
+		})
+	}
+}
+
 func TestAnEnvelopeNeedsATopicOfItsOwn(t *testing.T) {
 	withItems(t, 2, func(r *rig.Rig, _ []string) {
 		r.CatchUp(stream())
@@ -340,6 +418,51 @@ func TestTheEarlierRowOfAChildHasItsOwnColumns(t *testing.T) {
 			r.CatchUp(settings)
 			expectOps(r, id, "rd.")
 			expectSumIsTable(r)
+		}
+	})
+}
+
+func TestADeleteDoesNotRepeatAnAnswerThatHasTurnedMasked(t *testing.T) {
+	for name, settings := range map[string]string{
+		"variables": "streams: [{table: task, topic: " + topic + ", envelope: debezium, variables: true}]",
+		"answers":   "streams: [{table: question_answer, topic: " + topic + ", envelope: debezium}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			withShop(t, func(s *shop) {
+				id, other := s.order("task"), s.order("task")
+				answers, answer := s.answer(id, "why", "private from now on")
+				s.answer(other, "model", "public")
+				s.CatchUp(settings)
+				s.Instance.Update("item_option_new", s.variables["why"], row{"type": simulator.MaskedVariable})
+				s.Instance.Delete(answers, answer)
+				s.Instance.Delete("task", id)
+				s.Instance.Delete("task", other)
+				s.CatchUp(settings)
+				deletes := ""
+				for _, m := range s.Messages(topic) {
+					if m.Change().Op == "d" {
+						deletes += string(m.Raw)
+					}
+				}
+				if deletes == "" || strings.Contains(deletes, "private") || name == "variables" && !strings.Contains(deletes, "public") {
+					s.T.Errorf("the deletes are %s", deletes)
+				}
+			})
+		})
+	}
+}
+
+func TestAnUpdateDoesNotRepeatADeletedAnswerThatHasTurnedMasked(t *testing.T) {
+	withShop(t, func(s *shop) {
+		id, settings := s.order("task"), s.settings("task", enveloped)
+		answers, answer := s.answer(id, "why", "private from now on")
+		s.CatchUp(settings)
+		s.Instance.Update("item_option_new", s.variables["why"], row{"type": simulator.MaskedVariable})
+		s.Instance.Delete(answers, answer)
+		s.Instance.Update("task", id, row{"state": "2"})
+		s.CatchUp(settings)
+		if m := lastOf(s.Rig, id); m.Change().Op != "u" || strings.Contains(string(m.Raw), "private") {
+			s.T.Errorf("the last message is %s", m.Raw)
 		}
 	})
 }

@@ -7,9 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/internal/status"
@@ -193,20 +190,12 @@ func TestARaisedLimitLetsADeadLettersRowThroughWithNoRestart(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		r.Instance.Update(table, ids[1], row{"note": strings.Repeat("x", 3500)})
 		r.Until(time.Minute, "the dead letter", func() bool { return w.Status(table).HealthReason == status.DeadLetters })
-		stored, _ := r.OffsetStore().Cursor(table)
-		open, err := r.OffsetStore().DeadLetterIDs(r.T.Context(), table, stored)
-		if err != nil || !slices.Equal(open, ids[1:2]) {
-			r.T.Fatalf("dead letters: %v, %v", open, err)
+		open := openDeadLetters(r)
+		if !slices.Equal(open, ids[1:2]) {
+			r.T.Fatalf("dead letters: %v", open)
 		}
 
-		client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Addr()), kgo.Dialer(r.Network.Dial))
-		if err != nil {
-			r.T.Fatal(err)
-		}
-		defer client.Close()
-		if _, err := kadm.NewClient(client).AlterTopicConfigs(r.T.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("100000")}}, topic); err != nil {
-			r.T.Fatal(err)
-		}
+		setMaxMessageBytes(r, "100000")
 		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: open})
 		awaitResync(r, "done, with 1 row published")
 		r.Until(time.Minute, "the recovery", func() bool { return w.Status(table).Health == status.HealthOK })

@@ -142,9 +142,11 @@ func TestARowOfATableNeverChangesPartition(t *testing.T) {
 		}
 		editAll(r, ids)
 		r.CatchUp(settings)
+		r.Request(cursor.Request{Stream: table, Action: cursor.Reset})
+		r.CatchUp(settings)
 		partitions, records := map[string]int32{}, r.Consume(topic).Drain()
 		for _, record := range records {
-			if was, ok := partitions[string(record.Key)]; ok && was != record.Partition || len(records) != 60 {
+			if was, ok := partitions[string(record.Key)]; ok && was != record.Partition || len(records) != 90 {
 				r.T.Fatalf("%s moved from partition %d to %d, among %d records", record.Key, was, record.Partition, len(records))
 			}
 			partitions[string(record.Key)] = record.Partition

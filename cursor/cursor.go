@@ -61,7 +61,7 @@ type Cursor struct {
 	PruneOwed bool `json:"prune_owed,omitzero"`
 	// EventScope names the rows among which skip_if selects changes, if it does.
 	EventScope string `json:"event_scope,omitempty"`
-	// Replaced is set from a set or a reset of a changelog until the stream has begun again.
+	// Replaced is set from a set or a reset of a table or a changelog until the stream has begun again.
 	Replaced *Replaced `json:"replaced,omitempty"`
 
 	// Related holds the place in each kind of record that the setting with has named.
@@ -99,6 +99,13 @@ type Topic struct {
 	ID string `json:"id,omitempty"`
 	// Partitions is what a table's keys are spread over for good. It is zero for a feed.
 	Partitions int32 `json:"partitions,omitzero"`
+	// KeySchemaID is the registry's id in each key of a table, once it has had a key with one.
+	KeySchemaID int `json:"key_schema_id,omitzero"`
+}
+
+// Is reports whether both have the same name and, where both have an id, the same id.
+func (t Topic) Is(other Topic) bool {
+	return t.Name == other.Name && (t.ID == other.ID || t.ID == "" || other.ID == "")
 }
 
 // IsTable reports whether the topic is compacted.

@@ -92,7 +92,7 @@ func (c *Changes) AddPrevious(record *kgo.Record) {
 	c.Records, c.local = append(c.Records, record), append(c.local, record.Value)
 }
 
-// Replaced names the ledger that a set or a reset has retired. A changelog goes on from the rows in it.
+// Replaced names the ledger that a set or a reset has retired. A changelog goes on from the rows in it, and a table with its keys.
 type Replaced struct {
 	Generation int    `json:"generation"`
 	Source     Source `json:"source"`
@@ -100,12 +100,12 @@ type Replaced struct {
 	LedgerID   string `json:"ledger_id,omitempty"`
 }
 
-// AsReplaced returns what a cursor that takes this one's place must know of it. It is nil unless the topic is a changelog.
+// AsReplaced returns what a cursor that takes this one's place must know of it. It is nil for a feed that is no changelog.
 func (c Cursor) AsReplaced() *Replaced {
 	switch {
 	case !c.Begun():
 		return c.Replaced
-	case c.Source.Envelope == "":
+	case c.Source.Envelope == "" && !c.Topic.IsTable():
 		return nil
 	}
 	return &Replaced{Generation: c.Generation, Source: c.Source, Topic: c.Topic, LedgerID: c.LedgerID}

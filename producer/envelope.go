@@ -99,6 +99,8 @@ type Change struct {
 	// For the envelope of a delete: when the instance made it, if that is known, and what Draft.Published last gave.
 	DeletedAt time.Time
 	Before    string
+	// MaskedVariables names the catalog variables whose answers an envelope's before must not repeat.
+	MaskedVariables []string
 }
 
 // envelope is what a stream's messages have in common, whatever their value.

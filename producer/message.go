@@ -27,7 +27,7 @@ func (d *Draft) Encode(c Change) (*kgo.Record, error) {
 	}
 	message := c.message(d.values, d.Row.Time())
 	if f.previous != nil {
-		message.Before = d.before()
+		message.Before = d.before(c.MaskedVariables)
 		d.addChanged(message.Before)
 		if f.previous.masks != "" {
 			buf.addHeader(headerMasks, join(buf, "", f.previous.masks))
@@ -46,7 +46,7 @@ func (d *Draft) Encode(c Change) (*kgo.Record, error) {
 }
 
 func (c Change) message(values []schema.Value, changedAt time.Time) schema.Message {
-	return schema.Message{Action: c.Action, Values: values, ChangedAt: changedAt, CollectedAt: c.At, Snapshot: c.Origin == Backfill || c.Origin == Share}
+	return schema.Message{Values: values, ChangedAt: changedAt, CollectedAt: c.At, Snapshot: c.Origin == Backfill || c.Origin == Share}
 }
 
 // value encodes the fields. The text of one that does not fit its type goes into a header.
@@ -85,7 +85,7 @@ func (f *Format) Delete(buf *Buffer, id, key string, c Change) []*kgo.Record {
 // envelopedDelete makes a d if the row was published, since a consumer subtracts it. A tombstone follows unless delete_format is record.
 func (f *Format) envelopedDelete(buf *Buffer, id string, key []byte, c Change) (records []*kgo.Record) {
 	if c.Before != "" {
-		before := f.recall(id, c.Before)
+		before := f.beforeDelete(id, c)
 		message := c.message(before[:1], c.DeletedAt)
 		message.Op, message.Before = schema.OpDelete, before
 		records = append(records, buf.record(f.topic, key, f.value(buf, message)))

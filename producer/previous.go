@@ -211,27 +211,43 @@ func (f *Format) recall(id, row string) []schema.Value {
 	return values
 }
 
-// before returns the row as last published, or nil if that is not known.
-func (d *Draft) before() []schema.Value {
+// before returns the row as last published, or nil if that is not known. It leaves out the catalog answers that may have turned secret.
+func (d *Draft) before(maskedVariables []string) []schema.Value {
 	if d.published == "" {
 		return nil
 	}
 	values := d.format.recall(d.Row.ID(), d.published)
 	for i := range values {
-		if !d.mayRecall(&d.format.previous.fields[i]) || d.format.fields[i].Kind == schema.TextMap && holdsAny(values[i].Text, d.Row.Withheld()) {
+		// Another catalog item may have a masked variable of the same name as an answer that the row still shows.
+		lost := func(name string) bool { return holds(values[i].Text, name) && !holds(d.values[i].Text, name) }
+		secret := d.format.fields[i].Kind == schema.TextMap && (holdsAny(values[i].Text, d.Row.Withheld()) || slices.ContainsFunc(maskedVariables, lost))
+		if secret || !d.mayRecall(&d.format.previous.fields[i]) {
 			values[i] = schema.Value{Null: true}
 		}
 	}
 	return values
 }
 
-// holdsAny reports whether a JSON object has a member of one of the names, at any depth, or inside an object that it holds as text.
+// beforeDelete is before for a delete, which has no row to tell whether an answer in a column may still leave.
+func (f *Format) beforeDelete(id string, c Change) []schema.Value {
+	values := f.recall(id, c.Before)
+	for i := range values {
+		if len(f.previous.fields[i].answers) > 0 || f.fields[i].Kind == schema.TextMap && holdsAny(values[i].Text, c.MaskedVariables) {
+			values[i] = schema.Value{Null: true}
+		}
+	}
+	return values
+}
+
 func holdsAny(object []byte, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		quoted, _ := jsontext.AppendQuote(nil, name) // it is valid UTF-8
-		open := quoted[:len(quoted)-1]
-		return bytes.Contains(object, slices.Concat(open, []byte(`":`))) || bytes.Contains(object, slices.Concat(open, []byte(`\":`)))
-	})
+	return slices.ContainsFunc(names, func(name string) bool { return holds(object, name) })
+}
+
+// holds reports whether a JSON object has a member of that name, at any depth, or inside an object that it holds as text.
+func holds(object []byte, name string) bool {
+	quoted, _ := jsontext.AppendQuote(nil, name) // it is valid UTF-8
+	open := quoted[:len(quoted)-1]
+	return bytes.Contains(object, slices.Concat(open, []byte(`":`))) || bytes.Contains(object, slices.Concat(open, []byte(`\":`)))
 }
 
 // addChanged lists the fields that differ from the last message, and the watched ones that differ from the last read.

@@ -154,7 +154,7 @@ func (f *SaveFormat) Encode(buf *Buffer, save Save, c Change) *kgo.Record {
 		appendValue("new", change.New)
 		list = append(list, '}')
 	}
-	buf.message = schema.Message{Action: c.Action, Unfit: buf.message.Unfit, Values: []schema.Value{
+	buf.message = schema.Message{Unfit: buf.message.Unfit, Values: []schema.Value{
 		{Text: []byte(save.ID)}, {Text: []byte(save.At.Format(time.DateTime)), Null: save.At.IsZero()}, {Text: []byte(save.User), Null: save.User == ""},
 		{Text: []byte(strconv.Itoa(save.Count)), Null: save.Count < 0}, {Text: []byte(strconv.Itoa(save.Unaudited))}, {Text: append(list, ']')},
 	}}

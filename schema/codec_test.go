@@ -87,10 +87,10 @@ func TestCodecs(t *testing.T) {
 	values := row("a1", `say "hi"`, "12", "soon", "null")
 	eachEncoding(t, func(t *testing.T, stream config.Stream) {
 		serde := mustSerde(t, stream, fields)
-		if got := decoded(t, serde, nil, serde.Encode(nil, &Message{Action: config.Delete, Values: values[:1]})); fmt.Sprint(got) != `map[sys_id:"a1"]` {
+		if got := decoded(t, serde, nil, serde.Encode(nil, &Message{Op: OpDelete, Values: values[:1], Before: values[:1]})); fmt.Sprint(got) != `map[sys_id:"a1"]` {
 			t.Errorf("a delete holds %v", got)
 		}
-		m := &Message{Action: config.Insert, Values: values}
+		m := &Message{Op: OpCreate, Values: values}
 		encoded := serde.Encode(nil, m)
 		if got := decoded(t, serde, nil, encoded); fmt.Sprint(got) != `map[a.note:"say \"hi\"" count:12 sys_id:"a1"]` {
 			t.Errorf("an insert holds %v", got)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/status/version"
 )
 
@@ -54,11 +53,8 @@ func (e *envelope) wrap(m *Message) *Message {
 	if m.wrapped == nil {
 		m.wrapped = new(wrapped)
 	}
-	w, op := m.wrapped, m.op()
+	w, op := m.wrapped, m.Op
 	w.before.Values, w.before.Unfit = m.Before, w.before.Unfit[:0]
-	if op == OpDelete && m.Before == nil {
-		w.before.Values = m.Values // the sys_id, since a delete without a row says nothing
-	}
 	changedAt := m.ChangedAt
 	if changedAt.IsZero() {
 		changedAt = m.CollectedAt
@@ -69,27 +65,13 @@ func (e *envelope) wrap(m *Message) *Message {
 	w.isRead = strconv.AppendBool(w.isRead[:0], m.Snapshot)
 	w.source.Values = append(w.source.Values[:0], e.version, e.connector, e.stream, Value{Text: w.changed}, Value{Text: w.isRead}, e.instance, e.table)
 	w.envelope.Values = append(w.envelope.Values[:0],
-		Value{nested: &w.before, Null: len(w.before.Values) == 0 || op == OpRead || op == OpCreate},
+		Value{nested: &w.before, Null: m.Before == nil},
 		Value{nested: m, Null: op == OpDelete},
 		Value{nested: &w.source},
 		Value{Text: w.op[:]},
 		Value{Text: w.collected},
 	)
 	return &w.envelope
-}
-
-func (m *Message) op() Op {
-	switch {
-	case m.Op != 0:
-		return m.Op
-	case m.Action == config.Delete:
-		return OpDelete
-	case m.Action == config.Update:
-		return OpUpdate
-	case m.Snapshot:
-		return OpRead
-	}
-	return OpCreate
 }
 
 // unwrap returns the row that a decoded envelope is about: the one after the change, or else the one that was deleted.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 
@@ -59,6 +60,14 @@ func (s *Serde) EncodeKey(dst []byte, m *Message, text []byte) []byte {
 	}
 	m.key.Values[0].Text = text
 	return s.key.Encode(dst, m.key)
+}
+
+// KeySchemaID returns the schema id in a key's frame, or 0 if it has none.
+func (s *Serde) KeySchemaID(key []byte) int {
+	if s.key == nil || !s.key.framed || !hasFrame(key) {
+		return 0
+	}
+	return int(binary.BigEndian.Uint32(key[1:]))
 }
 
 // KeyText undoes EncodeKey. Its errors, and a nil registry, are as for Decode.

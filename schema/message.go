@@ -11,7 +11,6 @@ type Field struct {
 
 // Message is what a codec writes.
 type Message struct {
-	Action string // insert, update or delete
 	// Values has one value for each field. For a delete it has only the first, the sys_id.
 	Values []Value
 	// Unfit is where Append adds the index of each value that does not fit its field's kind, and that it wrote as null.
@@ -19,7 +18,6 @@ type Message struct {
 
 	// The rest is read only by an envelope.
 
-	// Op follows from Action and Snapshot where it is zero.
 	Op Op
 	// Before is the row as it was last published, with one value for each field. It is nil for OpRead and OpCreate.
 	Before []Value

@@ -74,6 +74,14 @@ func (m members) add(name, id string, value jsontext.Value) {
 	m[name] = value
 }
 
+// answerNames lists the names that add may give a variable's answer.
+func answerNames(name, id string) []string {
+	if name == "" {
+		return []string{id}
+	}
+	return []string{id, name, name + "_" + id}
+}
+
 func marshal[T string | members | []members](value T) []byte {
 	text, _ := json.Marshal(value, json.Deterministic(true)) // it is all valid text
 	return text

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -75,7 +74,7 @@ func (v *variables) supply(ctx context.Context, pager *servicenow.Pager, pages [
 			var withheld []string
 			open := slices.DeleteFunc(slices.Clone(byParent[row.ID()]), func(a answer) bool {
 				if a.masked {
-					withheld = append(withheld, cmp.Or(a.name, a.variable), a.name+"_"+a.variable)
+					withheld = append(withheld, answerNames(a.name, a.variable)...)
 				}
 				return a.masked
 			})

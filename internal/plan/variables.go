@@ -260,6 +260,15 @@ func (p *Plan) describeVariables(spec *producer.Spec) {
 	}
 }
 
+// MaskedVariables lists every name under which an earlier map of answers may hold one that is masked now.
+func (p *Plan) MaskedVariables(ctx context.Context) (names []string, err error) {
+	scan := servicenow.Scan{
+		Select: servicenow.Select(servicenow.Source{Table: questionsTable}, "name"), Where: query.Equal("type", discovery.MaskedVariable),
+	}
+	err = p.pager.EachRow(ctx, scan, func(row servicenow.Row) { names = append(names, answerNames(row.Get("name"), row.ID())...) })
+	return names, err
+}
+
 // treatments says what becomes of the answers that are private.
 func (v *variables) treatments() []Treatment {
 	if v == nil {

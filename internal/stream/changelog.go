@@ -33,7 +33,9 @@ func (l *loop) continueChangelog(ctx context.Context, c *cursor.Cursor, was curs
 	for next, more := "", true; more; {
 		ids := from.PreviousIDs(next, idsPerStep)
 		for _, id := range ids {
-			r.copyRow(from, id)
+			if err := r.copyRow(ctx, from, id); err != nil {
+				return err
+			}
 			next = cursor.After(id)
 		}
 		more = len(ids) == idsPerStep
@@ -49,20 +51,27 @@ func (l *loop) continueChangelog(ctx context.Context, c *cursor.Cursor, was curs
 
 func describesSameMessages(old cursor.Replaced, c cursor.Cursor) bool {
 	old.Source.Instance, old.Source.TimestampField = c.Source.Instance, c.Source.TimestampField
-	return old.Source == c.Source && old.Topic.Name == c.Topic.Name && !differ(old.Topic.ID, c.Topic.ID) && !differ(old.LedgerID, c.LedgerID)
+	return old.Source == c.Source && old.Topic.Is(c.Topic) && !differ(old.LedgerID, c.LedgerID)
 }
 
-func (r *rebuild) copyRow(from cursor.Ledger, id string) {
+// copyRow leaves behind the values that messages no longer hold, since the settings may have changed with the reset.
+func (r *rebuild) copyRow(ctx context.Context, from cursor.Ledger, id string) error {
 	old, values := from.Get(id), from.Previous(id)
 	if !old.InTopic() || values.Row == "" {
-		return
+		return nil
 	}
+	class, err := r.loop.plan.Class(ctx, values.Class)
+	if err != nil {
+		return err
+	}
+	values.Row, values.Watched = class.Format.Prune(values.Row, values.Watched)
 	entry := &cursor.Entry{Time: old.Time, Count: old.Count, Fingerprint: old.Fingerprint, Key: old.Key, State: cursor.Unverified}
 	if r.republish {
 		entry.Fingerprint = cursor.NoMatch
 	}
 	r.pending[id] = entry
 	r.setPrevious(id, values)
+	return nil
 }
 
 // readPrevious takes a row's values from its message. One that is no envelope of the stream's leaves it without any.

@@ -152,6 +152,13 @@ func (g gate) judgeRejected(old *cursor.Entry, row observed) (entry *cursor.Entr
 	return entry, g.republish || !old.HasVersion(row.time, row.count) || !old.Rejected
 }
 
+// judgeRejectedDelete is judgeRejected for a row that was not read, and whose d is too large.
+// The topic keeps the row until a later attempt succeeds, since a tombstone alone would leave a changelog's sum wrong.
+func (g gate) judgeRejectedDelete(old *cursor.Entry) (entry *cursor.Entry, deadLetter bool) {
+	entry = &cursor.Entry{Time: old.Time, Count: -1, Fingerprint: cursor.NoMatch, Key: old.Key, State: cursor.Outside, Rejected: true}
+	return entry, g.republish || !deleteRejected(old)
+}
+
 // judgeUnreadable is for a row that the instance cannot render, and gives it one dead letter until it can.
 // The entry keeps the version that the topic holds, since the row may turn out not to have changed.
 func (g gate) judgeUnreadable(old *cursor.Entry, row observed) (entry *cursor.Entry, deadLetter bool) {
@@ -196,7 +203,7 @@ func (g gate) judgeGone(old *cursor.Entry, audited time.Time) decision {
 	case !g.deletes, old.Unsent && g.inserts, hadItsDelete(old), audited.IsZero() && g.rotated:
 		// Deletes are not wanted, or no consumer has the row, or rotation dropped it.
 		return decision{entry: g.marker(audited)}
-	case audited.IsZero() && !g.released:
+	case audited.IsZero() && !g.released && !deleteRejected(old):
 		// The guard counts the absent rows before any is deleted.
 		return decision{entry: withState(old, cursor.Absent)}
 	}
@@ -253,6 +260,9 @@ func hadItsDelete(e *cursor.Entry) bool {
 func awaitsDelete(e *cursor.Entry) bool {
 	return e.State == cursor.Outside && e.Count < 0 && e.Fingerprint == cursor.NoMatch
 }
+
+// deleteRejected is true of a row whose delete was due, past the guard if need be, and became a dead letter.
+func deleteRejected(e *cursor.Entry) bool { return e.Rejected && awaitsDelete(e) }
 
 func withState(old *cursor.Entry, state cursor.RowState) *cursor.Entry {
 	entry := *old

@@ -96,7 +96,7 @@ func (l *loop) prepare(ctx context.Context) (topic kafka.Topic, err error) {
 func (l *loop) topicReplaced(ctx context.Context, topic kafka.Topic) (bool, error) {
 	c := l.State.cursor
 	switch was := c.Topic; {
-	case was.Name != "" && (was.Name != topic.Name || differ(was.ID, topic.ID) || topic.Compacted && !was.IsTable()):
+	case was.Name != "" && (!was.Is(storedTopic(topic)) || topic.Compacted && !was.IsTable()):
 		return true, nil
 	case was.ID != "" && topic.ID != "", !c.Published && (c.Totals.InTopic == 0 || !l.plan.Stream.Backfills()):
 		return false, nil
@@ -108,7 +108,7 @@ func (l *loop) topicReplaced(ctx context.Context, topic kafka.Topic) (bool, erro
 // withKnownKind keeps the kind of a topic whose settings the login may not read as the stream first took it.
 func (l *loop) withKnownKind(topic kafka.Topic) kafka.Topic {
 	c := l.State.cursor
-	if topic.Assumed && c.Begun() && (c.Settings == "" || c.Topic.Name == topic.Name && !differ(c.Topic.ID, topic.ID)) {
+	if topic.Assumed && c.Begun() && (c.Settings == "" || c.Topic.Is(storedTopic(topic))) {
 		topic.Compacted = c.Topic.IsTable()
 	}
 	return topic
@@ -185,6 +185,10 @@ func (l *loop) firstCursor(was cursor.Cursor, topic kafka.Topic) cursor.Cursor {
 	}
 	if was.Begun() {
 		c.Generation = l.State.NextGeneration()
+	}
+	// A table's keys keep their partitions and their schema's id. Only the topic's id proves that it has not been made again.
+	if old := was.AsReplaced(); old != nil && old.Topic.IsTable() && topic.Compacted && topic.ID != "" && old.Topic.ID == topic.ID {
+		c.Topic = old.Topic
 	}
 	setTo := !was.Begun() && !was.Began.IsZero()
 	switch {

@@ -35,6 +35,9 @@ type batch struct {
 	// keys gives the keys under which verify found rows in the topic.
 	keys map[string]string
 
+	// maskedVariables is what Plan.MaskedVariables gave after the read, if an envelope may repeat earlier answers.
+	maskedVariables []string
+
 	// expired lists entries to remove without a message, from the ledger of a generation.
 	expired    []string
 	generation int

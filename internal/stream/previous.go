@@ -11,6 +11,7 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/kafka"
 	"github.com/nowstream/nowstream/internal/plan"
+	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/transport"
 	"github.com/nowstream/nowstream/producer"
 )
@@ -168,13 +169,13 @@ func (t *transaction) forgetPrevious(id string, old, entry *cursor.Entry) {
 	t.setPrevious(id, was, p)
 }
 
-// planEarlierRows prepares for the earlier rows that a batch may publish in a d, or prune. It returns the plan that holds now.
+// planEarlierRows prepares for the earlier rows that a batch may publish as before, or prune. It returns the plan that holds now.
 func (l *loop) planEarlierRows(ctx context.Context, b *batch) (*plan.Plan, error) {
 	ids := b.pruned
 	if l.plan.Stream.HasEnvelope() {
 		ids = slices.Concat(ids, b.gone, b.left, b.hidden)
 	}
-	if l.plan.Stream.HasEnvelope() && l.plan.ShowsChildren() {
+	if l.plan.Stream.HasEnvelope() && l.plan.Completes() {
 		for _, page := range b.pages {
 			ids = append(ids, page.IDs()...)
 		}
@@ -197,12 +198,22 @@ func (l *loop) planEarlierRows(ctx context.Context, b *batch) (*plan.Plan, error
 			return nil, err
 		}
 	}
-	// A column may just have turned secret, and a batch without rows would not check.
+	if l.plan.HasVariables() && l.plan.Stream.HasEnvelope() {
+		masked, err := l.plan.MaskedVariables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		b.maskedVariables = masked
+	}
+	if slices.ContainsFunc(b.pages, func(page *servicenow.Page) bool { return len(page.Rows) > 0 }) {
+		return l.plan, nil
+	}
+	// A column may just have turned secret, and Drafts checks that only for rows.
 	return l.plan.Current(transport.WithMeter(ctx, nil))
 }
 
 // addDelete publishes a delete. An envelope's d needs the earlier row, so without one only the tombstone is left.
-func (t *transaction) addDelete(id, key string, change producer.Change) {
+func (t *transaction) addDelete(id, key string, change producer.Change) error {
 	format := t.view.plan.Format
 	if t.view.settings.HasEnvelope() {
 		was := t.previousOf(id)
@@ -211,13 +222,13 @@ func (t *transaction) addDelete(id, key string, change producer.Change) {
 	records := format.Delete(&t.out.Buffer, id, key, change)
 	if change.Before != "" {
 		if err := t.out.Fits(records[0]); err != nil {
-			t.out.DeadLetter(t.view.settings, id, config.Delete, err.Error())
-			records = records[1:]
+			return err
 		}
 	}
 	if len(records) > 0 {
 		t.out.Add(id, config.Delete, records...)
 	}
+	return nil
 }
 
 // rowsPerPruneBatch bounds one transaction.
@@ -295,8 +306,7 @@ func (l *loop) adoptPrevious(c *cursor.Cursor) {
 // resumeEvents keeps a stream that selects changes, and has lost its ledger, from taking every row for new.
 func (l *loop) resumeEvents(c *cursor.Cursor, was cursor.Cursor) {
 	c.EventScope = eventScope(l.plan)
-	sameTopic := was.Topic.Name == c.Topic.Name && !differ(was.Topic.ID, c.Topic.ID)
-	if c.EventScope != "" && was.Begun() && (!l.plan.Stream.Backfills() || sameTopic && was.Backfill == nil) {
+	if c.EventScope != "" && was.Begun() && (!l.plan.Stream.Backfills() || was.Topic.Is(c.Topic) && was.Backfill == nil) {
 		c.Began, c.Settled, c.Tail = was.Began, was.Settled, latest(was.Began, was.Settled)
 		c.Seeding, c.PassOwed = true, true
 	}

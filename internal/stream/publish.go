@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -48,6 +49,9 @@ func (l *loop) publish(ctx context.Context, b *batch) (committed bool, err error
 
 // commit changes the stream's state only once Kafka has it.
 func (l *loop) commit(ctx context.Context, t *transaction) error {
+	if err := t.pinKeySchema(); err != nil {
+		return err
+	}
 	name, b := l.Settings.Name, t.batch
 	records := append(l.storeOutcome(t), b.records...)
 	if b.differences != nil {
@@ -150,26 +154,35 @@ func (t *transaction) addRow(draft *producer.Draft) {
 	old := t.format1.migrate(stored, t.view.plan, draft)
 	seen, previous := t.recall(draft, old, seen)
 	d := t.gate.judgeRow(old, seen)
-	if d.action == "" {
-		t.apply(id, stored, d)
+	if err := t.applyToRow(draft, stored, previous, d, seen); err != nil {
+		entry, deadLetter := t.gate.judgeRejected(old, seen)
+		if deadLetter {
+			t.out.DeadLetter(t.view.settings, id, cmp.Or(d.action, config.Delete), err.Error())
+		}
+		t.set(id, stored, entry)
+	} else if d.action == "" {
 		t.rememberUnpublished(draft, old, d.entry)
-		return
+	} else if t.gate.late && seen.time.Before(t.view.cursor.Tail) {
+		t.out.Tally.FoundLate++
+	}
+}
+
+// applyToRow carries out a decision about a row that was read. If a message cannot be made, it changes nothing.
+func (t *transaction) applyToRow(draft *producer.Draft, old *cursor.Entry, previous cursor.Previous, d decision, seen observed) error {
+	id := draft.Row.ID()
+	if d.action == "" {
+		return t.apply(id, old, d)
 	}
 	message, remember, err := t.encode(draft, previous, d, t.change(d.action, producer.Version(seen.time, seen.count, seen.fingerprint)))
 	if err != nil {
-		entry, deadLetter := t.gate.judgeRejected(old, seen)
-		if deadLetter {
-			t.out.DeadLetter(t.view.settings, id, d.action, err.Error())
-		}
-		t.set(id, stored, entry)
-		return
+		return err
 	}
-	t.apply(id, stored, d)
+	if err := t.apply(id, old, d); err != nil {
+		return err
+	}
 	remember()
 	t.out.Add(id, d.action, message)
-	if t.gate.late && seen.time.Before(t.view.cursor.Tail) {
-		t.out.Tally.FoundLate++
-	}
+	return nil
 }
 
 // addMissingRows deals with the rows of which the instance gave no values.
@@ -211,11 +224,17 @@ func (t *transaction) addMissing(id string, judge func(old *cursor.Entry) decisi
 		t.set(id, old, &found)
 	}
 	old := t.entry(id)
-	t.apply(id, old, judge(old))
+	if err := t.apply(id, old, judge(old)); err != nil {
+		entry, deadLetter := t.gate.judgeRejectedDelete(old)
+		if deadLetter {
+			t.out.DeadLetter(t.view.settings, id, config.Delete, err.Error())
+		}
+		t.set(id, old, entry)
+	}
 }
 
-// apply carries out all of a decision but its message.
-func (t *transaction) apply(id string, old *cursor.Entry, d decision) {
+// apply carries out all of a decision but its message. If the delete is too large, it changes nothing.
+func (t *transaction) apply(id string, old *cursor.Entry, d decision) error {
 	if d.deleteReason != "" {
 		change := t.change(config.Delete, "deleted/"+t.view.client.Now().Format("2006-01-02T15:04:05.000Z"))
 		change.Reason, change.DeletedAt = d.deleteReason, t.batch.audited[id]
@@ -223,12 +242,15 @@ func (t *transaction) apply(id string, old *cursor.Entry, d decision) {
 		if old != nil {
 			key = old.Key
 		}
-		t.addDelete(id, key, change)
+		if err := t.addDelete(id, key, change); err != nil {
+			return err
+		}
 	}
 	if d.skippedAction != "" {
 		t.out.Tally.Note(id, d.skippedAction, status.Skipped)
 	}
 	t.set(id, old, d.entry)
+	return nil
 }
 
 // entry returns a row's entry as this transaction leaves it, or nil.
@@ -252,5 +274,5 @@ func (t *transaction) set(id string, old, entry *cursor.Entry) {
 }
 
 func (t *transaction) change(action, version string) producer.Change {
-	return producer.Change{Action: action, Origin: t.gate.origin, Version: version, At: t.collected}
+	return producer.Change{Action: action, Origin: t.gate.origin, Version: version, At: t.collected, MaskedVariables: t.batch.maskedVariables}
 }

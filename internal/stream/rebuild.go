@@ -67,9 +67,14 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 		l.Status.Warn(problem.Warnf("rows that the topic holds and the table has lost cannot be found: %v", err))
 	case err != nil:
 		return err
-	case !republish:
-		if err := r.checkFormat(ctx); err != nil {
+	default:
+		if err := r.checkFormat(ctx, c.Topic.IsTable()); err != nil {
 			return err
+		}
+	}
+	if c.Topic.IsTable() {
+		for _, record := range r.latest {
+			c.Topic.KeySchemaID = l.plan.Format.KeySchemaID(record.Key)
 		}
 	}
 	if err := r.flush(ctx); err != nil {
@@ -80,11 +85,15 @@ func (l *loop) rebuildLedger(ctx context.Context, c *cursor.Cursor, republish bo
 }
 
 // checkFormat refuses a topic whose consumers read another format, envelope or kind of key.
-func (r *rebuild) checkFormat(ctx context.Context) error {
+// Publishing every row again may change the values' format, but would leave a table's rows under their old keys.
+func (r *rebuild) checkFormat(ctx context.Context, isTable bool) error {
 	p, registry := r.loop.plan, r.loop.Instance.Registry
 	for _, record := range r.latest {
-		_, err := p.Format.Decode(ctx, registry, record.Value)
-		if err == nil {
+		var err error
+		if !r.republish {
+			_, err = p.Format.Decode(ctx, registry, record.Value)
+		}
+		if err == nil && (isTable || !r.republish) {
 			_, err = p.Format.KeyText(ctx, registry, record.Key)
 		}
 		if errors.Is(err, schema.ErrUndecodable) {
