@@ -45,7 +45,7 @@ type Spec struct {
 // Format turns one stream's rows into records. It is safe for concurrent use, with a Buffer for each goroutine.
 type Format struct {
 	*schema.Serde
-	envelope
+	addressing
 	fields     []field // sys_id first
 	key        source
 	headers    []header
@@ -65,13 +65,13 @@ type Format struct {
 // NewFormat works out the stream's key, headers and value. It reports every mistake in the settings together.
 func NewFormat(spec Spec) (*Format, error) {
 	s := spec.Stream
-	env, envelopeErr := newEnvelope(s, spec.Instance, spec.Topic)
+	address, addressErr := newAddressing(s, spec.Instance, spec.Topic)
 	l, err := newLayout(spec)
 	if err != nil {
-		return nil, errors.Join(envelopeErr, err)
+		return nil, errors.Join(addressErr, err)
 	}
 	f := &Format{
-		envelope:     env,
+		addressing:   address,
 		fields:       l.fields(),
 		key:          l.find("key_field", cmp.Or(s.KeyField, idField)).source,
 		headers:      l.headers(),
@@ -89,7 +89,7 @@ func NewFormat(spec Spec) (*Format, error) {
 	if l.errs == nil && s.KeepsPrevious() {
 		l.errs = append(l.errs, f.keepPrevious(spec, l.watched))
 	}
-	if err := errors.Join(append(l.errs, envelopeErr)...); err != nil {
+	if err := errors.Join(append(l.errs, addressErr)...); err != nil {
 		return nil, err
 	}
 	f.Serde, err = schema.NewSerde(schema.Spec{Stream: s, Topic: spec.Topic, Instance: spec.Instance.InstanceID(), BaseTable: spec.BaseTable, Fields: f.Fields()})

@@ -16,7 +16,7 @@ import (
 // ObjectFormat turns free-form JSON objects into records: the items of a paged endpoint, the chunks of an attachment,
 // a table's definition. It is safe for concurrent use, with a Buffer for each goroutine.
 type ObjectFormat struct {
-	envelope
+	addressing
 	keyField   string
 	headers    []string
 	transforms *transform.Objects // nil without any
@@ -26,13 +26,13 @@ type ObjectFormat struct {
 // NewObjectFormat takes the stream's name, table, key settings, headers and transforms, in which a dotted name is a path
 // into nested objects. With no key field, headers or transforms, objects are published without being decoded.
 func NewObjectFormat(s config.Stream, instance config.ServiceNow, topic string) (*ObjectFormat, error) {
-	env, envelopeErr := newEnvelope(s, instance, topic)
-	f := &ObjectFormat{envelope: env, keyField: s.KeyField, headers: distinct(s.Headers)}
+	address, addressErr := newAddressing(s, instance, topic)
+	f := &ObjectFormat{addressing: address, keyField: s.KeyField, headers: distinct(s.Headers)}
 	var err error
 	if s.SkipIf != "" || len(s.Set)+len(s.Mask)+len(s.Rename) > 0 {
 		f.transforms, err = transform.NewObjects(s.Transforms)
 	}
-	if err := errors.Join(envelopeErr, err); err != nil {
+	if err := errors.Join(addressErr, err); err != nil {
 		return nil, err
 	}
 	return f, nil

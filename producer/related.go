@@ -118,18 +118,18 @@ const modCountField = "sys_mod_count"
 // SaveFormat turns saves into records. It is safe for concurrent use, with a Buffer for each goroutine.
 type SaveFormat struct {
 	*schema.Serde
-	envelope
+	addressing
 }
 
 // NewSaveFormat takes the stream's name, table, format and key prefix. The schema's record is named <table>_changes.
 func NewSaveFormat(s config.Stream, instance config.ServiceNow, topic string) (*SaveFormat, error) {
-	env, err := newEnvelope(s, instance, topic)
+	address, err := newAddressing(s, instance, topic)
 	if err != nil {
 		return nil, err
 	}
 	s.Table += "_changes"
 	serde, err := schema.NewSerde(schema.Spec{Stream: s, Topic: topic, Fields: saveFields})
-	return &SaveFormat{serde, env}, err
+	return &SaveFormat{serde, address}, err
 }
 
 // Encode makes a save's message. The text of a value that does not fit its type goes into a header.

@@ -59,57 +59,13 @@ func (t *transaction) previousRecord(id string, was, p cursor.Previous) (*kgo.Re
 // setPrevious stores values that no message depends on. If they are too large, the ledger keeps what it has.
 func (t *transaction) setPrevious(id string, was, p cursor.Previous) {
 	if record, _ := t.previousRecord(id, was, p); record != nil {
-		t.previous.changed[id] = p
-		t.changes.AddPrevious(record)
+		t.addPrevious(id, p, record)
 	}
 }
 
-// recall gives a draft its row's past, and returns what is then seen of the row.
-func (t *transaction) recall(draft *producer.Draft, old *cursor.Entry, seen observed) (observed, cursor.Previous) {
-	if !t.view.settings.KeepsPrevious() {
-		return seen, cursor.Previous{}
-	}
-	var was cursor.Previous
-	if old != nil {
-		was = t.previousOf(draft.Row.ID())
-	}
-	draft.RecallPublished(was.Row)
-	format := t.view.plan.Format
-	if !format.Watches() || draft.IsWithheld() {
-		return seen, was
-	}
-	isNew := t.isNew(old, was, seen)
-	if !isNew {
-		draft.RecallWatched(was.Watched)
-	}
-	seen.fingerprint, seen.key, seen.skipped = draft.Fingerprint, draft.Key, draft.Skipped
-	if format.SelectsChanges() {
-		// A row is read again and again. Only a read that shows a change can be an event.
-		edited := was.Watched != "" && (!old.HasVersion(seen.time, seen.count) || old.Rejected)
-		seen.event = !draft.Skipped && (isNew || edited || draft.WatchedChanged())
-		if !seen.event {
-			seen.skipped, seen.passedOver, seen.fingerprint = true, true, 0
-		}
-	}
-	return seen, was
-}
-
-// isNew reports whether a row has just been created or come into the filter, so that its old values are empty.
-// A row that the stream merely has no values of is not new: it would seem to have changed in every field.
-func (t *transaction) isNew(old *cursor.Entry, was cursor.Previous, seen observed) bool {
-	switch {
-	case old == nil, old.Unsent && (old.Rejected || old.Unreadable) && was.IsZero():
-	case old.State == cursor.Deleted, old.State == cursor.Outside:
-		return true
-	default:
-		return false
-	}
-	g, c := t.gate, t.view.cursor
-	if g.seed && seen.time.Before(g.unrecordedBefore) {
-		return false
-	}
-	g.unrecordedBefore = latest(g.unrecordedBefore, c.Since)
-	return !g.predates(seen) || !c.Seeding && !t.view.plan.Filter.IsZero()
+func (t *transaction) addPrevious(id string, p cursor.Previous, record *kgo.Record) {
+	t.previous.changed[id] = p
+	t.changes.AddPrevious(record)
 }
 
 // encode makes a row's message. With previous, it fails too if the ledger cannot hold the row. Otherwise the caller
@@ -126,8 +82,7 @@ func (t *transaction) encode(draft *producer.Draft, was cursor.Previous, d decis
 	record, err := t.previousRecord(id, was, p)
 	return message, func() {
 		if record != nil {
-			t.previous.changed[id] = p
-			t.changes.AddPrevious(record)
+			t.addPrevious(id, p, record)
 		}
 	}, err
 }
@@ -231,50 +186,6 @@ func (t *transaction) addDelete(id, key string, change producer.Change) error {
 	return nil
 }
 
-// rowsPerPruneBatch bounds one transaction.
-const rowsPerPruneBatch = 1000
-
-// prune takes out of the ledger the values that messages no longer hold, such as those under a new mask.
-// The owed pass would reach only the rows that it publishes again.
-type prune struct {
-	// settings is the digest under which the rows before from were pruned.
-	settings, from string
-}
-
-func (s *schedule) startPrune() *run {
-	if !s.loop.State.cursor.PruneOwed {
-		return nil
-	}
-	return &run{pass: &prune{}}
-}
-
-func (p *prune) Next(_ context.Context, v view) (*batch, error) {
-	if p.settings != v.cursor.Settings {
-		p.settings, p.from = v.cursor.Settings, ""
-	}
-	b := v.newBatch(policy{})
-	b.pruned = v.ledger.PreviousIDs(p.from, rowsPerPruneBatch)
-	if len(b.pruned) < rowsPerPruneBatch {
-		b.last, b.storeCursor, b.advance = true, true, func(c *cursor.Cursor) { c.PruneOwed = false }
-	}
-	return b, nil
-}
-
-func (p *prune) Committed(b *batch) {
-	if !b.last {
-		p.from = cursor.After(b.pruned[len(b.pruned)-1])
-	}
-}
-
-func (t *transaction) prunePrevious() {
-	for _, id := range t.batch.pruned {
-		was := t.previousOf(id)
-		p := was
-		p.Row, p.Watched = t.view.plan.FormatOf(was.Class).Prune(was.Row, was.Watched)
-		t.setPrevious(id, was, p)
-	}
-}
-
 // expireRetired removes a row from the ledger of an earlier generation.
 func (t *transaction) expireRetired(ledger cursor.Ledger, ids []string) {
 	holdsPrevious := ledger.HoldsPrevious()
@@ -286,14 +197,6 @@ func (t *transaction) expireRetired(ledger cursor.Ledger, ids []string) {
 	}
 }
 
-// eventScope names the rows among which a stream selects changes. It is empty for any other stream.
-func eventScope(p *plan.Plan) string {
-	if !p.Format.SelectsChanges() || p.Stream.Mode == config.Initial {
-		return ""
-	}
-	return p.Stream.Table + " " + p.Filter.String()
-}
-
 // adoptPrevious notes what new settings mean for the values in the ledger.
 func (l *loop) adoptPrevious(c *cursor.Cursor) {
 	c.PruneOwed = l.State.ledger().HoldsPrevious()
@@ -301,13 +204,4 @@ func (l *loop) adoptPrevious(c *cursor.Cursor) {
 	scope := eventScope(l.plan)
 	c.Seeding = c.Seeding || scope != "" && scope != c.EventScope && c.Backfill == nil
 	c.EventScope = scope
-}
-
-// resumeEvents keeps a stream that selects changes, and has lost its ledger, from taking every row for new.
-func (l *loop) resumeEvents(c *cursor.Cursor, was cursor.Cursor) {
-	c.EventScope = eventScope(l.plan)
-	if c.EventScope != "" && was.Begun() && (!l.plan.Stream.Backfills() || was.Topic.Is(c.Topic) && was.Backfill == nil) {
-		c.Began, c.Settled, c.Tail = was.Began, was.Settled, latest(was.Began, was.Settled)
-		c.Seeding, c.PassOwed = true, true
-	}
 }

@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"encoding/json"
 	"errors"
 	"strconv"
 	"strings"
@@ -103,16 +102,16 @@ type Change struct {
 	MaskedVariables []string
 }
 
-// envelope is what a stream's messages have in common, whatever their value.
-type envelope struct {
+// addressing is what a stream's messages have in common, whatever their value.
+type addressing struct {
 	topic, keyPrefix        string
 	table, stream, instance []byte
 }
 
-func newEnvelope(s config.Stream, instance config.ServiceNow, topic string) (envelope, error) {
-	e := envelope{topic: topic, keyPrefix: s.KeyLead(instance.InstanceName), table: []byte(s.Table), stream: []byte(s.Name), instance: []byte(instance.InstanceID())}
+func newAddressing(s config.Stream, instance config.ServiceNow, topic string) (addressing, error) {
+	a := addressing{topic: topic, keyPrefix: s.KeyLead(instance.InstanceName), table: []byte(s.Table), stream: []byte(s.Name), instance: []byte(instance.InstanceID())}
 	if s.Name == "" {
-		e.stream = e.table
+		a.stream = a.table
 	}
 	var errs []error
 	if s.KeyPrefix == config.PrefixInstance && instance.InstanceName == "" {
@@ -123,42 +122,22 @@ func newEnvelope(s config.Stream, instance config.ServiceNow, topic string) (env
 			errs = append(errs, problem.Usagef("headers lists %s, a name that is reserved for a standard header", name).Remedyf("remove it from headers"))
 		}
 	}
-	return e, errors.Join(errs...)
+	return a, errors.Join(errs...)
 }
 
 // begin starts a message with the standard headers, and returns the id as stored in the buffer.
-func (e *envelope) begin(buf *Buffer, id string, c Change) []byte {
+func (a *addressing) begin(buf *Buffer, id string, c Change) []byte {
 	keptID := join(buf, "", id)
 	var millis [20]byte
 	buf.pending = append(buf.pending[:0],
 		kgo.RecordHeader{Key: headerAction, Value: join(buf, "", c.Action)},
 		kgo.RecordHeader{Key: headerCollected, Value: buf.keep(strconv.AppendInt(millis[:0], c.At.UnixMilli(), 10))},
-		kgo.RecordHeader{Key: headerTable, Value: e.table},
-		kgo.RecordHeader{Key: headerStream, Value: e.stream},
+		kgo.RecordHeader{Key: headerTable, Value: a.table},
+		kgo.RecordHeader{Key: headerStream, Value: a.stream},
 		kgo.RecordHeader{Key: headerID, Value: keptID},
 		kgo.RecordHeader{Key: headerVersion, Value: join(buf, "", c.Version)},
 		kgo.RecordHeader{Key: headerOrigin, Value: join(buf, "", c.Origin)},
-		kgo.RecordHeader{Key: headerInstance, Value: e.instance},
+		kgo.RecordHeader{Key: headerInstance, Value: a.instance},
 	)
 	return keptID
-}
-
-// deadLetter makes the small record that stands for a row that could not be published. The reason must hold no value of the row.
-func deadLetter(topic, instance, stream, table, id, reason string) *kgo.Record {
-	const maxReason = 1000
-	if len(reason) > maxReason {
-		reason = reason[:maxReason] + "…"
-	}
-	value, _ := json.Marshal(struct { // strings always marshal
-		Stream string `json:"stream"`
-		Table  string `json:"table"`
-		ID     string `json:"sys_id"`
-		Reason string `json:"reason"`
-	}{stream, table, id, reason})
-	return &kgo.Record{Topic: topic, Key: []byte(id), Value: value, Headers: []kgo.RecordHeader{
-		{Key: headerTable, Value: []byte(table)},
-		{Key: headerStream, Value: []byte(stream)},
-		{Key: headerID, Value: []byte(id)},
-		{Key: headerInstance, Value: []byte(instance)},
-	}}
 }
