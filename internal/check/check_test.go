@@ -43,7 +43,7 @@ func TestAHealthySetUpPassesAndStaysUntouched(t *testing.T) {
 		if want := (check.Estimate{RequestsPerHour: 2*720 + 180 + 1, QueriesPerHour: 3*720 + 360 + 1, LedgerBytes: 100 * (30 + 10 + 30), LedgerRows: 70}); report.Estimate != want {
 			t.Errorf("estimate %+v, want %+v", report.Estimate, want)
 		}
-		plantest.WantText(t, text, "Tables:         servicenow.incident, ", "for 70 rows", "will create", "1,621 requests per hour", "Ready to run: 0 problems, 0 warnings.")
+		plantest.WantText(t, text, "Table topics:   servicenow.incident, ", "for 70 rows", "will create", "1,621 requests per hour", "Ready to run: 0 problems, 0 warnings.")
 		for _, request := range w.Instance.Requests() {
 			if request.Method != "GET" && request.API != simulator.BatchAPI {
 				t.Errorf("%s %s", request.Method, request.URL)
@@ -123,6 +123,7 @@ func TestFindings(t *testing.T) {
 		setUp func(*world)
 	}{
 		"no stream is configured":             {check.Problem, "", nil},
+		"--config a file that has streams":    {check.Problem, "", nil},
 		"did you mean incident?":              {check.Problem, "streams: [{table: incidnet}]", nil},
 		"ACLs hide all 30 rows":               {check.Problem, incident, func(w *world) { w.Instance.HideAllRows("incident") }},
 		"ignores range conditions":            {check.Problem, incident, inject(simulator.Fault{Kind: simulator.RangeIgnored, Table: "incident"})},
@@ -132,7 +133,7 @@ func TestFindings(t *testing.T) {
 		"found only by reconcile":             {check.Warning, incident, deny("sys_audit_delete")},
 		"deletes from wf_context":             {check.Warning, "streams: [{table: wf_context, reconcile_interval: off}]", nil},
 		"delete the other's rows":             {check.Problem, "streams: [{table: task, topic: t}, {table: incident, topic: t}]\nkafka: {topic_config: {cleanup.policy: compact}}", nil},
-		"Feeds:          servicenow.incident": {check.Note, "streams: [{table: incident, mode: incremental}]", nil},
+		"Feed topics:    servicenow.incident": {check.Note, "streams: [{table: incident, mode: incremental}]", nil},
 		"min.compaction.lag.ms=604800000":     {check.Problem, incident + "\nkafka: {create_topics: false}", nil},
 		"matches none of the 30":              {check.Warning, "streams: [{table: incident, filter: number=x}]", nil},
 		"matches all 30":                      {check.Warning, "streams: [{table: incident, filter: numberISNOTEMPTY}]", nil},

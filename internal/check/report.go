@@ -75,7 +75,7 @@ func (r *Report) Write(w io.Writer) error {
 	}
 	if e := r.Estimate; len(r.Streams) > 0 && !r.Offline {
 		linef("Streams:        %s", humanize.Comma(int64(len(r.Streams))))
-		for _, kind := range []struct{ name, label string }{{status.TopicTable, "Tables:"}, {status.TopicFeed, "Feeds:"}} {
+		for _, kind := range []struct{ name, label string }{{status.TopicTable, "Table topics:"}, {status.TopicFeed, "Feed topics:"}} {
 			if topics := r.topicsOf(kind.name); len(topics) > 0 {
 				linef("%-15s %s", kind.label, some(topics))
 			}
@@ -89,7 +89,7 @@ func (r *Report) Write(w io.Writer) error {
 	case !r.OK:
 		verdict = "Not ready"
 	case r.Offline:
-		verdict = "Valid as far as it can be told offline"
+		verdict = "Valid, as far as an offline check can tell"
 	}
 	linef("%s: %s, %s.", verdict, r.count(Problem), r.count(Warning))
 	_, err := io.WriteString(w, text.String())

@@ -101,7 +101,10 @@ func (a *app) request(ctx context.Context, d *deployment, request cursor.Request
 }
 
 func (r receipt) String() string {
-	const watch = "`nowstream offsets list` shows it until it is done"
+	watch := "`nowstream offsets list` shows it until it is done"
+	if r.Action == cursor.Resync {
+		watch = "`nowstream status` shows its progress"
+	}
 	var outcome string
 	switch {
 	case r.Done && r.Action == cursor.Resync && r.Resync != nil && r.Resync.State != status.ResyncDone:
@@ -113,7 +116,7 @@ func (r receipt) String() string {
 	case r.Worker == "":
 		outcome = "waits in Kafka, since no worker runs the stream; the next `nowstream run` carries it out"
 	default:
-		outcome = fmt.Sprintf("is with %s and not finished yet; %s, and `nowstream status` shows the stream's progress", r.Worker, watch)
+		outcome = fmt.Sprintf("is with %s and not finished yet; %s", r.Worker, watch)
 	}
 	text := fmt.Sprintf("%s: the %s request %s.", r.Stream, r.Action, outcome)
 	if r.Resync != nil && r.Worker != "" && r.halted == "" {

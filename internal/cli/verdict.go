@@ -79,7 +79,7 @@ func (v verdict) conclusion() string {
 	case v.Refusal != "":
 		return differs + ", and nothing was repaired. " + v.Refusal
 	case v.repairable:
-		return fmt.Sprintf("%s; `nowstream verify %s --repair` mends what a resync can.", differs, v.Stream)
+		return fmt.Sprintf("%s; to resync the rows that differ, run `nowstream verify %s --repair`.", differs, v.Stream)
 	}
 	return differs + ", and a resync cannot mend that."
 }

@@ -28,7 +28,7 @@ func (c *Config) Require(needs ...Need) error {
 			c.SchemaRegistry.require(r)
 		case NeedStreams:
 			if len(c.Streams) == 0 {
-				r.failf("streams", "no stream is configured").Remedyf("set %s to a list such as incident,sys_user, or streams in the file", tablesVariable)
+				r.failf("streams", "no stream is configured").Remedyf("set %s to a list such as incident,sys_user, or give --config a file that has streams", tablesVariable)
 			}
 			for _, s := range c.Streams {
 				r.requireFiles(reflect.ValueOf(s.Transforms), "")

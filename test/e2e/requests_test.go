@@ -49,7 +49,7 @@ func TestARunningWorkerCarriesOutRequests(t *testing.T) {
 	}
 
 	stall := s.Instance.Inject(simulator.Fault{Kind: simulator.SlowReply, Table: "incident", Delay: 2 * time.Second})
-	s.Run("resync", "incident", "--wait", "100ms").Says("not finished yet", "nowstream offsets list")
+	s.Run("resync", "incident", "--wait", "100ms").Says("not finished yet", "`nowstream status` shows its progress")
 	stall.Clear()
 	e2e.Until(t, "the resync is over", func() bool { return len(idsFrom(s, "incident", "resync")) == 53 })
 

@@ -39,7 +39,7 @@ func TestVerifyFindsAndRepairsDrift(t *testing.T) {
 			gone := s.Instance.IDs("incident")[2]
 			want := drift(s)
 			equal(t, "after the drift", e2e.Decode[differences](s.Start("verify", "incident", "--json").Exits(3)), want)
-			matches(t, s.Start("verify", "incident").Exits(3).Stdout(), `^Extra +3: .*`+gone+`(.|\n)*--repair`)
+			matches(t, s.Start("verify", "incident").Exits(3).Stdout(), `^Extra +3: .*`+gone+`(.|\n)*to resync the rows that differ, run .*--repair`)
 			equal(t, "requests without --repair", len(offsets(s)[0].Requests), 0)
 
 			s.Start("verify", "incident", "--repair").Exits(3).Says("waits in Kafka")
