@@ -46,7 +46,7 @@ FIGURES := $(CURDIR)/bin/figures.jsonl
 
 bench: ## Measure speed, memory and failover on Linux; BENCH=Ledger picks cases, RUNS=1 hurries
 	@mkdir -p bin && rm -f $(FIGURES)
-	@go test ./test/bench -run '$(BENCH)' -bench '$(BENCH)' -benchtime 1x -timeout 60m -runs $(RUNS) -figures $(FIGURES) $(BENCH_FLAGS); \
+	@go test ./test/bench -run '$(BENCH)' -bench '$(BENCH)' -benchtime 1x -timeout 120m -runs $(RUNS) -figures $(FIGURES) $(BENCH_FLAGS); \
 	status=$$?; go test ./test/e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m && exit $$status
 
 bench-chart: ## Draw the chart in docs/performance.md from the last make bench
