@@ -22,7 +22,7 @@ var records = []string{
 	`target/incident {"format":1,"state":"STOPPED"}`,
 	`definition/incident {"format":1,"config":{"table":"incident"}}`,
 	`cursor/incident {"format":1,"generation":2,"began":"2025-03-09T14:05:07Z"}`,
-	`status/0 {"format":1,"worker_id":"w","at":"2025-03-09T14:05:07Z","streams":[{"name":"incident","state":"RUNNING"}]}`,
+	`status/0 {"format":1,"worker_id":"w","at":"2025-03-09T14:05:07Z","streams":[{"name":"incident","state":"RUNNING","cursor_time":"2025-03-09T14:05:05Z"}]}`,
 }
 
 // boardOf replays records in order. One with no value is a tombstone.

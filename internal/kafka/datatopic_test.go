@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -86,6 +87,11 @@ func TestAThousandDataTopicsShareRequests(t *testing.T) {
 		w.cfg.Partitions = 1
 		cluster := w.connect()
 		requests := w.observe(kmsg.Metadata, kmsg.DescribeConfigs, kmsg.CreateTopics)
+		// Calls overlap only if a request takes time. Otherwise the count would depend on how goroutines are scheduled.
+		w.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+			time.Sleep(time.Millisecond)
+			return nil, nil, false
+		})
 		var calls sync.WaitGroup
 		for i := range 1000 {
 			calls.Go(func() {

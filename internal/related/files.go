@@ -90,13 +90,13 @@ type attachment struct {
 
 // chunk is the value of an attachment's message.
 type chunk struct {
-	Attachment  attachment `json:",inline"`
-	FileName    string     `json:"file_name"`
-	ContentType string     `json:"content_type"`
-	Size        int64      `json:"size"`
-	Chunk       int        `json:"chunk"`
-	Offset      int64      `json:"offset"`
-	Last        bool       `json:"last"`
+	attachment
+	FileName    string `json:"file_name"`
+	ContentType string `json:"content_type"`
+	Size        int64  `json:"size"`
+	Chunk       int    `json:"chunk"`
+	Offset      int64  `json:"offset"`
+	Last        bool   `json:"last"`
 	// SHA256 is that of the whole file, in the last chunk.
 	SHA256 string `json:"sha256,omitempty"`
 	Data   []byte `json:"data"`
@@ -222,7 +222,7 @@ func (x *transfer) add(data []byte, sum string, last bool) (failure string) {
 	f := x.File
 	end := f.Offset + int64(len(data))
 	c := chunk{
-		Attachment: attachment{f.ID, x.Parent.ID, x.Parent.Table}, FileName: f.Name, ContentType: f.ContentType,
+		attachment: attachment{f.ID, x.Parent.ID, x.Parent.Table}, FileName: f.Name, ContentType: f.ContentType,
 		Size: f.Size, Chunk: f.Chunks, Offset: f.Offset, Last: last, Data: data,
 	}
 	switch {

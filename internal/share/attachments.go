@@ -19,8 +19,8 @@ import (
 
 // file is an attachment that waits for its download, or the rest of it.
 type file struct {
-	related.File `json:",inline"`
-	Parent       ref `json:"parent"`
+	related.File
+	Parent ref `json:"parent"`
 }
 
 // recentFiles is how far a since_last run has come among the attachments that are new, which stamp no row.
