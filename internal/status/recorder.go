@@ -187,12 +187,20 @@ func (r *Recorder) Resume(last Stream, instanceNow time.Time) {
 func (r *Recorder) Attend(reasons []Reason) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var merged []Reason
 	for _, reason := range reasons {
-		if !slices.ContainsFunc(r.reasons, func(known Reason) bool { return known.Kind == reason.Kind }) {
+		sameKind := func(other Reason) bool { return other.Kind == reason.Kind }
+		if !slices.ContainsFunc(r.reasons, sameKind) {
 			r.log.Warn(reason.Text)
 		}
+		// A kind is the label of a metric, so it must come only once.
+		if i := slices.IndexFunc(merged, sameKind); i >= 0 {
+			merged[i].Text += "; and " + reason.Text
+		} else {
+			merged = append(merged, reason)
+		}
 	}
-	r.reasons = slices.Clone(reasons)
+	r.reasons = merged
 }
 
 // Reach notes the cursor's time, and by how much it may trail the instance's clock without lagging.
