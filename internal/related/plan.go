@@ -24,6 +24,7 @@ const (
 	imagePrefix   = "ZZ_YY"
 	archivePrefix = "ar_"
 	createdOn     = "sys_created_on"
+	updatedBy     = "sys_updated_by"
 	// maxOwnerBytes of class names fit a URL twice.
 	maxOwnerBytes = 2500
 )
@@ -138,17 +139,21 @@ func (p *Plan) checkLink(ctx context.Context, table *discovery.Table) error {
 }
 
 // authorColumns hold who made a save, as the parent's sys_updated_by does.
-var authorColumns = map[string][]string{"sys_journal_field": {"sys_created_by"}, audit.Table: {"sys_created_by", "user"}}
+var authorColumns = map[string][]string{
+	"sys_journal_field": {"sys_created_by"}, audit.Table: {"sys_created_by", "user"}, "sys_history_line": {"user", "user_id", "user_name"},
+}
 
 // recordSettings hides in the records the columns that the parent hides, or a related row of the same table would give them away.
 func (p *Plan) recordSettings(table *discovery.Table) config.Stream {
 	s, parent := p.Stream, p.Settings
 	s.ExcludeFields, s.Mask, s.MaskKey = slices.Clone(parent.ExcludeFields), map[string]string{}, parent.MaskKey
 	for _, author := range authorColumns[p.Table] {
-		if how, masked := parent.Mask["sys_updated_by"]; masked {
+		if how, masked := parent.Mask[updatedBy]; masked {
 			s.Mask[author] = how
 		}
-		if slices.Contains(parent.ExcludeFields, "sys_updated_by") {
+		// A rule on sys_user.user_name covers both columns. One on the parent's column alone does not reach this table.
+		ruled := p.Parent.Table.Rule(updatedBy).Action > table.Rule(author).Action
+		if ruled || slices.Contains(parent.ExcludeFields, updatedBy) || parent.Set[updatedBy] != "" {
 			s.ExcludeFields = append(s.ExcludeFields, author)
 		}
 	}
