@@ -234,6 +234,11 @@ func (l *loop) resume(ctx context.Context, topic kafka.Topic) error {
 	if !recount && !stalePass && topic.Compacted == c.Topic.IsTable() {
 		return nil
 	}
+	if wider {
+		if err := l.markOlderRowsUnsent(ctx, start); err != nil {
+			return err
+		}
+	}
 	return l.store(ctx, wider, func(c *cursor.Cursor) {
 		if wider {
 			c.Since, c.PassOwed = start, true
@@ -248,6 +253,31 @@ func (l *loop) resume(ctx context.Context, topic kafka.Topic) error {
 			l.State.ledger().Recount(c)
 		}
 	})
+}
+
+// markOlderRowsUnsent prepares for a scope that reaches back to start. The ledger may have recorded those rows without
+// publishing them, and the owed pass would take their entries for proof that the topic has them.
+func (l *loop) markOlderRowsUnsent(ctx context.Context, start time.Time) error {
+	c, ledger := l.State.cursor, l.State.ledger()
+	for from := ""; ; {
+		ids := ledger.IDs(from, "", entriesPerRebuildBatch, func(_ []byte, e *cursor.Entry) bool {
+			return e.InTopic() && e.State == cursor.Present && !c.InScope(e.Time) && !e.Time.Before(start)
+		})
+		if len(ids) == 0 {
+			return nil
+		}
+		t := l.newTransaction(&batch{plan: l.plan})
+		for _, id := range ids {
+			// One that has its values there was published, as by a resync.
+			if old := t.entry(id); t.previousOf(id).Row == "" {
+				t.set(id, old, &cursor.Entry{Time: old.Time, Count: old.Count, Key: old.Key, Unsent: true})
+			}
+		}
+		if err := l.commit(ctx, t); err != nil {
+			return err
+		}
+		from = cursor.After(ids[len(ids)-1])
+	}
 }
 
 // adopt switches to a plan. If its messages differ from those published, a pass is owed.
