@@ -315,7 +315,7 @@ func TestADeadLetterLeavesTheChangelogWhole(t *testing.T) {
 	}
 }
 
-func setMaxMessageBytes(r *rig.Rig, limit string) {
+func setMaxMessageBytes(r *rig.Rig, topic, limit string) {
 	r.T.Helper()
 	if _, err := kadm.NewClient(rawClient(r)).AlterTopicConfigs(r.T.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: &limit}}, topic); err != nil {
 		r.T.Fatal(err)
@@ -347,7 +347,7 @@ func TestADeleteThatIsTooLargeStaysOpenUntilItIsPublished(t *testing.T) {
 				settings := "kafka: {partitions: 1, topic_config: {cleanup.policy: compact}}\n" + stream(enveloped, c.setting)
 				r.Instance.Update(table, ids[0], row{"note": strings.Repeat("a", 60_000)}, ago(r, time.Hour))
 				r.CatchUp(settings)
-				setMaxMessageBytes(r, "30000")
+				setMaxMessageBytes(r, topic, "30000")
 				if c.edit == nil {
 					r.Instance.Delete(table, ids[0])
 				} else {
@@ -360,7 +360,7 @@ func TestADeleteThatIsTooLargeStaysOpenUntilItIsPublished(t *testing.T) {
 				}
 				expectOps(r, ids[0], "r")
 
-				setMaxMessageBytes(r, "100000")
+				setMaxMessageBytes(r, topic, "100000")
 				r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids[:1]})
 				r.CatchUp(settings)
 				rows, findings := rig.AddUp(r.Messages(topic))

@@ -195,7 +195,7 @@ func TestARaisedLimitLetsADeadLettersRowThroughWithNoRestart(t *testing.T) {
 			r.T.Fatalf("dead letters: %v", open)
 		}
 
-		setMaxMessageBytes(r, "100000")
+		setMaxMessageBytes(r, topic, "100000")
 		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: open})
 		awaitResync(r, "done, with 1 row published")
 		r.Until(time.Minute, "the recovery", func() bool { return w.Status(table).Health == status.HealthOK })

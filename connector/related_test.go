@@ -418,3 +418,140 @@ func TestChangesHaveTheColumnsOfTheRowsClassAndTheStreamsValues(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatHidesTheRowsAuthorHidesThatOfItsRecords(t *testing.T) {
+	const leak = simulator.SecretMarker
+	withTickets(t, 1, func(r *rig.Rig, ids []string) {
+		r.Instance.Update(table, ids[0], row{"amount": "1", "work_notes": "a note"}, simulator.WithUser(leak))
+		for name, hiding := range map[string][2]string{
+			"rule": {"privacy: {u_item.sys_updated_by: hash}", "mask: {}"}, "mask": {"", "mask: {sys_updated_by: hash}"},
+			"set": {"", `set: {sys_updated_by: "'someone'"}`}, "excluded": {"", "exclude_fields: [sys_updated_by]"},
+		} {
+			r.CatchUp("defaults: {mask_key: k}\n" + hiding[0] + "\n" + stream("with: [journal, changes]", "name: "+name, "topic: "+name, hiding[1]))
+			for _, topic := range []string{name, name + ".journal", name + ".changes"} {
+				if got := r.Messages(topic); len(got) != 1 || strings.Contains(string(got[0].Raw), leak) {
+					t.Errorf("%s holds %q", topic, got)
+				}
+			}
+		}
+	})
+}
+
+func TestTheRecordsOfASkippedRowHoldUpNoHistory(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		const skips = "page_size: 2, skip_if: amount >= 100, on_filter_exit: ignore"
+		r.CatchUp(stream(skips))
+		for i := range 20 { // more than one read holds
+			r.Instance.Update(table, ids[0], row{"amount": fmt.Sprint(100 + i)}, ago(r, time.Duration(60-i)*time.Minute))
+		}
+		r.Instance.Update(table, ids[1], row{"amount": "1"}, ago(r, 30*time.Minute))
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync})
+		r.CatchUp(stream(skips))
+		r.Instance.Configure(func(b *simulator.Behavior) { b.PageLatency = 200 * time.Millisecond })
+		r.Start(stream(skips, "with: [changes]"))
+		awaitSaves(r, time.Minute, ids[1], "1 amount 0>1")
+		awaitSaves(r, 0, ids[0])
+	})
+}
+
+func TestAnAuditRowThatCannotBeRenderedHoldsUpNoNote(t *testing.T) {
+	withTickets(t, 1, func(r *rig.Rig, ids []string) {
+		for _, note := range []string{"z", "a", "m"} {
+			r.Instance.Update(table, ids[0], row{"work_notes": note})
+		}
+		audited := r.Instance.Rows("sys_audit")
+		last := audited[slices.IndexFunc(audited, func(audit row) bool { return audit["newvalue"] == "m" })]["sys_id"]
+		poison := r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, Table: "sys_audit", IDs: []string{last}})
+		r.Start(stream("with: [journal]"))
+		awaitNotes(r, time.Minute, ids[0], "z", "a", "m")
+		expectFired(r, poison)
+	})
+}
+
+func insertNote(r *rig.Rig, parent, id, text string) string {
+	return r.Instance.Insert("sys_journal_field", row{"name": table, "element": "work_notes", "element_id": parent, "value": text}, ago(r, time.Hour), simulator.WithID(id))
+}
+
+func TestAPublishedNoteThatCanNoLongerBeRenderedChangesNothing(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		insertNote(r, ids[0], "0", "sound")
+		broken, settings := insertNote(r, ids[1], "z", "broken"), stream("with: [journal], reconcile_interval: 1h")
+		r.CatchUp(settings)
+		poison := r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, Table: "sys_journal_field", IDs: []string{broken}})
+		r.Instance.Update(table, ids[1], row{"amount": "1"})
+		r.CatchUp(settings)
+		expectFired(r, poison)
+		if letters := r.Messages("nowstream.dead-letters"); len(letters) > 0 {
+			t.Errorf("got %q", letters)
+		}
+	})
+}
+
+func TestARecordsDeadLetterNeedsAttentionUntilItIsPublishedOrGone(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		settings := "kafka: {topic_config: {max.message.bytes: 3000}}\n" + stream("with: [journal, changes], reconcile_interval: 1h")
+		r.Instance.Update(table, ids[0], row{"note": strings.Repeat("x", 3500), "work_notes": strings.Repeat("y", 3500)}, ago(r, time.Hour))
+		r.Instance.Update(table, ids[0], row{"note": "", "work_notes": "short"}, ago(r, time.Minute))
+		insertNote(r, ids[1], "0", "sound")
+		removed := insertNote(r, ids[1], "z1", "removed")
+		poison := r.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, Table: "sys_journal_field", IDs: []string{insertNote(r, ids[1], "z2", "mended"), removed}})
+		expectOpen := func(journal, changes int64) {
+			t.Helper()
+			c, err := r.OffsetStore().Cursor(table)
+			if got := c.Related; err != nil || got["journal"].Failed != journal || got["changes"].Failed != changes {
+				t.Fatalf("got %+v and %v, want %d and %d open dead letters", got, err, journal, changes)
+			}
+		}
+		// The second run lists every row's records, the broken ones among them.
+		for range 2 {
+			r.CatchUp(settings)
+			expectOpen(3, 4) // each save has two audit rows
+		}
+		awaitNotes(r, 0, ids[0], "short")
+		awaitNotes(r, 0, ids[1], "sound")
+		w := r.Start(settings)
+		r.Until(time.Minute, "one reason for both kinds", func() bool { return w.Status(table).HealthReason == status.DeadLetters })
+
+		poison.Clear()
+		r.Instance.Delete("sys_journal_field", removed)
+		setMaxMessageBytes(r, journalTopic, "100000")
+		setMaxMessageBytes(r, changesTopic, "100000")
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids[:1]})
+		r.Until(time.Minute, "the recovery", func() bool { return w.Status(table).Health == status.HealthOK })
+		expectOpen(0, 0)
+		awaitNotes(r, 0, ids[0], "short", strings.Repeat("y", 3500))
+		awaitNotes(r, 0, ids[1], "sound", "mended")
+		if saves := r.Saves(changesTopic)[ids[0]]; len(saves) != 2 {
+			t.Errorf("got %d saves", len(saves))
+		}
+	})
+}
+
+func TestALostLedgerKeepsTheTimeThatTheCursorWasSetTo(t *testing.T) {
+	withTickets(t, 1, func(r *rig.Rig, ids []string) {
+		r.CatchUp(stream(withAll))
+		r.Instance.Update(table, ids[0], row{"work_notes": "before"})
+		time.Sleep(5 * time.Second)
+		r.Request(cursor.Request{Stream: table, Action: cursor.Set, Time: r.Instance.Now()})
+		r.CatchUp(stream(withAll))
+		r.DeleteTopic("nowstream.ledger")
+		r.Instance.Update(table, ids[0], row{"work_notes": "after"})
+		r.CatchUp(stream(withAll))
+		awaitNotes(r, 0, ids[0], "after")
+	})
+}
+
+func TestAWiderScopePublishesTheRecordedRowsAndTheirNotes(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		r.Instance.Update(table, ids[0], row{"work_notes": "old"}, ago(r, time.Hour))
+		// With a filter, the ledger records the older rows.
+		const settings = "with: [journal], filter: amount<100"
+		r.CatchUp(stream(settings, "mode: incremental"))
+		r.Instance.Update(table, ids[1], row{"amount": "1"})
+		r.CatchUp(stream(settings, "mode: incremental"))
+		r.CatchUp(stream(settings))
+		expectActions(r, ids[0], "insert")
+		expectActions(r, ids[1], "update")
+		awaitNotes(r, 0, ids[0], "old")
+	})
+}

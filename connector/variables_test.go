@@ -298,3 +298,16 @@ func TestVariablesCostFewRequests(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEditOfAMaskedVariablePublishesNoHistory(t *testing.T) {
+	withShop(t, func(s *shop) {
+		old, edited := s.order(requested), s.order(requested)
+		s.answer(old, "pin", simulator.SecretMarker)
+		answers, model := s.answer(edited, "model", "a")
+		s.start(requested, "mode: incremental")
+		s.Instance.Update("item_option_new", s.variables["pin"], row{"name": "code"})
+		s.Instance.Update(answers, model, row{"value": "b"})
+		s.afterAPoll(edited, "{'model':'b'}")
+		expectActions(s.Rig, old)
+	})
+}

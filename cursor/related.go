@@ -35,6 +35,9 @@ type Related struct {
 	// Hidden is set while ACLs are known to hide records.
 	Hidden *HiddenRecords `json:"hidden,omitempty"`
 
+	// Failed counts the records that have had a dead letter and are still not published. Failed downloads are in Files.
+	Failed int64 `json:"failed,omitzero"`
+
 	Files Files `json:"files,omitzero"`
 }
 
@@ -73,6 +76,7 @@ func (c *Cursor) ChangeRelated(kind string, change func(*Related)) {
 //	seen/ID/NUMBER   a full part of its set of records
 //	file/ID/FILE     a File
 //	gone/ID/FILE     a file that a listing lacked, and whose delete waits for the guard
+//	failed/RECORD    a Failure
 //	due/TIME/ID      a row whose records are to be read, at once if TIME is zero
 type RelatedLedger struct{ keys Ledger }
 
@@ -110,6 +114,11 @@ func (c *Changes) put(l RelatedLedger, key string, value []byte) {
 	all := l.keys.all
 	c.Records = append(c.Records, &kgo.Record{Topic: all.topic, Partition: all.partition, Key: []byte(l.keys.prefix + key), Value: value})
 	c.local = append(c.local, value)
+}
+
+// get visits a key's value, if it has one.
+func (l RelatedLedger) get(key string, visit func(value []byte)) {
+	l.keys.all.note(l.keys.all.copy.Get([]byte(l.keys.prefix+key), visit))
 }
 
 // scan visits the keys under a prefix that ends in a slash, or is empty, and gives them without it.
@@ -180,7 +189,7 @@ type ParentState struct {
 // Parent loads a row's state.
 func (l RelatedLedger) Parent(id string) *ParentState {
 	p := &ParentState{ID: id, ledger: l, seen: map[uint64]bool{}}
-	l.keys.all.note(l.keys.all.copy.Get([]byte(l.keys.prefix+"row/"+id), func(value []byte) { p.stored = parseRelated[storedParent](value) }))
+	l.get("row/"+id, func(value []byte) { p.stored = parseRelated[storedParent](value) })
 	p.Parent = p.stored.Parent
 	load := func(hashes []byte) {
 		for ; len(hashes) >= hashBytes; hashes = hashes[hashBytes:] {
@@ -259,7 +268,7 @@ func (l RelatedLedger) MarkDue(c *Changes, id string) {
 
 // IsMarked reports whether MarkDue's mark is on a row.
 func (l RelatedLedger) IsMarked(id string) (marked bool) {
-	l.keys.all.note(l.keys.all.copy.Get([]byte(l.keys.prefix+dueKey(time.Time{}, id)), func([]byte) { marked = true }))
+	l.get(dueKey(time.Time{}, id), func([]byte) { marked = true })
 	return marked
 }
 
@@ -277,6 +286,35 @@ func (l RelatedLedger) Due(from string, now time.Time, limit int) (due []Due) {
 		return at <= now.Unix() && len(due) < limit
 	})
 	return due
+}
+
+// Failure marks a record that has had a dead letter. Reads pass over it unless Retry is set.
+type Failure struct {
+	Retry bool `json:"retry,omitzero"`
+}
+
+// Failure returns nil if a record has no mark.
+func (l RelatedLedger) Failure(id string) (failure *Failure) {
+	l.get("failed/"+id, func(value []byte) { failure = new(parseRelated[Failure](value)) })
+	return failure
+}
+
+// SetFailure writes the mark, or with nil removes it.
+func (l RelatedLedger) SetFailure(c *Changes, id string, failure *Failure) {
+	if failure == nil {
+		c.put(l, "failed/"+id, nil)
+	} else {
+		setRelated(c, l, "failed/"+id, *failure)
+	}
+}
+
+// FailedIDs lists up to limit marked records, from an id on.
+func (l RelatedLedger) FailedIDs(from string, limit int) (ids []string) {
+	l.scan("failed/", from, func(id string, _ []byte) bool {
+		ids = append(ids, id)
+		return len(ids) < limit
+	})
+	return ids
 }
 
 // FileProgress says that a file is published up to Offset.

@@ -22,6 +22,8 @@ var deletedAnswers = servicenow.Select(servicenow.Source{Table: auditTable}, "ta
 type AnswerChanges struct {
 	// Scan lists the records' versions by their stamp.
 	Scan servicenow.Scan
+	// OfVariables says that the records are variables. Their edits change no answer, so they concern only rows that are published.
+	OfVariables bool
 
 	parents func(ctx context.Context, pager *servicenow.Pager, records []string) ([]string, error)
 	// RequireAccess fails if the user may read none of the records.
@@ -78,7 +80,7 @@ func (p *Plan) AnswerChanges() []AnswerChanges {
 	}
 	return append(all,
 		AnswerChanges{
-			Scan: stamped(questionsTable, query.Equal("type", discovery.MaskedVariable)), parents: v.parentsOfVariables,
+			Scan: stamped(questionsTable, query.Equal("type", discovery.MaskedVariable)), OfVariables: true, parents: v.parentsOfVariables,
 			RequireAccess: producerAnswers.requireAccess, shows: "the rows whose variable has been masked",
 		},
 		AnswerChanges{Scan: deletes, parents: v.parentsOfDeleted, RequireAccess: v.requireDeletes, shows: "deleted answers"})

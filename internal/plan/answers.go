@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,10 +93,20 @@ type foundAnswers struct {
 	broken map[string]error
 }
 
+// brokenAnswerError is one that the instance cannot render, so that its row is unknown.
+type brokenAnswerError struct {
+	table string
+	servicenow.Unreadable
+}
+
+func (e brokenAnswerError) Error() string {
+	return fmt.Sprintf("read %s: row %.64q: %s", e.table, e.ID, e.Reason)
+}
+
 // readWhole fails if the user has lost all access to the answers, since each row would then be published without its own.
 func (v *variables) readWhole(ctx context.Context, pager *servicenow.Pager, source answerSource, ids []string, bulk bool) (foundAnswers, error) {
 	found, err := v.read(ctx, pager, source, ids, bulk)
-	if _, broken := errors.AsType[*servicenow.UnreadableError](err); broken {
+	if _, broken := errors.AsType[brokenAnswerError](err); broken {
 		return v.readHalves(ctx, pager, source, ids, bulk, err)
 	}
 	if err != nil || found.counted == 0 || found.withValue > 0 {
@@ -129,7 +140,7 @@ func (v *variables) readHalves(ctx context.Context, pager *servicenow.Pager, sou
 func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerSource, ids []string, bulk bool) (foundAnswers, error) {
 	found := foundAnswers{byParent: map[string][]answer{}}
 	var scratch transform.Scratch
-	hidden, err := pager.EachRelated(ctx, servicenow.Scan{Select: s.rows, Bulk: bulk}, s.link, ids, func(parent string, row servicenow.Row) {
+	missed, err := pager.EachRelated(ctx, servicenow.Scan{Select: s.rows, Bulk: bulk}, s.link, ids, func(parent string, row servicenow.Row) {
 		found.counted++
 		if row.Get(s.variableType()) == "" { // it may be masked
 			found.unreadable++
@@ -153,7 +164,10 @@ func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerS
 			found.byParent[parent] = append(found.byParent[parent], a)
 		}
 	})
-	found.counted, found.unreadable = found.counted+hidden, found.unreadable+hidden
+	found.counted, found.unreadable = found.counted+missed.Hidden, found.unreadable+missed.Hidden
+	if err == nil && len(missed.Unreadable) > 0 {
+		err = brokenAnswerError{s.name, missed.Unreadable[0]}
+	}
 	return found, err
 }
 

@@ -52,7 +52,7 @@ func (p *Plan) OrderNotes(ctx context.Context, pager *servicenow.Pager, byParent
 	}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(name string) bool { return !query.Literal(name) })
 	scan := servicenow.Scan{Select: noteAudit, Where: query.In("fieldname", names...), By: createdOn, From: query.Time(from.Add(-clockSpread))}
-	hidden, err := pager.EachRelated(ctx, scan, audit.Link, slices.Sorted(maps.Keys(ties)), func(parent string, row servicenow.Row) {
+	missed, err := pager.EachRelated(ctx, scan, audit.Link, slices.Sorted(maps.Keys(ties)), func(parent string, row servicenow.Row) {
 		for _, t := range ties[parent] {
 			if after := row.Time().Sub(t.entries[0].Time()); after >= -clockSpread && after <= max(lookback, clockSpread) {
 				t.audited = append(t.audited, auditedNote{placeOf(row), row.Get("fieldname"), row.Get("newvalue")})
@@ -67,7 +67,7 @@ func (p *Plan) OrderNotes(ctx context.Context, pager *servicenow.Pager, byParent
 	unordered = map[string]time.Time{}
 	for parent, all := range ties {
 		for _, t := range slices.Backward(all) {
-			if !t.sort() && hidden == 0 {
+			if !t.sort() && missed.Hidden+len(missed.Unreadable) == 0 {
 				unordered[parent] = t.entries[0].Time()
 			}
 		}

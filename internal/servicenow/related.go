@@ -2,7 +2,7 @@ package servicenow
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/nowstream/nowstream/internal/problem"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // parentBytes of ids leave a URL room for the fields, and for a position in time, which repeats the condition.
@@ -109,7 +110,9 @@ func (p *Pager) Related(ctx context.Context, scan Scan, parents Parents, after P
 		return nil, err
 	}
 	if page.End && len(page.Rows)+len(page.Unreadable)+page.Hidden == 0 {
-		if err := p.client.probeAmong(ctx, scan.Select.Versions(), query.In(parents.link, parents.ids...)); err != nil {
+		// The probe may pick a record that the instance cannot render, and would then pick it every time.
+		err := p.client.probeAmong(ctx, scan.Select.Versions(), query.In(parents.link, parents.ids...))
+		if err != nil && !errors.Is(err, transport.ErrBadReply) {
 			return nil, err
 		}
 	}
@@ -119,41 +122,34 @@ func (p *Pager) Related(ctx context.Context, scan Scan, parents Parents, after P
 	return page, nil
 }
 
-// EachRelated visits the records of a scan whose link holds one of the ids, and counts those that ACLs hide.
-// A record is valid only during its visit. One that cannot be rendered is an error.
-func (p *Pager) EachRelated(ctx context.Context, scan Scan, link string, ids []string, visit func(parent string, record Row)) (hidden int, err error) {
+// Missed is what a read of related records did not get. It cannot say whose those records are.
+type Missed struct {
+	// Hidden counts those that ACLs hide.
+	Hidden     int
+	Unreadable []Unreadable
+}
+
+// EachRelated visits the records of a scan whose link holds one of the ids. A record is valid only during its visit.
+func (p *Pager) EachRelated(ctx context.Context, scan Scan, link string, ids []string, visit func(parent string, record Row)) (missed Missed, err error) {
 	for _, chunk := range ChunkParents(ids) {
 		parents := NewParents(link, chunk)
 		for page := new(Page); !page.End; {
 			page, err = p.Related(ctx, scan, parents, page.Next)
 			if err != nil {
-				return hidden, err
+				return missed, err
 			}
-			hidden += page.Hidden
-			err = parents.each(scan.Select.Table, page, visit)
+			missed.Hidden, missed.Unreadable = missed.Hidden+page.Hidden, append(missed.Unreadable, page.Unreadable...)
+			err = parents.each(page, visit)
 			page.Release()
 			if err != nil {
-				return hidden, err
+				return missed, err
 			}
 		}
 	}
-	return hidden, nil
+	return missed, nil
 }
 
-// UnreadableError says that a record cannot be rendered. It cannot say whose the record is.
-type UnreadableError struct {
-	Table string
-	Unreadable
-}
-
-func (e *UnreadableError) Error() string {
-	return fmt.Sprintf("read %s: row %.64q: %s", e.Table, e.ID, e.Reason)
-}
-
-func (p Parents) each(table string, page *Page, visit func(parent string, record Row)) error {
-	if len(page.Unreadable) > 0 {
-		return &UnreadableError{table, page.Unreadable[0]}
-	}
+func (p Parents) each(page *Page, visit func(parent string, record Row)) error {
 	for _, record := range page.Rows {
 		parent, err := p.Of(record)
 		if err != nil {

@@ -249,7 +249,7 @@ func (x *relatedRecords) writeSaves(ctx context.Context, q *relatedQuery, record
 	for _, parent := range r.at.Tables.Parents[q.From:q.Until] {
 		saves, _ := rel.Saves(byParent[parent.ID])
 		for _, save := range saves {
-			class, err := x.readers.classPlan(ctx, parent.Table)
+			class, err := x.readers.base().Class(ctx, parent.Table)
 			if err != nil {
 				return err
 			}
@@ -263,11 +263,6 @@ func (x *relatedRecords) writeSaves(ctx context.Context, q *relatedQuery, record
 	}
 	q.Since = records.Cut
 	return nil
-}
-
-// classPlan returns the plan by which a table's rows are published.
-func (rs *readers) classPlan(ctx context.Context, table string) (*plan.Plan, error) {
-	return rs.base().Class(ctx, table)
 }
 
 func (x *relatedRecords) addUnreadable(rel *relation, rows []servicenow.Unreadable) {

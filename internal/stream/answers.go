@@ -118,7 +118,7 @@ type answerListing struct {
 func (a *answerPoll) Next(ctx context.Context, v view) (*batch, error) {
 	if len(a.ids) == 0 && len(a.listings) > 0 {
 		if a.glance == nil {
-			a.glance = startGlance(v, func() ([]answerListing, error) { return a.list(ctx, v) })
+			a.glance = startGlance(ctx, v, func(ctx context.Context) ([]answerListing, error) { return a.list(ctx, v) })
 		}
 		if !a.glance.ended() {
 			return nil, nil
@@ -225,7 +225,11 @@ func (a *answerPoll) take(v view, listed []answerListing) {
 			a.refused, a.untraced = append(a.refused, listing.Scan.Select.Table), a.untraced || len(listing.unseen) > 0
 		}
 		maps.Copy(a.unseen, listing.unseen)
-		a.ids = append(a.ids, listing.parents...)
+		for _, id := range listing.parents {
+			if !listing.OfVariables || v.ledger.Get(id).InTopic() {
+				a.ids = append(a.ids, id)
+			}
+		}
 		if !listing.ended {
 			a.listings = append(a.listings, listing)
 		}

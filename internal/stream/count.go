@@ -72,9 +72,7 @@ func (r idRange) where(v view) query.Query {
 
 // countRequest runs beside the loop, since counting a large table can take a minute.
 type countRequest struct {
-	done chan struct{}
-	sums cursor.Sums
-	err  error
+	*glance[cursor.Sums]
 	// before is the ledger's count of the whole table when the request was sent.
 	before cursor.Sums
 }
@@ -104,23 +102,18 @@ func (c *count) Next(ctx context.Context, v view) (*batch, error) {
 	if c.request == nil {
 		c.request = requestCount(ctx, v, r)
 	}
-	select {
-	case <-c.request.done:
-		return b, c.compare(v, r, b)
-	default:
+	if !c.request.ended() {
 		return nil, nil
 	}
+	return b, c.compare(v, r, b)
 }
 
 func requestCount(ctx context.Context, v view, r idRange) *countRequest {
-	request := &countRequest{done: make(chan struct{}), before: v.cursor.Totals.Sums}
-	ctx = transport.WithWatcher(ctx, nil) // however long it takes, the stream does not wait for it
-	go func() {
-		defer v.wake()
-		defer close(request.done)
-		request.sums.Rows, request.sums.Edits, request.err = v.client.CountEdits(ctx, v.plan.Rows.Source, r.where(v), v.batchReads && r.rows <= batchedCountRows)
-	}()
-	return request
+	request := startGlance(ctx, v, func(ctx context.Context) (sums cursor.Sums, err error) {
+		sums.Rows, sums.Edits, err = v.client.CountEdits(ctx, v.plan.Rows.Source, r.where(v), v.batchReads && r.rows <= batchedCountRows)
+		return sums, err
+	})
+	return &countRequest{glance: request, before: v.cursor.Totals.Sums}
 }
 
 // compare decides what a range's count calls for. It changes only the search itself, so b needs no commit.
@@ -136,11 +129,11 @@ func (c *count) compare(v view, r idRange, b *batch) error {
 		return nil
 	}
 	// A zero may be the instance's way of denying a condition.
-	if request.sums.Rows == 0 {
-		c.beginListing(v, r, &request.sums)
+	if request.result.Rows == 0 {
+		c.beginListing(v, r, &request.result)
 		return nil
 	}
-	unexplained := request.sums
+	unexplained := request.result
 	for _, known := range v.differences {
 		if r.contains(known) {
 			unexplained = unexplained.Plus(known.By, -1)
@@ -166,7 +159,7 @@ func (c *count) compare(v view, r idRange, b *batch) error {
 	case gap == cursor.Sums{}:
 		c.pop()
 	case own.Rows <= listedRows || dense || bound == "":
-		c.beginListing(v, r, &request.sums)
+		c.beginListing(v, r, &request.result)
 	default:
 		c.pop()
 		c.todo = append(c.todo, idRange{bound, r.until, own.Rows / 2}, idRange{r.from, bound, own.Rows / 2})

@@ -1,5 +1,11 @@
 package stream
 
+import (
+	"context"
+
+	"github.com/nowstream/nowstream/internal/servicenow/transport"
+)
+
 // A glance is a request that runs beside the loop. One that starts just before the tail's poll shares a batch with it.
 type glance[T any] struct {
 	done   chan struct{}
@@ -8,12 +14,13 @@ type glance[T any] struct {
 }
 
 // startGlance wakes the loop once the request has ended.
-func startGlance[T any](v view, request func() (T, error)) *glance[T] {
+func startGlance[T any](ctx context.Context, v view, request func(context.Context) (T, error)) *glance[T] {
+	ctx = transport.WithWatcher(ctx, nil) // however long it takes, the stream does not wait for it
 	g := &glance[T]{done: make(chan struct{})}
 	go func() {
 		defer v.wake()
 		defer close(g.done)
-		g.result, g.err = request()
+		g.result, g.err = request(ctx)
 	}()
 	return g
 }

@@ -36,8 +36,6 @@ type follower struct {
 	audited bool
 	// pager reads records and lists reads their ids.
 	pager, lists *servicenow.Pager
-	// unreadable holds the records that have had a dead letter since the stream opened.
-	unreadable map[string]bool
 
 	relatedJobs
 }
@@ -74,13 +72,17 @@ func PlanRelated(ctx context.Context, instance *plan.Instance, serviceNow config
 // relatedAfter returns the places in related records with which a new generation begins.
 func (l *loop) relatedAfter(was cursor.Cursor, reset bool) map[string]cursor.Related {
 	var c cursor.Cursor
-	if was.Begun() && !l.State.ledgerLost() {
-		// Only the rows' topic is new. Its backfill makes no row due.
+	if was.Begun() {
+		lost := l.State.ledgerLost()
 		for kind, place := range was.Related {
+			if lost {
+				place = cursor.Related{Republish: place.Republish, Since: place.Since}
+			}
+			// The backfill makes no row due.
 			place.HistoryOwed, place.HistoryFrom = true, ""
 			c.ChangeRelated(kind, func(r *cursor.Related) { *r = place })
 		}
-	} else if !was.Begun() && (reset || !was.Began.IsZero()) {
+	} else if reset || !was.Began.IsZero() {
 		for _, kind := range l.Settings.With {
 			c.ChangeRelated(kind, func(r *cursor.Related) { r.Republish, r.Since = true, was.Began.Truncate(time.Second) })
 		}
@@ -106,7 +108,7 @@ func (l *loop) openRelated(ctx context.Context, rows kafka.Topic) error {
 	audited := l.checkAudited(ctx)
 	for _, kind := range l.Settings.With {
 		client, size := l.Instance.Client, l.Settings.PageSize
-		f := &follower{kind: kind, audited: audited, pager: client.Pager(size), lists: client.Pager(size), unreadable: map[string]bool{}}
+		f := &follower{kind: kind, audited: audited, pager: client.Pager(size), lists: client.Pager(size)}
 		if err := l.openFollower(ctx, f, rows); err != nil {
 			return err
 		}
@@ -264,6 +266,9 @@ func (s stored) relatedAttention() (reasons []status.Reason) {
 		}
 		if place.Hidden != nil {
 			add(status.HiddenRows, "ACLs hide rows of %s, which %s therefore lacks; grant the user read access to them", table, place.Topic.Name)
+		}
+		if place.Failed > 0 {
+			add(status.DeadLetters, "some rows of %s (%d) could not be published, and are tried again with each full pass or resync; %s says why", table, place.Failed, s.deadLetters)
 		}
 		if place.Files.Failed > 0 {
 			add(status.DeadLetters, "some attachments (%d) could not be published, and are tried again with each full pass; %s says why", place.Files.Failed, s.deadLetters)

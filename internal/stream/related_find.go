@@ -11,7 +11,6 @@ import (
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
-	"github.com/nowstream/nowstream/internal/servicenow/transport"
 )
 
 // The passes in this file find records that came with no change of their row. They list only ids, and make those rows due.
@@ -38,16 +37,28 @@ func (l listing) row(id string) *listedRow {
 	return l.rows[id]
 }
 
-func (l listing) add(v view, parent string, record servicenow.Row) {
+// add reports whether the record is wanted, and the ledger lacks it.
+func (l listing) add(v view, parent string, record servicenow.Row) bool {
 	row := l.row(parent)
 	known := row.Seen(record.ID())
 	if l.kind == config.WithAttachments {
 		row.files.listed[record.ID()] = true
 		_, known = row.files.known[record.ID()]
 	}
-	if !known && !record.Time().Before(l.since(v)) {
-		row.lacks, row.Read = true, earliest(row.Read, record.Time())
+	if known || record.Time().Before(l.since(v)) {
+		return false
 	}
+	row.lacks, row.Read = true, earliest(row.Read, record.Time())
+	return true
+}
+
+// addIfFollowed is add for a record that may be of any row.
+func (l listing) addIfFollowed(v view, record servicenow.Row) bool {
+	parent := record.Get(l.plan.Link)
+	if v.ledger.Get(parent) == nil {
+		parent = strings.ToLower(parent)
+	}
+	return followed(&v.cursor, v.ledger.Get(parent)) && l.add(v, parent, record)
 }
 
 func (l listing) markDue(w *relatedWriter) {
@@ -86,13 +97,7 @@ func (p *relatedPoll) Next(ctx context.Context, v view) (*batch, error) {
 	v.status.Page(p.kind, page.Query, len(page.Rows), page.Took)
 	listed := listing{p.follower, map[string]*listedRow{}}
 	for _, record := range page.Rows {
-		parent := record.Get(p.plan.Link)
-		if v.ledger.Get(parent) == nil {
-			parent = strings.ToLower(parent)
-		}
-		if followed(&v.cursor, v.ledger.Get(parent)) {
-			listed.add(v, parent, record)
-		}
+		listed.addIfFollowed(v, record)
 	}
 	p.next = page.Next
 	return p.newBatch(v, page.End, func(w *relatedWriter) {
@@ -108,8 +113,7 @@ func (p *relatedPoll) start(ctx context.Context, v view) *glance[*servicenow.Pag
 	scan := p.plan.Stamped(p.from)
 	scan.Until, scan.Quiet = query.Time(p.began.Add(ClockSlack)), v.batchReads && first
 	after, probe := p.after, p.sweeps && first
-	ctx = transport.WithWatcher(ctx, nil)
-	return startGlance(v, func() (*servicenow.Page, error) {
+	return startGlance(ctx, v, func(ctx context.Context) (*servicenow.Page, error) {
 		// An instance that has begun to answer range conditions with nothing looks just like a quiet one.
 		var beside errgroup.Group
 		if probe {
@@ -151,13 +155,14 @@ func (relatedComparison) Committed(*batch) {}
 // compareRecords lists the records of some rows, and returns what writes the outcome. With retry, failed files are tried again.
 func (f *follower) compareRecords(ctx context.Context, v view, ids []string, retry bool) (func(*relatedWriter), error) {
 	listed := listing{f, map[string]*listedRow{}}
-	hidden, err := f.lists.EachRelated(ctx, servicenow.Scan{Select: f.plan.Listing, Bulk: true}, f.plan.Link, ids, func(parent string, record servicenow.Row) {
+	missed, err := f.lists.EachRelated(ctx, servicenow.Scan{Select: f.plan.Listing, Bulk: true}, f.plan.Link, ids, func(parent string, record servicenow.Row) {
 		listed.add(v, parent, record)
 	})
 	return func(w *relatedWriter) {
-		if hidden > 0 {
+		if missed.Hidden > 0 {
 			w.noteHidden(ids)
 		}
+		w.addUnreadable(missed.Unreadable, ids)
 		for _, id := range ids {
 			row := listed.row(id)
 			f.markGone(w, id, row.files)
@@ -177,12 +182,12 @@ type relatedAccessCheck struct{ *follower }
 
 func (a relatedAccessCheck) Next(ctx context.Context, v view) (*batch, error) {
 	was := a.place(v.cursor).Hidden
-	hidden, err := a.lists.EachRelated(ctx, servicenow.Scan{Select: a.plan.Listing, Bulk: true}, a.plan.Link, was.Parents, func(string, servicenow.Row) {})
+	missed, err := a.lists.EachRelated(ctx, servicenow.Scan{Select: a.plan.Listing, Bulk: true}, a.plan.Link, was.Parents, func(string, servicenow.Row) {})
 	if err != nil {
 		return nil, err
 	}
 	return a.newBatch(v, true, func(w *relatedWriter) {
-		switch {
+		switch hidden := missed.Hidden; {
 		case hidden == 0 || hidden < was.Count:
 			v.log.Info("records that were hidden can be read; looking for what was missed", "with", a.kind)
 			w.store(func(r *cursor.Related) { r.Hidden, r.HistoryOwed, r.HistoryFrom = nil, true, "" })

@@ -7,7 +7,6 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/config"
-	"github.com/nowstream/nowstream/internal/plan"
 	"github.com/nowstream/nowstream/internal/related"
 	"github.com/nowstream/nowstream/internal/servicenow"
 	"github.com/nowstream/nowstream/internal/servicenow/query"
@@ -55,7 +54,7 @@ func (d dueRead) Next(ctx context.Context, v view) (*batch, error) {
 		// This moves on even if the read fails, so that rows which keep failing hold up no others.
 		row.marks, d.dueFrom = append(row.marks, mark), mark.After()
 	}
-	b, err := r.read(ctx, v, func(*relatedWriter, bool) {})
+	b, err := r.read(ctx, v, func(*relatedWriter, []string) {})
 	if err == nil {
 		b.last = true
 	}
@@ -67,29 +66,37 @@ func (dueRead) Committed(*batch) {}
 // historyRead goes through the ledger, and publishes the records that its rows had before they were followed.
 type historyRead struct {
 	*follower
-	// again says that the last step left some of its rows' records to this one.
-	again bool
+	at, next historyProgress
+}
+
+// historyProgress is how far the rows of one query have been read.
+type historyProgress struct {
+	// from and until bound their ids.
+	from, until string
+	// left are those with more to read. The others are not asked for again, since their held or skipped records would fill each read.
+	left []string
 }
 
 func (h *historyRead) Next(ctx context.Context, v view) (*batch, error) {
-	ids := followedIDs(v, h.place(v.cursor).HistoryFrom)
-	if len(ids) == 0 {
-		return h.newBatch(v, true, func(w *relatedWriter) {
-			w.store(func(r *cursor.Related) { r.HistoryOwed, r.HistoryFrom, r.Compared = false, "", v.now() })
-		}), nil
+	h.next = h.at
+	if from := h.place(v.cursor).HistoryFrom; len(h.at.left) == 0 || h.at.from != from {
+		ids := followedIDs(v, from)
+		if len(ids) == 0 {
+			return h.newBatch(v, true, func(w *relatedWriter) {
+				w.store(func(r *cursor.Related) { r.HistoryOwed, r.HistoryFrom, r.Compared = false, "", v.now() })
+			}), nil
+		}
+		h.next = historyProgress{from: from, until: cursor.After(ids[len(ids)-1]), left: ids}
 	}
-	next := cursor.After(ids[len(ids)-1])
-	// The held records of a row that waits for a timed read would fill every step.
-	ids = slices.DeleteFunc(ids, func(id string) bool { return h.again && !h.ledger.Parent(id).Next.IsZero() })
-	return h.newRead(v, producer.Backfill, ids).read(ctx, v, func(w *relatedWriter, finished bool) {
-		h.again = !finished
-		if finished {
-			w.store(func(r *cursor.Related) { r.HistoryFrom = next })
+	return h.newRead(v, producer.Backfill, h.next.left).read(ctx, v, func(w *relatedWriter, left []string) {
+		h.next.left = left
+		if len(left) == 0 {
+			w.store(func(r *cursor.Related) { r.HistoryFrom = h.next.until })
 		}
 	})
 }
 
-func (*historyRead) Committed(*batch) {}
+func (h *historyRead) Committed(*batch) { h.at = h.next }
 
 // followedIDs returns the next followed rows of the ledger, as many as one query holds.
 func followedIDs(v view, from string) []string {
@@ -153,8 +160,8 @@ func (f *follower) newRead(v view, origin string, ids []string) *recordRead {
 // since is the time before which no record is wanted.
 func (f *follower) since(v view) time.Time { return f.place(v.cursor).Since }
 
-// read returns the batch, whose write ends by telling done whether any row has records left to read at once.
-func (r *recordRead) read(ctx context.Context, v view, done func(w *relatedWriter, finished bool)) (*batch, error) {
+// read returns the batch, whose write ends by telling done which rows have records left to read at once.
+func (r *recordRead) read(ctx context.Context, v view, done func(w *relatedWriter, left []string)) (*batch, error) {
 	if err := r.readRecords(ctx, v); err != nil {
 		return nil, err
 	}
@@ -165,8 +172,8 @@ func (r *recordRead) read(ctx context.Context, v view, done func(w *relatedWrite
 	b.related = &relatedBatch{follower: r.follower, origin: r.origin, skipped: map[string]bool{}, quotes: len(r.records.All) > 0}
 	b.related.write = func(ctx context.Context, w *relatedWriter) error {
 		defer r.records.Release()
-		finished, err := r.write(ctx, w)
-		done(w, finished)
+		left, err := r.write(ctx, w)
+		done(w, left)
 		return err
 	}
 	return b, nil
@@ -192,7 +199,7 @@ func (r *recordRead) readRecords(ctx context.Context, v view) (err error) {
 			if r.kind == config.WithAttachments {
 				return !row.files.list(r.plan, record, old)
 			}
-			return old || row.Seen(record.ID())
+			return old || row.Seen(record.ID()) || r.awaitsRetry(v, record.ID())
 		},
 	})
 	if err != nil {
@@ -237,30 +244,30 @@ func (r *recordRead) confirm(ctx context.Context, v view) (*batch, error) {
 }
 
 // write publishes each row's records, and notes when it is to be read again.
-func (r *recordRead) write(ctx context.Context, w *relatedWriter) (finished bool, err error) {
+func (r *recordRead) write(ctx context.Context, w *relatedWriter) (left []string, err error) {
 	if err := w.view.plan.Format.RegisterKeyFor(ctx, r.plan.Instance.Registry, r.plan.Stream.Topic); err != nil {
-		return false, err
+		return nil, err
 	}
 	if r.records.Hidden {
 		w.noteHidden(r.asked)
 	}
-	for _, record := range r.records.Unreadable {
-		if !r.unreadable[record.ID] {
-			r.unreadable[record.ID] = true
-			w.out.DeadLetter(r.plan.Stream, record.ID, config.Insert, record.Reason)
-		}
-	}
-	finished, r.started = true, time.Now()
+	w.addUnreadable(r.records.Unreadable, r.asked)
+	r.started = time.Now()
 	for _, id := range r.ids {
 		row, entry := r.rows[id], w.entry(id)
 		row.Next = time.Time{}
 		more, err := r.writeRow(ctx, w, row, entry)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		// Only now, since a large file is committed in parts.
 		for _, mark := range row.marks {
 			r.ledger.Done(&w.changes, mark)
+		}
+		for _, record := range row.records {
+			if row.Seen(record.ID()) || row.files.listed[record.ID()] {
+				w.setFailure(record.ID(), nil)
+			}
 		}
 		row.Save(&w.changes)
 		// A version that confirm has just published may have records which the read did not see.
@@ -268,14 +275,16 @@ func (r *recordRead) write(ctx context.Context, w *relatedWriter) (finished bool
 		if moved || more && len(row.marks) > 0 {
 			r.ledger.MarkDue(&w.changes, id)
 		}
-		finished = finished && !more
+		if more {
+			left = append(left, id)
+		}
 		if w.full() {
 			if err := w.flush(ctx); err != nil {
-				return false, err
+				return nil, err
 			}
 		}
 	}
-	return finished, nil
+	return left, nil
 }
 
 // writeRow reports whether the row has more to be read at once.
@@ -326,90 +335,4 @@ func (r *recordRead) advance(v view, row *parentRow, held []related.Record) {
 		read = earliest(read, record.Created())
 	}
 	row.Read = read
-}
-
-// mayBeJoined reports whether audit rows of a moment may still come.
-func (r *recordRead) mayBeJoined(v view, at time.Time) bool {
-	return r.began.Sub(at).Abs() < v.settings.Lookback
-}
-
-// retryAt returns when to look again for what has been awaited since a moment: ever less often, but with each sweep at least.
-func (r *recordRead) retryAt(v view, since time.Time) time.Time {
-	wait := max(min(r.began.Sub(since), v.settings.SweepInterval), v.settings.PollInterval)
-	// It is a little early, so that the poll at that time finds it due.
-	return latest(v.now().Add(wait-time.Second).Truncate(time.Second), v.now().Add(time.Second))
-}
-
-// writeNotes returns the entries that wait for their order to be known.
-func (r *recordRead) writeNotes(w *relatedWriter, row *parentRow, entry *cursor.Entry, parent producer.Parent) (held []related.Record, err error) {
-	// Entries that came with no save of their row will get no audit row.
-	waits := !row.unordered.IsZero() && r.mayBeJoined(w.view, row.unordered) && entry.Count != 0 && !entry.Time.Before(row.unordered)
-	for i, record := range row.records {
-		if waits && !record.Created().Before(row.unordered) {
-			row.Next = r.retryAt(w.view, row.unordered)
-			return row.records[i:], nil
-		}
-		if r.plan.Owns(record.Row) && !record.Created().Before(row.Expired) {
-			if _, err := r.plan.AddRow(w.out, w.drafter, record.Row, parent, w.newRecord(config.Insert)); err != nil {
-				return nil, err
-			}
-		}
-		row.See(record.ID())
-	}
-	return nil, nil
-}
-
-// writeSaves returns the audit rows that wait for those of an earlier save.
-func (r *recordRead) writeSaves(ctx context.Context, w *relatedWriter, row *parentRow, entry *cursor.Entry, class *plan.Plan, parent producer.Parent) (held []related.Record, err error) {
-	saves, others := r.plan.Saves(row.records)
-	if len(saves) > 0 && row.Count == 0 && !r.since(w.view).IsZero() {
-		row.Count = max(0, saves[0].Count-1) // the earlier ones were not asked for
-	}
-	row.see(others)
-	for _, save := range saves {
-		if save.At.Before(row.Expired) {
-			row.see(save.Rows)
-			continue
-		}
-		if held != nil || save.UnauditedSince(max(row.Count, row.Excused)) > 0 && r.mayBeJoined(w.view, save.At) {
-			held = append(held, save.Rows...)
-			continue
-		}
-		if _, err := r.plan.AddSave(ctx, w.out, class, save, save.UnauditedSince(row.Count), parent, w.newRecord(config.Insert)); err != nil {
-			return nil, err
-		}
-		row.Count = max(row.Count, save.Count)
-		row.see(save.Rows)
-	}
-	r.awaitAudit(w.view, row, entry)
-	if held != nil {
-		row.Next = r.retryAt(w.view, held[0].Created())
-	}
-	return held, nil
-}
-
-// awaitAudit has a changed row read again: soon if its count shows saves that the audit lacks, and in any case after lookback.
-func (r *recordRead) awaitAudit(v view, row *parentRow, entry *cursor.Entry) {
-	switch {
-	case row.changed:
-		row.Changed = r.began
-	case r.mayBeJoined(v, entry.Time):
-		row.Changed = latest(row.Changed, earliest(entry.Time, r.began))
-	}
-	// An undelete or an import takes the count back.
-	if entry.Count >= 0 {
-		row.Count, row.Excused = min(row.Count, entry.Count), min(row.Excused, entry.Count)
-	}
-	lacking := entry.Count > max(row.Count, row.Excused)
-	if !r.mayBeJoined(v, row.Changed) {
-		row.Changed = time.Time{}
-		if lacking && r.records.Cut.IsZero() && *entry == *row.entry {
-			row.Excused = entry.Count
-		}
-		return
-	}
-	row.Next = nextTick(row.Changed.Add(v.settings.Lookback), max(v.settings.SweepInterval.Truncate(time.Second), time.Second))
-	if lacking && r.audited {
-		row.Next = earliest(row.Next, r.retryAt(v, row.Changed))
-	}
 }

@@ -9,15 +9,15 @@ import (
 
 // relatedJobs is the part of the schedule that belongs to one kind of related record.
 type relatedJobs struct {
-	poll, count, due, history, compare, search, access, release, cleanup job
+	poll, count, due, history, compare, retry, search, access, release, cleanup job
 
 	// pollFrom is where the polls go on. It is not stored: the next sweep finds what a restart skips.
 	pollFrom, nextSweep time.Time
 	// dueFrom is where the list of due rows goes on, so that rows which are often due hold up no others.
 	dueFrom string
 	// swept is set once a poll has gone back to the settled time, and searched when a search for removed files has just ended.
-	swept, searched                 bool
-	countDue, accessDue, releaseDue bool
+	swept, searched                           bool
+	countDue, accessDue, releaseDue, retryDue bool
 	// compareDue brings the next comparison forward, as run --once does, and forced lifts the guard once.
 	compareDue, forced bool
 }
@@ -39,6 +39,7 @@ func (s *schedule) addRelatedReads(add func(*job, func() *run)) {
 		add(&f.due, func() *run { return s.startDue(f) })
 		add(&f.history, func() *run { return s.startHistory(f) })
 		add(&f.compare, func() *run { return s.startCompare(f) })
+		add(&f.retry, func() *run { return s.startRelatedRetry(f) })
 		add(&f.search, func() *run { return s.startFileSearch(f) })
 		add(&f.access, func() *run { return s.startRelatedAccess(f) })
 		add(&f.release, func() *run { return s.startFileRelease(f) })
@@ -63,17 +64,18 @@ func (s *schedule) relatedChecked() bool {
 	for _, f := range l.followers {
 		files := f.place(l.State.cursor).Files
 		searching := f.compareDue || files.SearchOwed || files.SearchFrom != "" || f.releaseDue || f.release.running != nil
-		if !f.swept || f.countDue || f.accessDue || l.Once && searching && windowOpens(l.Settings).IsZero() {
+		if !f.swept || f.countDue || f.accessDue || f.retryDue || l.Once && searching && windowOpens(l.Settings).IsZero() {
 			return false
 		}
 	}
 	return true
 }
 
-// forceRelated releases the deletes of files that the guard holds.
-func (s *schedule) forceRelated() {
+// resyncRelated has failed records tried again. With force, it releases the deletes of files that the guard holds.
+func (s *schedule) resyncRelated(force bool) {
 	for _, f := range s.loop.followers {
-		if f.place(s.loop.State.cursor).Files.Held > 0 {
+		f.retryDue = true
+		if force && f.place(s.loop.State.cursor).Files.Held > 0 {
 			f.forced, f.releaseDue = true, true
 		}
 	}
@@ -147,7 +149,19 @@ func (s *schedule) startCompare(f *follower) *run {
 	if !due || place.HistoryOwed || !s.ledgerComplete() {
 		return nil
 	}
-	return &run{pass: relatedComparison{f}, heavy: true, budgeted: l.plan.Budgeted, done: func() { f.compareDue, f.releaseDue = false, true }}
+	return &run{pass: relatedComparison{f}, heavy: true, budgeted: l.plan.Budgeted, done: func() {
+		f.compareDue, f.releaseDue, f.retryDue = false, true, true
+	}}
+}
+
+func (s *schedule) startRelatedRetry(f *follower) *run {
+	if f.place(s.loop.State.cursor).Failed == 0 {
+		f.retryDue = false
+	}
+	if !f.retryDue {
+		return nil
+	}
+	return &run{pass: &relatedRetry{follower: f}, done: func() { f.retryDue = false }}
 }
 
 func (s *schedule) startFileSearch(f *follower) *run {

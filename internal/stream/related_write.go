@@ -63,9 +63,13 @@ type relatedWriter struct {
 	*transaction
 	loop    *loop
 	drafter plan.Drafter
+	// failures holds the marks that the transaction changes.
+	failures map[string]*cursor.Failure
 }
 
-func (w *relatedWriter) begin() { w.transaction = w.loop.newTransaction(&batch{plan: w.loop.plan}) }
+func (w *relatedWriter) begin() {
+	w.transaction, w.failures = w.loop.newTransaction(&batch{plan: w.loop.plan}), map[string]*cursor.Failure{}
+}
 
 func (w *relatedWriter) full() bool { return w.out.Tally.Bytes >= relatedBytes }
 

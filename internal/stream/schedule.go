@@ -271,9 +271,7 @@ func (s *schedule) startResync() *run {
 	return &run{pass: pass, heavy: request.KeepsToWindow(), done: func() {
 		l.Task.Complete(request)
 		s.sweepDue, s.releaseDue, s.afterResync = true, true, true
-		if request.Force {
-			s.forceRelated()
-		}
+		s.resyncRelated(request.Force)
 		pass.reportMissing(l.Status)
 		l.Log.Info("resync finished", "request", request.ID)
 	}}
