@@ -555,3 +555,16 @@ func TestAWiderScopePublishesTheRecordedRowsAndTheirNotes(t *testing.T) {
 		awaitNotes(r, 0, ids[0], "old")
 	})
 }
+
+func TestAStreamOfEventsHasTheNotesOfTheRowsThatItWouldLetIn(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		settings := stream("with: [journal], previous: true", `skip_if: 'amount >= 100 || !changed("name")'`)
+		r.CatchUp(settings)
+		r.Instance.Update(table, ids[0], row{"work_notes": "open"})
+		r.Instance.Update(table, ids[1], row{"amount": "100", "work_notes": "closed"})
+		r.CatchUp(settings)
+		expectMessages(r, 2)
+		awaitNotes(r, 0, ids[0], "open")
+		awaitNotes(r, 0, ids[1])
+	})
+}

@@ -148,6 +148,7 @@ func (t *transaction) addRow(draft *producer.Draft) {
 	if t.view.plan.Table.IsView() && !t.view.cursor.Seeding {
 		seen.created = time.Time{}
 	}
+	// This comes before recall, after which a skip_if with changed() would hold for every row that has not just changed.
 	if draft.Skipped && t.batch.related != nil {
 		t.batch.related.skipped[id] = true
 	}
