@@ -48,8 +48,7 @@ func (rs *readers) archiveReader(ctx context.Context, name, order string) (*read
 
 // archivePlans returns the share's plans, with a dv_ field for each reference in a live class's value that the archive holds as text.
 func (rs *readers) archivePlans(ctx context.Context, archive *discovery.Table, live *plan.Plan) ([]*plan.Plan, error) {
-	key := planKey{kind: archive.Name}
-	if plans := rs.plans[key]; plans != nil {
+	if plans := rs.plans[archive.Name]; plans != nil {
 		return plans, nil
 	}
 	s := rs.run.settings.Stream
@@ -62,10 +61,10 @@ func (rs *readers) archivePlans(ctx context.Context, archive *discovery.Table, l
 		}
 	}
 	if len(shown) == len(s.DisplayValues) {
-		return rs.plans[planKey{}], nil
+		return rs.plans[liveTable], nil
 	}
 	var plans []*plan.Plan
-	for _, of := range rs.plans[planKey{}] {
+	for _, of := range rs.plans[liveTable] {
 		stream := of.Stream
 		stream.DisplayValues = shown
 		p, err := rs.plan(ctx, stream)
@@ -74,7 +73,7 @@ func (rs *readers) archivePlans(ctx context.Context, archive *discovery.Table, l
 		}
 		plans = append(plans, p)
 	}
-	rs.plans[key] = plans
+	rs.plans[archive.Name] = plans
 	return plans, nil
 }
 

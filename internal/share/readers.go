@@ -31,15 +31,15 @@ type readers struct {
 	run *run
 	// revision is that of the catalog, when the plans were last known to hold.
 	revision uint64
-	// plans holds the table's plans, those of the related tables under their kind, and an archive's under its name.
-	plans   map[planKey][]*plan.Plan
+	// plans holds one plan for each topic, under liveTable or an archive's name.
+	plans   map[string][]*plan.Plan
 	byTable map[string]*reader
 }
 
-type planKey struct{ kind string }
+const liveTable = ""
 
 func newReaders(ctx context.Context, r *run) (*readers, error) {
-	rs := &readers{run: r, revision: r.Instance.Catalog.Revision(), plans: map[planKey][]*plan.Plan{}, byTable: map[string]*reader{}}
+	rs := &readers{run: r, revision: r.Instance.Catalog.Revision(), plans: map[string][]*plan.Plan{}, byTable: map[string]*reader{}}
 	stream := r.settings.Stream
 	for _, topic := range r.topics {
 		stream.Topic = topic
@@ -47,13 +47,13 @@ func newReaders(ctx context.Context, r *run) (*readers, error) {
 		if err != nil {
 			return nil, err
 		}
-		rs.plans[planKey{}] = append(rs.plans[planKey{}], p)
+		rs.plans[liveTable] = append(rs.plans[liveTable], p)
 	}
 	return rs, nil
 }
 
 // base is the plan of the share's own table.
-func (rs *readers) base() *plan.Plan { return rs.plans[planKey{}][0] }
+func (rs *readers) base() *plan.Plan { return rs.plans[liveTable][0] }
 
 // where is the condition for the rows of this run.
 func (rs *readers) where() query.Query {
@@ -90,7 +90,7 @@ func (rs *readers) reader(ctx context.Context, table string) (rd *reader, err er
 	}
 	order, _ := orderOf(rs.run.settings)
 	if base := rs.base(); table == base.Table.Name || slices.Contains(base.Table.Descendants, table) {
-		rd = &reader{plans: rs.plans[planKey{}], rows: widened(base.Rows, base.Table.Name, order)}
+		rd = &reader{plans: rs.plans[liveTable], rows: widened(base.Rows, base.Table.Name, order)}
 	} else {
 		rd, err = rs.archiveReader(ctx, table, order)
 		if err != nil {
