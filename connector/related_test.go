@@ -568,3 +568,22 @@ func TestAStreamOfEventsHasTheNotesOfTheRowsThatItWouldLetIn(t *testing.T) {
 		awaitNotes(r, 0, ids[1])
 	})
 }
+
+func TestRecordsWhoseValuesAreHiddenWaitForAccess(t *testing.T) {
+	withTickets(t, 1, func(r *rig.Rig, ids []string) {
+		w := startTickets(r, stream("with: [journal, changes]"))
+		showNotes, showSaves := r.Instance.HideColumns("sys_journal_field", "value"), r.Instance.HideColumns("sys_audit", "oldvalue", "newvalue")
+		r.Instance.Update(table, ids[0], row{"amount": "1", "work_notes": "a note"})
+		time.Sleep(20 * time.Second)
+		awaitNotes(r, 0, ids[0])
+		awaitSaves(r, 0, ids[0])
+		if letters, reason := r.Messages("nowstream.dead-letters"), w.Status(table).HealthReason; len(letters) != 2 || reason != status.DeadLetters {
+			t.Errorf("%d dead letters, and the reason %q", len(letters), reason)
+		}
+		showNotes()
+		showSaves()
+		r.Request(cursor.Request{Stream: table, Action: cursor.Resync, IDs: ids})
+		awaitNotes(r, 20*time.Second, ids[0], "a note")
+		awaitSaves(r, 10*time.Second, ids[0], "1 amount 0>1")
+	})
+}

@@ -4,6 +4,7 @@ package related
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -232,9 +233,14 @@ const (
 
 // AddRow adds the message of a record that is published as the row that it is.
 func (p *Plan) AddRow(out *producer.Outbox, drafter plan.Drafter, record servicenow.Row, parent producer.Parent, change producer.Change) (Outcome, error) {
+	// A stream publishes an entry only once, so it must not do so without its text.
+	textHidden := p.Kind == config.WithJournal && !p.Settings.InShare && p.Rows.Index("value") >= 0 && !record.Shows("value")
 	draft, err := drafter(&out.Buffer, p.records, record)
 	if err != nil || draft.Skipped || p.copiesHidden(record) {
 		return Withheld, err
+	}
+	if textHidden {
+		return p.outcome(out, record.ID(), p.hiddenColumns("value")), nil
 	}
 	change.Version = draft.Version()
 	message, failure := draft.Encode(change)
@@ -242,6 +248,10 @@ func (p *Plan) AddRow(out *producer.Outbox, drafter plan.Drafter, record service
 		failure = out.AddRelated(message, parent)
 	}
 	return p.outcome(out, record.ID(), failure), nil
+}
+
+func (p *Plan) hiddenColumns(names string) error {
+	return fmt.Errorf("ACLs hide its %s; grant the user read access to %s.*", names, p.Table)
 }
 
 func (p *Plan) outcome(out *producer.Outbox, id string, failure error) Outcome {

@@ -109,6 +109,10 @@ func (p *Plan) AddSave(ctx context.Context, out *producer.Outbox, class *plan.Pl
 			message.Changes = append(message.Changes, edit)
 		}
 	}
+	// An instance may leave out an empty value, but a change has an old one or a new one.
+	if len(message.Changes) > 0 && !slices.ContainsFunc(save.Rows, func(row Record) bool { return row.Shows("oldvalue") || row.Shows("newvalue") }) {
+		return p.outcome(out, save.Rows[0].ID(), p.hiddenColumns("oldvalue and newvalue")), nil
+	}
 	slices.SortStableFunc(message.Changes, func(a, b producer.FieldChange) int { return strings.Compare(a.New.Name, b.New.Name) })
 	return p.outcome(out, save.Rows[0].ID(), out.AddRelated(p.saves.Encode(&out.Buffer, message, change), parent)), nil
 }
