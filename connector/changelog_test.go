@@ -410,9 +410,10 @@ func TestTheEarlierRowOfAChildHasItsOwnColumns(t *testing.T) {
 		// Each run deletes a row of a class that it has not met yet: after a restart, new settings, and a lost ledger.
 		for i, id := range tools {
 			r.Instance.Delete(table, id)
-			if i == 1 {
+			switch i {
+			case 1:
 				settings = stream(enveloped, "children: true", "exclude_fields: [note]")
-			} else if i == 2 {
+			case 2:
 				r.DeleteTopic(ledgerTopic)
 			}
 			r.CatchUp(settings)

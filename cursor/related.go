@@ -163,7 +163,7 @@ type Parent struct {
 }
 
 type storedParent struct {
-	Parent `json:",inline"`
+	Parent
 	// Seen is the newest part of the set, which follows so many full Parts.
 	Seen  []byte `json:"seen,omitempty"`
 	Parts int    `json:"parts,omitzero"`
@@ -328,10 +328,10 @@ type FileProgress struct {
 // File is an attachment of which the topic has a part or, if Done, all.
 // One that Failed has had its dead letter, and is left alone unless Retry is set.
 type File struct {
-	FileProgress `json:",inline"`
-	Done         bool `json:"done,omitzero"`
-	Failed       bool `json:"failed,omitzero"`
-	Retry        bool `json:"retry,omitzero"`
+	FileProgress
+	Done   bool `json:"done,omitzero"`
+	Failed bool `json:"failed,omitzero"`
+	Retry  bool `json:"retry,omitzero"`
 	// Key and Table are those of its chunks, which its delete must have too.
 	Key   []byte `json:"key"`
 	Table string `json:"table"`

@@ -52,7 +52,7 @@ func newWorld(t testing.TB, broker sandbox.BrokerOptions) *world {
 	cluster := must(kafka.Connect(t.Context(), w.Config(), kafka.Options{Dial: broker.Network.NewLink().Dial}))
 	t.Cleanup(cluster.Close)
 	w.opts = Options{Dir: t.TempDir(), Cluster: cluster, Topic: topic, Log: slog.New(slog.NewTextHandler(&w.log, nil))}
-	w.opts.Convert = func(dst, key, value []byte) []byte {
+	w.opts.Convert = func(dst, _, value []byte) []byte {
 		w.converted++
 		return append(append(dst, '='), value...)
 	}

@@ -135,9 +135,10 @@ func (f *feed) poll(ctx context.Context) (int64, error) {
 		} else {
 			f.changes[action]++
 			name, detail := describeChange(action, key, f.rows[key], r.Value)
-			if h.Origin == producer.Resync {
+			switch h.Origin {
+			case producer.Resync:
 				detail = "published again on request"
-			} else if h.Origin == producer.Reconcile {
+			case producer.Reconcile:
 				detail = "found by reconcile"
 			}
 			fmt.Fprintf(&lines, "  %s  %s  %-14s  %-10s  %s\n", r.Timestamp.Format(time.TimeOnly), action, h.Table, name, detail)

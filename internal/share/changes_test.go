@@ -18,9 +18,10 @@ func TestChangesAreWholeAndInOrderThroughKills(t *testing.T) {
 			for i := 1; i <= 30; i++ {
 				options := []simulator.WriteOption{simulator.WithTime(w.Instance.Now().Add(time.Duration(i/3-100) * 5 * time.Second))}
 				save := fmt.Sprintf("%d amount %d>%[1]d ready %[3]t>%t", i, i-1, i%2 == 0, i%2 == 1)
-				if i == 7 {
+				switch i {
+				case 7:
 					options = append(options, simulator.WithoutAudit())
-				} else if i == 8 {
+				case 8:
 					save = "8 (1 unaudited)" + save[1:]
 				}
 				w.Instance.Update(class, id, row{"amount": fmt.Sprint(i), "ready": fmt.Sprint(i%2 == 1), "pin": fmt.Sprint(secret, i), "note": fmt.Sprint(secret, i)}, options...)
