@@ -238,8 +238,15 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 			failure, failed = cmp.Or(failure, err), append(failed, r)
 		}
 	}
+	groups := [][]*kgo.Record{slices.Concat(b.Messages, b.Ledger, b.Cursor)}
+	if w.transactional {
+		groups = w.byLeader(groups[0])
+	}
 	var topic string
-	for _, records := range [][]*kgo.Record{b.Messages, b.Ledger, b.Cursor} {
+	for i, records := range groups {
+		if i > 0 {
+			w.giveHeadStart(ctx)
+		}
 		for _, record := range records {
 			if record.Topic != topic {
 				topic = record.Topic
