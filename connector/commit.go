@@ -15,6 +15,12 @@ import (
 // so that the next session finds the stream that is to blame.
 const blameWindow = time.Minute
 
+// A batch of fewer than lingerRecords waits for linger, since the streams that polled with it are about to commit too.
+const (
+	linger        = 5 * time.Millisecond
+	lingerRecords = 200
+)
+
 // pendingCommit is a batch that waits for the partition's producer.
 type pendingCommit struct {
 	batch  producer.Batch
@@ -40,6 +46,9 @@ func (s *session) commit(ctx context.Context, batch producer.Batch, ledger *curs
 	case <-s.over:
 		return s.withdraw(own, stream.ErrSessionEnded)
 	case s.lock <- struct{}{}:
+	}
+	if s.worker.hasManyStreams() && len(batch.Messages)+len(batch.Ledger) < lingerRecords {
+		time.Sleep(linger)
 	}
 	if group, merged := s.takeGroup(own); len(group) == 0 || s.commitGroup(group, merged) {
 		<-s.lock

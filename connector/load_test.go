@@ -59,6 +59,22 @@ func TestWaitingStreamsShareATransaction(t *testing.T) {
 	})
 }
 
+func TestStreamsThatPollTogetherCommitTogether(t *testing.T) {
+	withManyTables(t, 20, func(r *rig.Rig, _ *rig.Worker, tables []string) {
+		commits := delayCommits(r, func() time.Duration { return 0 })
+		for _, table := range tables {
+			r.Instance.Insert(table, nil)
+		}
+		time.Sleep(5 * time.Second)
+		if n := commits.Load(); n != 1 {
+			t.Errorf("%d transactions for one poll", n)
+		}
+		for _, table := range tables {
+			r.InStep(table)
+		}
+	})
+}
+
 func TestOnlyTheStreamToBlameFailsWithASharedTransaction(t *testing.T) {
 	withManyTables(t, 6, func(r *rig.Rig, w *rig.Worker, tables []string) {
 		culprit := tables[3]

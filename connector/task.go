@@ -278,4 +278,4 @@ func (r runningTask) CaughtUp() {
 
 func (r runningTask) Neighbours() []config.Stream { return r.task.neighbours }
 
-func (r runningTask) ShareRequests() bool { return r.task.worker.running.Load() > 2 }
+func (r runningTask) ShareRequests() bool { return r.task.worker.hasManyStreams() }

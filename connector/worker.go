@@ -88,6 +88,9 @@ func newWorker(c *Connector, once bool) *worker {
 
 func (w *worker) config() *config.Config { return w.settings.Load() }
 
+// hasManyStreams reports whether sharing a request or a transaction is worth a moment's wait.
+func (w *worker) hasManyStreams() bool { return w.running.Load() > 2 }
+
 func (w *worker) run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer w.announceStop()

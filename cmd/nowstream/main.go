@@ -9,9 +9,10 @@ import (
 )
 
 func main() {
-	// The heap is mostly buffers that hold no pointers, so collecting more often costs next to nothing.
+	// The heap is mostly buffers that hold no pointers, so collecting often is cheap. Any more often, and pools
+	// would drop their buffers between uses.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		debug.SetGCPercent(40)
 	}
 	os.Exit(cli.Main())
 }

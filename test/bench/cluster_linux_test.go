@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nowstream/nowstream/internal/simulator"
 	"github.com/nowstream/nowstream/test/e2e"
 	"github.com/nowstream/nowstream/test/interop/cluster"
 )
@@ -38,9 +37,13 @@ func (c realCluster) site(s *e2e.Site) *e2e.Site {
 }
 
 // warmUp has Kafka create its own topics and compile its hot paths, as a cluster in use has long done.
+// Until then Java's compiler takes more CPU time in a backfill than the worker does.
 func (c realCluster) warmUp(b *testing.B) {
-	s := narrow(b, simulator.Bulk{Table: narrowTable, Rows: backfillRows / *shrink})
-	c.site(s).With("SERVICENOW_GZIP=false").Run("run", "--once")
+	const backfills = 12
+	s := incidents(b, backfillRows / *shrink)
+	for range backfills {
+		c.site(s).With("SERVICENOW_GZIP=false", oneReplica).Run("run", "--once")
+	}
 	s.Close()
 }
 

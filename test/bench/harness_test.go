@@ -123,7 +123,7 @@ type process struct {
 
 func nowstream(s *e2e.Site, args ...string) process {
 	if *profile != "" {
-		return measure(e2e.StartProgram(s.T, s.With("PROFILE="+*profile, "GOGC=30").Settings, program(s.T, "profiled"), args...))
+		return measure(e2e.StartProgram(s.T, s.With("PROFILE="+*profile, "GOGC=40").Settings, program(s.T, "profiled"), args...))
 	}
 	return measure(s.Start(args...))
 }
