@@ -151,7 +151,9 @@ func (t *task) execute(ctx context.Context, s *session, request cursor.Request) 
 	moves := request.Action == cursor.Set || request.Action == cursor.Reset
 	if moves {
 		records = append(records, store.Record(cursor.KindCursor, name, fresh.Marshal()), store.Record(cursor.KindColumns, name, nil))
-	} else if request.Action != cursor.Restart {
+	} else if request.Action == cursor.Restart {
+		t.restarted = true
+	} else {
 		t.status.Warn(problem.Warnf("a request that this release does not understand was dropped"))
 	}
 	if err := s.commit(ctx, producer.Batch{Cursor: append(records, store.Done(request))}, &cursor.Changes{}); err != nil {

@@ -1,11 +1,11 @@
 package cursor
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,20 +18,48 @@ func (s *OffsetStore) DeadLetterIDs(ctx context.Context, stream string, c Cursor
 	if c.Totals.DeadLetters == 0 {
 		return nil, nil
 	}
-	prefix, ids := []byte(stream+"/"+strconv.Itoa(c.Generation)+"/"), map[string]bool{}
+	return s.ledgerKeys(ctx, stream, stream+"/"+strconv.Itoa(c.Generation)+"/", func(_ string, value []byte) bool {
+		return new(parseEntry(value)).HasDeadLetter()
+	})
+}
+
+// RelatedDeadLetterIDs is DeadLetterIDs for one kind of related record.
+func (s *OffsetStore) RelatedDeadLetterIDs(ctx context.Context, stream, kind string, place Related) ([]string, error) {
+	if !place.HasDeadLetters() {
+		return nil, nil
+	}
+	keys, err := s.ledgerKeys(ctx, stream, stream+":"+kind+"/"+strconv.Itoa(place.Generation)+"/", func(key string, value []byte) bool {
+		return strings.HasPrefix(key, "failed/") || strings.HasPrefix(key, "file/") && parseRelated[File](value).Failed
+	})
+	for i, key := range keys {
+		section, id, _ := strings.Cut(key, "/")
+		if section == "file" {
+			_, id = cutParent(id)
+		}
+		keys[i] = id
+	}
+	return keys, err
+}
+
+// ledgerKeys returns, sorted and without the prefix, the keys whose last value is wanted.
+func (s *OffsetStore) ledgerKeys(ctx context.Context, stream, prefix string, wanted func(key string, value []byte) bool) ([]string, error) {
+	keys := map[string]bool{}
 	err := s.cluster.Replay(ctx, s.Ledger, map[int32]int64{s.Partition(stream): 0}, kafka.Latest, func(record *kgo.Record) error {
-		id, own := bytes.CutPrefix(record.Key, prefix)
+		key, own := strings.CutPrefix(string(record.Key), prefix)
 		switch {
 		case !own:
-		case record.Value != nil && new(parseEntry(record.Value)).HasDeadLetter():
-			ids[string(id)] = true
+		case record.Value != nil && wanted(key, record.Value):
+			keys[key] = true
 		default:
-			delete(ids, string(id))
+			delete(keys, key)
 		}
 		return nil
 	})
-	return slices.Sorted(maps.Keys(ids)), err
+	return slices.Sorted(maps.Keys(keys)), err
 }
+
+// HasDeadLetters reports whether some record of the kind has had a dead letter and is still not published.
+func (r Related) HasDeadLetters() bool { return r.Failed+r.Files.Failed > 0 }
 
 // HasDeadLetter reports whether the row's present version could not be published.
 func (e *Entry) HasDeadLetter() bool { return e.Unreadable || e.Rejected }

@@ -25,8 +25,8 @@ func (a *app) deadLettersCommand() *cobra.Command {
 		Short: "Show the rows that could not be published, and why",
 		Long: `Show the rows that could not be published, and why. Give the name of a stream or a share to see only its own.
 
-A row is open until it is published or gone, and then resolved. The dead letters of shares and of
-related records are untracked, since no ledger says what became of them.`,
+A row is open until it is published or gone, and then resolved. The dead letters of shares
+are untracked, since no ledger says what became of them.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withDeadLetters(cmd.Context(), args, func(_ *deployment, letters []deadletter.Letter) error {
@@ -43,7 +43,8 @@ related records are untracked, since no ledger says what became of them.`,
 		Use:   "retry [STREAM]",
 		Short: "Publish those rows, once the cause is gone",
 		Long: `Request a resync of the rows whose dead letters are open, and show its result. Each row is read
-from the instance again. The exit status is 3 if any of them still cannot be published.`,
+from the instance again. For notes, saves and files the stream is restarted, which tries them again.
+The exit status is 3 if any of them still cannot be published.`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withDeadLetters(cmd.Context(), args, func(d *deployment, letters []deadletter.Letter) error {
@@ -92,27 +93,45 @@ func writeDeadLetters(w io.Writer, letters []deadletter.Letter) error {
 }
 
 func (a *app) retryDeadLetters(ctx context.Context, d *deployment, letters []deadletter.Letter) error {
-	open, untracked := map[string][]string{}, 0
+	// Any resync also tries the related records again, so only a stream with no open row needs the restart.
+	requests, related, untracked := map[string]cursor.Request{}, map[string]bool{}, 0
 	for _, l := range letters {
-		switch l.State {
-		case deadletter.Open:
-			open[l.Stream] = append(open[l.Stream], l.ID)
-		case deadletter.Untracked:
+		switch {
+		case l.State == deadletter.Untracked:
 			untracked++
+		case l.State != deadletter.Open:
+		case l.Related:
+			related[l.Stream] = true
+		default:
+			requests[l.Stream] = cursor.Request{Stream: l.Stream, Action: cursor.Resync, IDs: append(requests[l.Stream].IDs, l.ID)}
+		}
+	}
+	for stream := range related {
+		if _, resynced := requests[stream]; !resynced {
+			requests[stream] = cursor.Request{Stream: stream, Action: cursor.Restart}
 		}
 	}
 	if untracked > 0 {
 		a.notef("note: the untracked dead letters (%d) are not retried; publish their rows with `nowstream share TABLE --ids`", untracked)
 	}
 	receipts, lines, failedAgain := []receipt{}, table{}, false
-	for _, stream := range slices.Sorted(maps.Keys(open)) {
-		r, err := a.submit(ctx, d, cursor.Request{Stream: stream, Action: cursor.Resync, IDs: open[stream]})
+	for _, stream := range slices.Sorted(maps.Keys(requests)) {
+		r, err := a.submit(ctx, d, requests[stream])
 		if err != nil {
 			return err
 		}
 		receipts = append(receipts, r)
 		lines.add(r.String())
 		failedAgain = failedAgain || r.Resync != nil && (r.Resync.DeadLetters+r.Resync.Hidden > 0 || r.Resync.Error != "")
+		if !related[stream] || !r.Done {
+			continue
+		}
+		if a.awaitRelated(ctx, d, stream) {
+			lines.add(stream + ": no note, save or file has an open dead letter any more.")
+		} else {
+			lines.add(stream + ": some notes, saves or files are still not published; `nowstream dead-letters list` says why.")
+			failedAgain = true
+		}
 	}
 	if len(receipts) == 0 {
 		lines.add("No dead letter is open.")
@@ -121,4 +140,20 @@ func (a *app) retryDeadLetters(ctx context.Context, d *deployment, letters []dea
 		return err
 	}
 	return errDifferences
+}
+
+// awaitRelated reports whether a stream's related records lose their dead letters within --wait.
+func (a *app) awaitRelated(ctx context.Context, d *deployment, stream string) bool {
+	ctx, cancel := context.WithTimeout(ctx, a.wait)
+	defer cancel()
+	for d.store.Sync(ctx) == nil {
+		c, err := d.store.Cursor(stream)
+		if err == nil && !slices.ContainsFunc(slices.Collect(maps.Values(c.Related)), cursor.Related.HasDeadLetters) {
+			return true
+		}
+		if problem.Sleep(ctx, requestPollInterval) != nil {
+			break
+		}
+	}
+	return false
 }

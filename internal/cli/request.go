@@ -13,6 +13,8 @@ import (
 	"github.com/nowstream/nowstream/internal/status"
 )
 
+const requestPollInterval = 200 * time.Millisecond
+
 // receipt says what became of a request.
 type receipt struct {
 	Stream string        `json:"stream"`
@@ -71,7 +73,7 @@ func (a *app) followResync(ctx context.Context, d *deployment, parts []cursor.Re
 		if resync != nil {
 			a.stderr.showProgress(parts[0].Stream+": resync", resync.Progress)
 		}
-		if done || windowClosed || problem.Sleep(ctx, 200*time.Millisecond) != nil || d.store.Sync(ctx) != nil {
+		if done || windowClosed || problem.Sleep(ctx, requestPollInterval) != nil || d.store.Sync(ctx) != nil {
 			return resync, done
 		}
 	}

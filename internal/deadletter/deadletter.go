@@ -14,6 +14,7 @@ import (
 
 	"github.com/nowstream/nowstream/cursor"
 	"github.com/nowstream/nowstream/internal/kafka"
+	"github.com/nowstream/nowstream/internal/related"
 )
 
 // The states of a Letter.
@@ -22,7 +23,7 @@ const (
 	Open = "open"
 	// Resolved says that the row has been published, or has gone, since.
 	Resolved = "resolved"
-	// Untracked says that no ledger has the row: it is a share's, or a related record such as a comment.
+	// Untracked says that no ledger has the row, as with a share's.
 	Untracked = "untracked"
 )
 
@@ -35,9 +36,16 @@ type Letter struct {
 	Reason string `json:"reason"`
 	// At is zero for an open row whose dead letter has expired.
 	At time.Time `json:"at,omitzero"`
+	// Related says that the row is a note, an audit row or a file of one of the stream's rows.
+	Related bool `json:"-"`
 }
 
 type key struct{ stream, id string }
+
+// source is one of the tables whose rows a stream publishes.
+type source struct{ stream, table string }
+
+const expired = "its dead letter has expired; a retry writes another"
 
 // List returns the letters of one stream or share, or with "" of all, sorted by stream and time.
 func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore, stream string) ([]Letter, error) {
@@ -50,7 +58,7 @@ func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore
 	if err := store.Sync(ctx); err != nil {
 		return nil, err
 	}
-	tracked := map[string]string{}
+	tracked := map[source]bool{}
 	for _, name := range store.Names(cursor.KindCursor) {
 		// The ledger of format 1 does not mark dead letters.
 		c, err := store.Cursor(name)
@@ -61,16 +69,25 @@ func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore
 		if err != nil {
 			return nil, err
 		}
-		tracked[name] = c.Source.Table
+		tracked[source{name, c.Source.Table}] = true
 		for _, id := range ids {
-			letter := cmp.Or(letters[key{name, id}], Letter{Stream: name, Table: c.Source.Table, ID: id, Reason: "its dead letter has expired; a retry writes another"})
+			letter := cmp.Or(letters[key{name, id}], Letter{Stream: name, Table: c.Source.Table, ID: id, Reason: expired})
 			letter.State = Open
 			letters[key{name, id}] = letter
+		}
+		for kind, place := range c.Related {
+			ids, err := store.RelatedDeadLetterIDs(ctx, name, kind, place)
+			if err != nil {
+				return nil, err
+			}
+			from := source{name, related.RelationOf(kind).Table}
+			tracked[from] = true
+			openRelated(letters, from, ids)
 		}
 	}
 	all := slices.AppendSeq([]Letter{}, maps.Values(letters))
 	for i, letter := range all {
-		if letter.State != Open && tracked[letter.Stream] == letter.Table {
+		if letter.State != Open && tracked[source{letter.Stream, letter.Table}] {
 			all[i].State = Resolved
 		}
 	}
@@ -78,6 +95,21 @@ func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore
 		return cmp.Or(cmp.Compare(a.Stream, b.Stream), a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
 	})
 	return all, nil
+}
+
+// openRelated marks the letters of related records as open. A save has one letter for all of its audit rows,
+// so an id without one stands for an expired letter only if none is left.
+func openRelated(letters map[key]Letter, from source, ids []string) {
+	found := false
+	for _, id := range ids {
+		if letter, ok := letters[key{from.stream, id}]; ok {
+			letter.State, letter.Related, found = Open, true, true
+			letters[key{from.stream, id}] = letter
+		}
+	}
+	if !found && len(ids) > 0 {
+		letters[key{from.stream, ids[0]}] = Letter{Stream: from.stream, Table: from.table, ID: ids[0], State: Open, Reason: expired, Related: true}
+	}
 }
 
 // read returns the topic's newest letter about each row. It passes over records that are no dead letters.

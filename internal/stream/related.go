@@ -268,10 +268,10 @@ func (s stored) relatedAttention() (reasons []status.Reason) {
 			add(status.HiddenRows, "ACLs hide rows of %s, which %s therefore lacks; grant the user read access to them", table, place.Topic.Name)
 		}
 		if place.Failed > 0 {
-			add(status.DeadLetters, "some rows of %s (%d) could not be published, and are tried again with each full pass or resync; %s says why", table, place.Failed, s.deadLetters)
+			add(status.DeadLetters, "some rows of %s (%d) could not be published; %s says why, and `nowstream dead-letters retry` tries again", table, place.Failed, s.deadLetters)
 		}
 		if place.Files.Failed > 0 {
-			add(status.DeadLetters, "some attachments (%d) could not be published, and are tried again with each full pass; %s says why", place.Files.Failed, s.deadLetters)
+			add(status.DeadLetters, "some attachments (%d) could not be published; %s says why, and `nowstream dead-letters retry` tries again", place.Files.Failed, s.deadLetters)
 		}
 		if place.Files.Held > 0 {
 			add(status.HeldDeletes, "%v", s.heldFiles(place.Files))

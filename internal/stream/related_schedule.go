@@ -36,6 +36,9 @@ func (s *schedule) addRelatedReads(add func(*job, func() *run)) {
 	for _, f := range l.followers {
 		f.swept = l.Settings.Mode == config.Initial
 		f.compareDue = l.Once && l.plan.ReconcileInterval > 0 && !l.plan.Budgeted && !f.place(l.State.cursor).HistoryOwed
+		if l.Restarted {
+			f.retryFailed(l.State.cursor)
+		}
 		add(&f.due, func() *run { return s.startDue(f) })
 		add(&f.history, func() *run { return s.startHistory(f) })
 		add(&f.compare, func() *run { return s.startCompare(f) })
@@ -74,11 +77,16 @@ func (s *schedule) relatedChecked() bool {
 // resyncRelated has failed records tried again. With force, it releases the deletes of files that the guard holds.
 func (s *schedule) resyncRelated(force bool) {
 	for _, f := range s.loop.followers {
-		f.retryDue = true
+		f.retryFailed(s.loop.State.cursor)
 		if force && f.place(s.loop.State.cursor).Files.Held > 0 {
 			f.forced, f.releaseDue = true, true
 		}
 	}
+}
+
+// retryFailed has the records that have had a dead letter tried again. Only a comparison finds such files.
+func (f *follower) retryFailed(c cursor.Cursor) {
+	f.retryDue, f.compareDue = true, f.compareDue || f.place(c).Files.Failed > 0
 }
 
 func (f *follower) anyDue(now time.Time) bool { return len(f.ledger.Due("", now, 1)) > 0 }

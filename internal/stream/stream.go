@@ -73,7 +73,7 @@ type Options struct {
 	AsTable bool
 	// Once makes every failure final, and ends the catch-up with a count.
 	Once bool
-	// Restarted has the table's dictionary read again, since the last run may have failed over it.
+	// Restarted has the table's dictionary read again, since the last run may have failed over it, and failed related records tried again.
 	Restarted bool
 }
 

@@ -28,6 +28,30 @@ func TestThePageAnswersWhileKafkaIsDownAtTheStart(t *testing.T) {
 	worker.Stop()
 }
 
+func TestDeadLettersOfRelatedRecordsAreListedAndRetried(t *testing.T) {
+	t.Parallel()
+	s := e2e.Seeded(t, "incident").With("NOWSTREAM_WITH=journal,attachments", "NOWSTREAM_POLL_INTERVAL=1h")
+	ticket := s.Instance.IDs("incident")[0]
+	note := s.Instance.Insert("sys_journal_field", simulator.Row{"name": "incident", "element": "work_notes", "element_id": ticket, "value": "a note"})
+	file := s.Instance.Attach(simulator.Attachment{Table: "incident", RowID: ticket, FileName: "log.txt", Size: 10})
+	poison := s.Instance.Inject(simulator.Fault{Kind: simulator.PoisonRow, Table: "sys_journal_field", IDs: []string{note}})
+	refusal := s.Instance.Inject(simulator.Fault{Kind: simulator.ServerError, Status: 403, API: simulator.AttachmentAPI})
+	s.Run("run", "--once")
+	listed := s.Run("dead-letters", "list").Stdout()
+	matches(t, listed, `^incident +sys_journal_field +`+note+` +open `)
+	matches(t, listed, `^incident +sys_attachment +`+file+` +open `)
+
+	worker := s.Start("run")
+	awaitState(s, "incident", "RUNNING")
+	s.Start("dead-letters", "retry", "--wait", "10s").Exits(3).Says("still not published")
+	poison.Clear()
+	refusal.Clear()
+	s.Run("dead-letters", "retry", "--wait", "2m").Says("no note, save or file has an open dead letter")
+	s.Run("dead-letters", "list").Says("No dead letter is open")
+	matches(t, s.Run("dead-letters", "list", "--all").Stdout(), `^incident +sys_journal_field +`+note+` +resolved `)
+	worker.Stop()
+}
+
 func TestDeadLettersAreListedAndRetriedAndStatusChecks(t *testing.T) {
 	t.Parallel()
 	// Lag is the one thing that a slow machine could add, and it only counts past the poll's interval.
