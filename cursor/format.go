@@ -34,15 +34,15 @@ func marshalAs[T any](format int, value T) []byte {
 
 // Unmarshal decodes what Marshal wrote. The version is judged first, since a newer format may not fit T at all.
 func Unmarshal[T any](data []byte) (value T, err error) {
-	err = CheckFormat(data)
+	err = checkFormat(data)
 	if err == nil {
 		err = json.Unmarshal(data, &value)
 	}
 	return value, err
 }
 
-// CheckFormat refuses a value of another format.
-func CheckFormat(data []byte) error {
+// checkFormat refuses a value of another format.
+func checkFormat(data []byte) error {
 	if n := len(formatKey); len(data) > n+1 && string(data[:n]) == formatKey && data[n] >= '1' && data[n] <= '0'+Format && data[n+1] == ',' {
 		return nil
 	}

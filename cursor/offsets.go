@@ -49,8 +49,8 @@ type entry struct {
 	offset int64
 }
 
-// NewOffsetStore returns an empty offset store. Sync fills it.
-func NewOffsetStore(cluster *kafka.Cluster, state kafka.State) *OffsetStore {
+// newOffsetStore returns an empty offset store. Sync fills it.
+func newOffsetStore(cluster *kafka.Cluster, state kafka.State) *OffsetStore {
 	s := &OffsetStore{cluster: cluster, State: state, records: map[Kind]map[string]entry{}}
 	s.follower = cluster.Follow(state.Offsets, state.Partitions, s.apply)
 	return s

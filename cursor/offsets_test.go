@@ -27,7 +27,7 @@ var records = []string{
 
 // boardOf replays records in order. One with no value is a tombstone.
 func boardOf(t *testing.T, lines ...string) *OffsetStore {
-	b := NewOffsetStore(nil, kafka.State{Partitions: 1})
+	b := newOffsetStore(nil, kafka.State{Partitions: 1})
 	for offset, line := range lines {
 		key, value, _ := bytes.Cut([]byte(line), []byte(" "))
 		if err := b.apply(&kgo.Record{Key: key, Value: value, Offset: int64(offset)}); err != nil {

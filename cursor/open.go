@@ -45,7 +45,7 @@ func Inspect(ctx context.Context, cluster *kafka.Cluster, name string) (s *Offse
 }
 
 func load(ctx context.Context, cluster *kafka.Cluster, state kafka.State) (*OffsetStore, error) {
-	s := NewOffsetStore(cluster, state)
+	s := newOffsetStore(cluster, state)
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}

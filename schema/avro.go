@@ -23,7 +23,7 @@ type avroCodec struct {
 
 // newAvro gives the schema in the form to register: unlike the canonical form, it has the defaults.
 func newAvro(r *record) (Codec, error) {
-	if err := r.checkNames("Avro", AvroName); err != nil {
+	if err := r.checkNames("Avro", avroName); err != nil {
 		return nil, err
 	}
 	return &avroCodec{r, string(avroDefinitions{}.typeOf(r, ""))}, nil
@@ -94,7 +94,7 @@ func (defined avroDefinitions) typeOf(r *record, within string) json.RawMessage 
 		definition.Namespace = r.namespace
 	}
 	for _, f := range r.fields {
-		field := avroField{Name: AvroName(f.Name), Type: json.RawMessage(avroTypes[f.Kind])}
+		field := avroField{Name: avroName(f.Name), Type: json.RawMessage(avroTypes[f.Kind])}
 		switch f.Kind {
 		case Reference:
 			field.Type = defined.typeOf(referenceRecord, r.namespace)

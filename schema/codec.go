@@ -14,8 +14,8 @@ var formats = map[string]format{
 	config.JSON:             {newCodec: newJSON},
 	config.ConnectJSON:      {newCodec: newConnectJSON},
 	config.JSONSchemaFormat: {newCodec: newJSONSchema, columns: jsonSchemaColumns},
-	config.Avro:             {newCodec: newAvro, columns: avroColumns, binary: true, fieldName: AvroName, displayValues: true},
-	config.Protobuf:         {newCodec: newProtobuf, columns: protobufColumns, binary: true, fieldName: AvroName, rowIsValue: true},
+	config.Avro:             {newCodec: newAvro, columns: avroColumns, binary: true, fieldName: avroName, displayValues: true},
+	config.Protobuf:         {newCodec: newProtobuf, columns: protobufColumns, binary: true, fieldName: avroName, rowIsValue: true},
 }
 
 type format struct {

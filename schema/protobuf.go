@@ -40,7 +40,7 @@ func newProtobuf(r *record) (Codec, error) {
 
 // protoJSONName is the name in camel case, which protoc demands to be unique too.
 func protoJSONName(name string) string {
-	words := strings.Split(AvroName(name), "_")
+	words := strings.Split(avroName(name), "_")
 	for i, word := range words {
 		if i > 0 && word != "" {
 			words[i] = strings.ToUpper(word[:1]) + word[1:]

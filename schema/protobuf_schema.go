@@ -29,7 +29,7 @@ var protoTypes = map[Kind]struct{ message, file, scalar string }{
 
 // protoColumn is a field as a schema's text declares it.
 func (f *recordField) protoColumn() column {
-	c := column{AvroName(f.Name), protoTypes[f.Kind].message}
+	c := column{avroName(f.Name), protoTypes[f.Kind].message}
 	switch {
 	case f.Kind == TextMap:
 		c.kind = "map<string, string>"

@@ -47,13 +47,13 @@ func optional(name string, kind Kind) recordField {
 }
 
 // tableName is the full name of a table's flat row, and the namespace of its Key, Value and Envelope.
-func tableName(table string) string { return namespace + "." + AvroName(table) }
+func tableName(table string) string { return namespace + "." + avroName(table) }
 
 func (r *record) fullName() string { return r.namespace + "." + r.name }
 
-// AvroName spells a name as Avro and Protobuf demand: a dot becomes "__" and any other forbidden character "_".
+// avroName spells a name as Avro and Protobuf demand: a dot becomes "__" and any other forbidden character "_".
 // A name that starts with a digit gets "_" in front.
-func AvroName(name string) string {
+func avroName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
 			return r

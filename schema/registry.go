@@ -205,14 +205,14 @@ func (r *Registry) history(ctx context.Context, subject string) ([]Version, erro
 	return versions, nil
 }
 
-// ErrUnknownID means that the registry has no schema with the id that was asked for.
-var ErrUnknownID = errors.New("the schema registry has no schema")
+// errUnknownID means that the registry has no schema with the id that was asked for.
+var errUnknownID = errors.New("the schema registry has no schema")
 
 // Schema returns the schema that has this id.
 func (r *Registry) Schema(ctx context.Context, id int) (sr.Schema, error) {
 	found, err := r.client.SchemaByID(ctx, id)
 	if status(err) == http.StatusNotFound {
-		return found, problem.Stopf("%w %d", ErrUnknownID, id).
+		return found, problem.Stopf("%w %d", errUnknownID, id).
 			Remedyf("set schema_registry.url to the registry that the topic was written with")
 	}
 	return found, r.explain(err)

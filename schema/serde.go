@@ -78,7 +78,7 @@ func bind(codec Codec, id int) *binding {
 // NewSerde makes the serde of the messages' values and keys.
 func NewSerde(spec Spec) (*Serde, error) {
 	stream := spec.Stream
-	row := newRecord(namespace, AvroName(stream.Table), spec.Fields)
+	row := newRecord(namespace, avroName(stream.Table), spec.Fields)
 	if stream.HasEnvelope() || formats[stream.Format].rowIsValue {
 		row.namespace, row.name = tableName(stream.Table), valueRecord
 	}
@@ -226,7 +226,7 @@ func (s *Serde) decoderOf(ctx context.Context, registry *Registry, id int) (func
 	schema, err := registry.Schema(ctx, id)
 	var decoder Decoder
 	switch {
-	case errors.Is(err, ErrUnknownID):
+	case errors.Is(err, errUnknownID):
 	case err != nil:
 		return nil, err
 	case schema.Type != s.schemaType:

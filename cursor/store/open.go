@@ -87,7 +87,7 @@ func (l *loader) openOnDisk(ctx context.Context) (*Store, error) {
 		at, isNew, err := readCheckpoint(f)
 		if err == nil && isNew {
 			s, err := l.build(ctx, f)
-			if errors.Is(err, ErrDamaged) {
+			if errors.Is(err, errDamaged) {
 				err = diskError{err}
 			}
 			return s, err
@@ -99,7 +99,7 @@ func (l *loader) openOnDisk(ctx context.Context) (*Store, error) {
 			return s, nil
 		}
 		_, isStale := errors.AsType[stale](err)
-		unusable := isStale || errors.Is(err, ErrDamaged)
+		unusable := isStale || errors.Is(err, errDamaged)
 		if s.abandon(!unusable); !unusable {
 			return nil, err
 		}
@@ -216,10 +216,10 @@ func (l *loader) load(ctx context.Context, s *Store) error {
 }
 
 func asDamage(err error) error {
-	if err == nil || errors.Is(err, ErrDamaged) {
+	if err == nil || errors.Is(err, errDamaged) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", ErrDamaged, err)
+	return fmt.Errorf("%w: %w", errDamaged, err)
 }
 
 // checkTombstones guards against a load so slow that it read a value, and the tombstone was gone before it got

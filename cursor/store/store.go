@@ -28,8 +28,8 @@ const (
 	syncBytes = 1 << 20
 )
 
-// ErrDamaged means that the copy can no longer be read or written. The next Open rebuilds it.
-var ErrDamaged = errors.New("the local copy is damaged")
+// errDamaged means that the copy can no longer be read or written. The next Open rebuilds it.
+var errDamaged = errors.New("the local copy is damaged")
 
 var errClosed = errors.New("the local copy is closed")
 
@@ -70,7 +70,7 @@ func (s *Store) use(transact func() error) error {
 		return s.failure
 	}
 	if err := transact(); err != nil {
-		s.failure = fmt.Errorf("%w: %w", ErrDamaged, err)
+		s.failure = fmt.Errorf("%w: %w", errDamaged, err)
 		s.backend.close(false)
 	}
 	return s.failure

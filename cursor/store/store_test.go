@@ -223,7 +223,7 @@ func TestDamageIsNeverAnAnswer(t *testing.T) {
 				})
 				s := must(Open(t.Context(), w.opts))
 				err := w.compare(s)
-				if err != nil && (!errors.Is(err, ErrDamaged) || !errors.Is(s.Apply([]*kgo.Record{{}}, [][]byte{nil}), ErrDamaged)) {
+				if err != nil && (!errors.Is(err, errDamaged) || !errors.Is(s.Apply([]*kgo.Record{{}}, [][]byte{nil}), errDamaged)) {
 					t.Fatal(err)
 				}
 				if s.Close(); err != nil {
@@ -249,7 +249,7 @@ func TestDeletedOrTruncatedWhileOpen(t *testing.T) {
 
 		s = w.open(3000)
 		check(t, os.Truncate(w.files()[0], 0))
-		if err := s.Apply(w.commit("a=1")); !errors.Is(err, ErrDamaged) || !errors.Is(w.compare(s), ErrDamaged) {
+		if err := s.Apply(w.commit("a=1")); !errors.Is(err, errDamaged) || !errors.Is(w.compare(s), errDamaged) {
 			t.Fatal(err)
 		}
 		s.Close()

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ReadText returns a file as UTF-8 without a byte-order mark, unless it has more than limit bytes.
-func ReadText(path string, limit int64) ([]byte, error) {
+// readText returns a file as UTF-8 without a byte-order mark, unless it has more than limit bytes.
+func readText(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

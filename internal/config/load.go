@@ -47,7 +47,7 @@ func loadFile(path string, variables envconfig.Lookuper) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
-		text, err = ReadText(path, maxConfigBytes)
+		text, err = readText(path, maxConfigBytes)
 		if err != nil {
 			return nil, problem.Usagef("read the configuration: %w", err).Remedyf("give --config the path of a YAML file of settings")
 		}

@@ -41,7 +41,7 @@ func (s Secret) Reveal() (string, error) {
 	case s.file == "":
 		return s.text.Value(), nil
 	}
-	content, err := ReadText(s.file, maxSecretBytes)
+	content, err := readText(s.file, maxSecretBytes)
 	if err != nil {
 		return "", fmt.Errorf("read a secret: %w", err)
 	}

@@ -81,7 +81,7 @@ func (t TLS) certificate() (*tls.Certificate, error) {
 }
 
 func readPEM(key, path string) ([]byte, error) {
-	pem, err := ReadText(path, maxPEMBytes)
+	pem, err := readText(path, maxPEMBytes)
 	if err != nil {
 		return nil, problem.Usagef("%s: %w", key, err).Remedyf("name a PEM file that this process can read")
 	}

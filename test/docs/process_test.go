@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"mvdan.cc/sh/v3/interp"
+
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // command gives a program the shell's streams and none of its variables, so that no proxy or dot file applies.
@@ -34,7 +34,7 @@ func finish(cmd *exec.Cmd) error {
 // process is a command that does not end by itself.
 type process struct {
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr testtool.Output
 	ended          chan struct{}
 	err            error
 }
@@ -90,27 +90,4 @@ func glimpse(ctx context.Context, cmd *exec.Cmd, pattern string) error {
 	stopped := p.stop()
 	_, err = fmt.Fprint(out, &p.stdout)
 	return errors.Join(stopped, err)
-}
-
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(data []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(data)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
-
-func (o *output) Reset() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.text.Reset()
 }

@@ -83,7 +83,7 @@ type shell struct {
 	t      *testing.T
 	dir    string
 	runner *interp.Runner
-	output *output
+	output *testtool.Output
 	// worker serves its API at api. It changes only in a statement that runs nothing else.
 	worker *process
 	api    string
@@ -97,7 +97,7 @@ func newShell(t *testing.T) *shell {
 	must(t, err)
 	t.Cleanup(box.Close)
 	box.Instance.Seed(simulator.Sample{Incidents: 30, Users: 10})
-	s := &shell{Sandbox: box, t: t, dir: t.TempDir(), output: new(output)}
+	s := &shell{Sandbox: box, t: t, dir: t.TempDir(), output: new(testtool.Output)}
 	must(t, os.CopyFS(filepath.Join(s.dir, "examples"), os.DirFS(filepath.Join(root, "examples"))))
 	s.runner, err = interp.New(
 		interp.Dir(s.dir), interp.StdIO(nil, s.output, s.output), interp.Params("-u", "-o", "pipefail"),

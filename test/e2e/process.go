@@ -8,10 +8,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // patience bounds every wait. It is far more than a passing test needs, even on a busy machine.
@@ -22,7 +23,7 @@ type Process struct {
 	Cmd *exec.Cmd
 
 	t              testing.TB
-	stdout, stderr output
+	stdout, stderr testtool.Output
 	ended          chan struct{}
 }
 
@@ -173,21 +174,4 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(data []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(data)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }

@@ -1,4 +1,4 @@
-// Package testtool finds the outside programs that some tests use as independent witnesses.
+// Package testtool finds the outside programs that some tests use as independent witnesses, and gathers their output.
 package testtool
 
 import (
