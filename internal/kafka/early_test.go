@@ -61,8 +61,8 @@ func TestAnEarlyWorkerStopsWhenItLeaves(t *testing.T) {
 	withHeldAssignment(t, 1, func(t *testing.T, _ *world, a *worker) {
 		wantShares(t, time.Second, a)
 		a.Leave()
-		if running, _, _ := a.state(); len(running) > 0 {
-			t.Errorf("left while running %v", running)
+		if running, revoked, balances := a.state(); len(running) > 0 || revoked != 4 || balances != 1 {
+			t.Errorf("left while running %v, after %d revocations and %d assignments", running, revoked, balances)
 		}
 	})
 }

@@ -112,6 +112,10 @@ func instanceID(workerID string) string {
 func (g *Group) assign(ctx context.Context, client *kgo.Client, added map[string][]int32) {
 	g.handling.Lock()
 	defer g.handling.Unlock()
+	// Closing the client does not end a join that is under way.
+	if g.left.Load() {
+		return
+	}
 	gained := slices.Clone(added[g.topic])
 	member, _ := client.GroupMetadata()
 	running := g.endEarly(gained, g.handlers.Lost)
