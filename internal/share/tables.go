@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/nowstream/nowstream/internal/config"
 	"github.com/nowstream/nowstream/internal/plan"
@@ -124,6 +125,9 @@ func (t *tables) export(ctx context.Context) error {
 	}
 	for {
 		var b *batch
+		if r.settings.BackfillWindow.Wait(time.Now()) > 0 {
+			t.scanner.stop() // its pages would keep the worker's memory budget until the window opens
+		}
 		err := r.awaitWindow(ctx)
 		switch {
 		case err != nil:

@@ -8,7 +8,8 @@ package transport
 //   - A direct read, which is committed at once, waits only for other direct reads. So live changes pass every backfill.
 //     Of those that hold a page and need more, one at a time may finish past the budget.
 //   - A prefetch waits for both kinds, but only before its first request. Once the budget is used up, a reserve remains
-//     for readers that have nothing prefetched, so that a stream which is slow to take its pages does not stop the others.
+//     for readers that have nothing prefetched. What one reader holds past the budget does not count against the reserve,
+//     so that one which is slow to take its pages does not stop the others.
 const (
 	// A page takes about four times its charge while it is committed, as messages and as the producer's batches.
 	minMemoryBudget     = 6 << 20
@@ -20,6 +21,8 @@ const (
 type memoryBudget struct {
 	limit              int
 	direct, prefetched int
+	// excess is the part of prefetched that single readers hold past the limit.
+	excess int
 	// overdrawing is the direct read that may finish past the limit, if there is one.
 	overdrawing *Account
 }
@@ -42,7 +45,7 @@ func (m *memoryBudget) admits(a *Account) bool {
 	case a.prefetcher.held > 0:
 		return m.used() < m.limit
 	}
-	return m.used() < m.limit+memoryReserve
+	return m.used()-m.excess < m.limit+memoryReserve
 }
 
 // admit notes that such a request starts.
@@ -99,6 +102,7 @@ func (a *Account) charge(bytes int) {
 		a.prefetcher.charge(bytes)
 	case a.prefetches:
 		memory.prefetched += bytes
+		memory.excess += max(a.held-memory.limit, 0) - max(a.held-bytes-memory.limit, 0)
 	default:
 		memory.direct += bytes
 		if a.held == 0 && memory.overdrawing == a {

@@ -35,7 +35,7 @@ func TestWhoWaitsForMemory(t *testing.T) {
 
 		slow, other, third := r.OpenPrefetchAccount(), r.OpenPrefetchAccount(), r.OpenPrefetchAccount()
 		begun := slow.Prefetch()
-		expect("a first prefetch", read(begun, minMemoryBudget, true), true)
+		expect("a first prefetch", read(begun, 3*minMemoryBudget, true), true)
 		more := read(slow.Prefetch(), 1, true)
 		expect("a prefetch past the budget", more, false)
 		expect("the rest of a read that has begun", read(begun, 1, true), true)
@@ -61,7 +61,7 @@ func TestWhoWaitsForMemory(t *testing.T) {
 		other.Close()
 		expect("the prefetch once the reserve is free", pastReserve, true)
 		expect("the slow reader's prefetch", more, false)
-		begun.Charge(-minMemoryBudget)
+		begun.Charge(-3 * minMemoryBudget)
 		expect("the same once its page is committed", more, true)
 
 		slow.Close()
