@@ -203,6 +203,23 @@ func TestSweepsRecheckAuditRows(t *testing.T) {
 	})
 }
 
+func TestACatchUpRechecksAllOfAMassDeletion(t *testing.T) {
+	// One page of audit rows holds 2,000.
+	withItems(t, 2100, func(r *rig.Rig, ids []string) {
+		settings := stream(noReconcile)
+		r.CatchUp(settings)
+		for _, id := range ids[1:] {
+			r.Instance.Delete(table, id)
+		}
+		time.Sleep(5 * time.Second)
+		r.Instance.Delete(table, ids[0])
+		r.CatchUp(settings)
+		r.Instance.Undelete(table, ids[0], simulator.WithoutSystemFields())
+		r.CatchUp(settings)
+		expectActions(r, ids[0], "insert", "delete", "insert")
+	})
+}
+
 func TestADeleteLeavesAMarkerForAsLongAsItsAuditRowIsRead(t *testing.T) {
 	withItems(t, 5, func(r *rig.Rig, ids []string) {
 		// The ledger of an incremental stream lacks the older rows, so having no entry does not keep a delete from repeating.

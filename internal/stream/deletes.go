@@ -14,7 +14,8 @@ type auditScan struct {
 	policy  policy
 	queries []servicenow.AuditQuery
 	// recheck also reads the rows whose delete is published, to find those that came back with an old timestamp.
-	recheck bool
+	// Past the first page it reads only those that no later sweep will list, unless it is thorough.
+	recheck, thorough bool
 
 	// ids wait for their read, and rest is what remains of them after the batch in hand.
 	ids, rest []string
@@ -51,14 +52,13 @@ func (a *auditScan) list(ctx context.Context, v view) error {
 	if err != nil {
 		return err
 	}
-	// A mass deletion is not read again by every sweep of a lookback, but only by the last one to list it.
 	first, leaving := a.reached.IsZero(), v.lookBack(v.now())
 	if first {
 		a.reached = page.Began
 	}
 	a.queries, a.audited = page.Rest, map[string]time.Time{}
 	for _, deleted := range page.Deletes {
-		recheck := a.recheck && (first || deleted.At.Before(leaving))
+		recheck := a.recheck && (a.thorough || first || deleted.At.Before(leaving))
 		// The marker of a delete from before the settled time may have expired, so it would be published twice.
 		if deleted.At.Before(v.cursor.Settled) || !recheck && dealtWith(v, deleted) {
 			continue

@@ -20,7 +20,8 @@ type sweep struct {
 	probeHidden bool
 }
 
-func newSweep(v view, began time.Time, conclusive bool) *sweep {
+// newSweep is told whether the stream has yet to be shown complete. Otherwise a mass deletion is not read again by every sweep of a lookback.
+func newSweep(v view, began time.Time, conclusive, due bool) *sweep {
 	from := v.cursor.Settled
 	s := &sweep{began: began, conclusive: conclusive, changes: versionScan{policy: sweepPolicy, from: from}}
 	if v.plan.Rows.TimeField != "" {
@@ -32,7 +33,7 @@ func newSweep(v view, began time.Time, conclusive bool) *sweep {
 	}
 	// A count finds the rows that came back, if they are in its scope.
 	recheck := !v.plan.Counted || !v.cursor.Since.IsZero()
-	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, from), recheck: recheck})
+	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, from), recheck: recheck, thorough: due})
 	return s
 }
 
