@@ -119,8 +119,10 @@ func (c realCluster) delay(b *testing.B) {
 		}
 		return w.delays()
 	}
-	// The consumer has to connect, and the brokers to compile their code for small transactions.
-	change()
+	// The consumer has to connect, and the brokers to compile their code for small, replicated transactions.
+	for range 6 {
+		change()
+	}
 	var p99, median samples
 	for range *runs {
 		delays := change()
