@@ -25,7 +25,7 @@ func (s *OffsetStore) DeadLetterIDs(ctx context.Context, stream string, c Cursor
 
 // RelatedDeadLetterIDs is DeadLetterIDs for one kind of related record.
 func (s *OffsetStore) RelatedDeadLetterIDs(ctx context.Context, stream, kind string, place Related) ([]string, error) {
-	if !place.HasDeadLetters() {
+	if place.DeadLetters() == 0 {
 		return nil, nil
 	}
 	keys, err := s.ledgerKeys(ctx, stream, stream+":"+kind+"/"+strconv.Itoa(place.Generation)+"/", func(key string, value []byte) bool {
@@ -58,8 +58,8 @@ func (s *OffsetStore) ledgerKeys(ctx context.Context, stream, prefix string, wan
 	return slices.Sorted(maps.Keys(keys)), err
 }
 
-// HasDeadLetters reports whether some record of the kind has had a dead letter and is still not published.
-func (r Related) HasDeadLetters() bool { return r.Failed+r.Files.Failed > 0 }
+// DeadLetters counts the records of the kind that have had a dead letter and are still not published.
+func (r Related) DeadLetters() int64 { return r.Failed + r.Files.Failed }
 
 // HasDeadLetter reports whether the row's present version could not be published.
 func (e *Entry) HasDeadLetter() bool { return e.Unreadable || e.Rejected }

@@ -74,7 +74,7 @@ groups:
           summary: "No worker runs {{ $value }} of the streams."
 
       - alert: NowstreamDeadLetters
-        # The first term lasts until the rows are published. The second also counts related records, which no ledger has.
+        # The first term lasts until the rows are published. The second also counts those of scheduled shares, which no ledger has.
         expr: |
           max by (job, stream) (nowstream_stream_dead_letter_rows) > 0
           or sum by (job, stream) (increase(nowstream_stream_dead_letters_total[15m])) > 0

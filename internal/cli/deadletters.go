@@ -94,14 +94,14 @@ func writeDeadLetters(w io.Writer, letters []deadletter.Letter) error {
 
 func (a *app) retryDeadLetters(ctx context.Context, d *deployment, letters []deadletter.Letter) error {
 	// Any resync also tries the related records again, so only a stream with no open row needs the restart.
-	requests, related, untracked := map[string]cursor.Request{}, map[string]bool{}, 0
+	requests, related, untracked := map[string]cursor.Request{}, map[string][]string{}, 0
 	for _, l := range letters {
 		switch {
 		case l.State == deadletter.Untracked:
 			untracked++
 		case l.State != deadletter.Open:
-		case l.Related:
-			related[l.Stream] = true
+		case l.Kind != "":
+			related[l.Stream] = append(related[l.Stream], l.Kind)
 		default:
 			requests[l.Stream] = cursor.Request{Stream: l.Stream, Action: cursor.Resync, IDs: append(requests[l.Stream].IDs, l.ID)}
 		}
@@ -123,10 +123,10 @@ func (a *app) retryDeadLetters(ctx context.Context, d *deployment, letters []dea
 		receipts = append(receipts, r)
 		lines.add(r.String())
 		failedAgain = failedAgain || r.Resync != nil && (r.Resync.DeadLetters+r.Resync.Hidden > 0 || r.Resync.Error != "")
-		if !related[stream] || !r.Done {
+		if len(related[stream]) == 0 || !r.Done {
 			continue
 		}
-		if a.awaitRelated(ctx, d, stream) {
+		if a.awaitRelated(ctx, d, stream, related[stream]) {
 			lines.add(stream + ": no note, save or file has an open dead letter any more.")
 		} else {
 			lines.add(stream + ": some notes, saves or files are still not published; `nowstream dead-letters list` says why.")
@@ -142,13 +142,13 @@ func (a *app) retryDeadLetters(ctx context.Context, d *deployment, letters []dea
 	return errDifferences
 }
 
-// awaitRelated reports whether a stream's related records lose their dead letters within --wait.
-func (a *app) awaitRelated(ctx context.Context, d *deployment, stream string) bool {
+// awaitRelated reports whether some kinds of a stream's related records lose their dead letters within --wait.
+func (a *app) awaitRelated(ctx context.Context, d *deployment, stream string, kinds []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, a.wait)
 	defer cancel()
 	for d.store.Sync(ctx) == nil {
 		c, err := d.store.Cursor(stream)
-		if err == nil && !slices.ContainsFunc(slices.Collect(maps.Values(c.Related)), cursor.Related.HasDeadLetters) {
+		if err == nil && !slices.ContainsFunc(kinds, func(kind string) bool { return c.Related[kind].DeadLetters() > 0 }) {
 			return true
 		}
 		if problem.Sleep(ctx, requestPollInterval) != nil {

@@ -78,8 +78,8 @@ func (a *app) root() *cobra.Command {
 Start with "nowstream demo", which needs no set-up. Settings come from the environment
 and from the file that --config names; the environment overrides the file.
 
-Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found differences.
-"status --check" has its own.`,
+Exit status: 0 success, 1 failure, 2 bad usage or configuration, 3 verify found differences,
+or "dead-letters retry" left some rows unpublished. "status --check" has its own.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// misuse makes the suggestions, on one line.

@@ -176,7 +176,7 @@ type Stream struct {
 	PollInterval              time.Duration `yaml:"poll_interval" default:"5s" min:"1ms" doc:"How often the table is asked for changes."`
 	Lookback                  time.Duration `yaml:"lookback" default:"10m" min:"0s" doc:"How late a commit may be and still be found by a sweep."`
 	SweepInterval             time.Duration `yaml:"sweep_interval" default:"1m" min:"1ms" doc:"How often to look for late commits."`
-	ReconcileInterval         time.Duration `yaml:"reconcile_interval" default:"24h" off:"true" min:"1ms" doc:"How often to compare every row, to find what no timestamp, audit row or count shows. The default keeps to 'reconcile_budget', and an interval that is set does not. 'off' turns off the counts too."`
+	ReconcileInterval         time.Duration `yaml:"reconcile_interval" default:"24h" off:"true" min:"1ms" doc:"How often to compare every row, to find what no timestamp, audit row or count shows. The default keeps to 'reconcile_budget', and an interval that is set does not. 'off' turns off the counts too, but not the passes of a table or view whose changes or deletes nothing else can find."`
 	ReconcileIntervalSet      bool          `yaml:"-"` // the user gave reconcile_interval
 	ReconcileMaxDeletePercent int           `yaml:"reconcile_max_delete_percent" default:"20" min:"0" max:"100" doc:"The share of a topic's rows that may be deleted with no audit row, since lost access looks like deletion. Past it, such deletes are held."`
 	BackfillWindow            Window        `yaml:"backfill_window" doc:"The hours in which heavy reads may run, such as '22:00-06:00 Europe/Berlin'; UTC without a zone. Live changes flow at all hours."`

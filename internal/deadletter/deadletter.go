@@ -36,8 +36,8 @@ type Letter struct {
 	Reason string `json:"reason"`
 	// At is zero for an open row whose dead letter has expired.
 	At time.Time `json:"at,omitzero"`
-	// Related says that the row is a note, an audit row or a file of one of the stream's rows.
-	Related bool `json:"-"`
+	// Kind is the value of with that publishes the row, if it is an open related record.
+	Kind string `json:"-"`
 }
 
 type key struct{ stream, id string }
@@ -82,7 +82,7 @@ func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore
 			}
 			from := source{name, related.RelationOf(kind).Table}
 			tracked[from] = true
-			openRelated(letters, from, ids)
+			openRelated(letters, from, kind, ids)
 		}
 	}
 	all := slices.AppendSeq([]Letter{}, maps.Values(letters))
@@ -99,16 +99,16 @@ func List(ctx context.Context, cluster *kafka.Cluster, store *cursor.OffsetStore
 
 // openRelated marks the letters of related records as open. A save has one letter for all of its audit rows,
 // so an id without one stands for an expired letter only if none is left.
-func openRelated(letters map[key]Letter, from source, ids []string) {
+func openRelated(letters map[key]Letter, from source, kind string, ids []string) {
 	found := false
 	for _, id := range ids {
 		if letter, ok := letters[key{from.stream, id}]; ok {
-			letter.State, letter.Related, found = Open, true, true
+			letter.State, letter.Kind, found = Open, kind, true
 			letters[key{from.stream, id}] = letter
 		}
 	}
 	if !found && len(ids) > 0 {
-		letters[key{from.stream, ids[0]}] = Letter{Stream: from.stream, Table: from.table, ID: ids[0], State: Open, Reason: expired, Related: true}
+		letters[key{from.stream, ids[0]}] = Letter{Stream: from.stream, Table: from.table, ID: ids[0], State: Open, Reason: expired, Kind: kind}
 	}
 }
 

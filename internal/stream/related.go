@@ -257,6 +257,13 @@ func (s stored) historyOwed() bool {
 	return slices.ContainsFunc(s.settings.With, func(kind string) bool { return s.cursor.Related[kind].HistoryOwed })
 }
 
+func (s stored) relatedDeadLetters() (open int64) {
+	for _, kind := range s.settings.With {
+		open += s.cursor.Related[kind].DeadLetters()
+	}
+	return open
+}
+
 // relatedAttention lists the ways in which the related topics are known to lack something.
 func (s stored) relatedAttention() (reasons []status.Reason) {
 	for _, kind := range s.settings.With {
@@ -267,11 +274,9 @@ func (s stored) relatedAttention() (reasons []status.Reason) {
 		if place.Hidden != nil {
 			add(status.HiddenRows, "ACLs hide rows of %s, which %s therefore lacks; grant the user read access to them", table, place.Topic.Name)
 		}
-		if place.Failed > 0 {
-			add(status.DeadLetters, "some rows of %s (%d) could not be published; %s says why, and `nowstream dead-letters retry` tries again", table, place.Failed, s.deadLetters)
-		}
-		if place.Files.Failed > 0 {
-			add(status.DeadLetters, "some attachments (%d) could not be published; %s says why, and `nowstream dead-letters retry` tries again", place.Files.Failed, s.deadLetters)
+		if open := place.DeadLetters(); open > 0 {
+			add(status.DeadLetters, "some rows of %s (%d) could not be published; `nowstream dead-letters list %s` says why, and `retry` publishes them once that is mended",
+				table, open, s.settings.Name)
 		}
 		if place.Files.Held > 0 {
 			add(status.HeldDeletes, "%v", s.heldFiles(place.Files))

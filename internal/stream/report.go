@@ -90,7 +90,7 @@ func (s stored) show(recorder *status.Recorder, reconcileInterval time.Duration,
 	}
 	recorder.Attend(s.attention(auditFailure))
 	recorder.Update(func(st *status.Stream) {
-		st.Phase, st.Backfill, st.DeadLetterRows = s.phase(), nil, c.Totals.DeadLetters
+		st.Phase, st.Backfill, st.DeadLetterRows = s.phase(), nil, c.Totals.DeadLetters+s.relatedDeadLetters()
 		st.ReconciledAt, st.Repaired, st.ReconcileSeconds = c.Reconciled, c.Repaired, reconcileInterval.Seconds()
 		st.PassOwed = c.CountOwed || s.historyOwed() && c.Backfill == nil || c.Totals.Unverified > 0 || follows && (c.PassOwed || c.FullPass != nil && c.FullPass.Owed)
 		st.TopicKind = status.KindOf(c.Topic.IsTable())

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/nowstream/nowstream/internal/simulator"
@@ -40,6 +41,7 @@ func TestDeadLettersOfRelatedRecordsAreListedAndRetried(t *testing.T) {
 	listed := s.Run("dead-letters", "list").Stdout()
 	matches(t, listed, `^incident +sys_journal_field +`+note+` +open `)
 	matches(t, listed, `^incident +sys_attachment +`+file+` +open `)
+	equal(t, "the open dead letters", statuses(s)["incident"].DeadLetterRows, strings.Count(listed, " open "))
 
 	worker := s.Start("run")
 	awaitState(s, "incident", "RUNNING")

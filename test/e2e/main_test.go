@@ -32,6 +32,7 @@ const listening = "NOWSTREAM_LISTEN=127.0.0.1:0"
 type streamStatus struct {
 	Name, State, Health, Phase, Error, Remedy string
 	Worker                                    string `json:"worker_id"`
+	DeadLetterRows                            int    `json:"dead_letter_rows"`
 	Counts                                    struct{ Inserts, Updates, Deletes int }
 }
 
