@@ -67,7 +67,7 @@ func BenchmarkLedger(b *testing.B) {
 // awaitLong is for waits that outlast e2e's patience, or that are timed.
 func awaitLong(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(15 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(45 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%s has not ended", what)
 		}

@@ -14,13 +14,17 @@ func BenchmarkVerify(b *testing.B) {
 	rows := 10_000_000 / *shrink
 	s := narrow(b, simulator.Bulk{Table: narrowTable, Rows: rows}).With("SERVICENOW_GZIP=false", "NOWSTREAM_STATE_DIR="+b.TempDir())
 	verify := func(label string, status, missing, extra int) {
-		p := nowstream(s, "verify", narrowTable)
-		awaitLong(b, "verify", p.Ended)
-		cpu, peak := p.costWithStatus(b, status)
-		p.Await(fmt.Sprintf(`Missing +%d\b(?s:.*)Extra +%d\b`, missing, extra))
-		name := "verify, " + humanize.Comma(int64(rows)) + " rows, " + label
-		report(b, Figure{Name: name, Value: peak, Unit: "MB", AtMost: 150})
-		report(b, Figure{Name: name, Value: float64(rows) / cpu, Unit: "rows/CPU-s"})
+		b.Run(label, func(b *testing.B) {
+			site := *s
+			site.T = b
+			p := nowstream(&site, "verify", narrowTable)
+			awaitLong(b, "verify", p.Ended)
+			cpu, peak := p.costWithStatus(b, status)
+			p.Await(fmt.Sprintf(`Missing +%d\b(?s:.*)Extra +%d\b`, missing, extra))
+			name := "verify, " + humanize.Comma(int64(rows)) + " rows, " + label
+			report(b, Figure{Name: name, Value: peak, Unit: "MB", AtMost: 150})
+			report(b, Figure{Name: name, Value: float64(rows) / cpu, Unit: "rows/CPU-s"})
+		})
 	}
 	verify("all missing", 3, rows, 0)
 
