@@ -88,7 +88,9 @@ func (a *app) noteOutage(ctx context.Context, d *deployment, streams []status.St
 	state := kafka.StateOf(d.cfg.Name)
 	topics := []string{state.Offsets, state.Ledger}
 	for _, s := range streams {
-		topics = append(topics, s.Topic)
+		if s.Topic != "" {
+			topics = append(topics, s.Topic)
+		}
 	}
 	outage := d.cluster.Diagnose(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))...)
 	if outage == nil {

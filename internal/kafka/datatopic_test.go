@@ -48,6 +48,17 @@ func TestATopicsOwnPolicyMakesItATable(t *testing.T) {
 	})
 }
 
+func TestABrokerThatHasNotHeardOfANewTopicIsAskedAgain(t *testing.T) {
+	virtually(t, func(t *testing.T, w *world) {
+		cluster := w.connect()
+		must(cluster.EnsureDataTopic(t.Context(), "new", true))
+		lagging := w.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: "new", Err: kerr.UnknownTopicOrPartition, Count: 3})
+		if unused, err := cluster.NeverWritten(t.Context(), "new"); !unused || err != nil || lagging.Hits() != 3 {
+			t.Errorf("got %t and %v after %d refusals", unused, err, lagging.Hits())
+		}
+	})
+}
+
 func TestATableIsCreatedWithoutWhatTheClusterRefuses(t *testing.T) {
 	for refused, wantTable := range map[string]bool{minCompactionLag: true, deleteRetention: true, cleanupPolicy: false} {
 		virtually(t, func(t *testing.T, w *world) {

@@ -31,13 +31,13 @@ func metadataRequest(topics ...string) *kmsg.MetadataRequest {
 }
 
 // describe always asks the brokers: kadm would answer from a cache that can predate a topic.
-// It waits out a topic that is retriably unavailable, such as one that is being created.
+// It waits out a topic that is retriably unavailable, such as one that is being created, or that some brokers have yet to hear of.
 func (c *Cluster) describe(ctx context.Context, topics ...string) (layouts map[string]layout, err error) {
 	defer c.Watch(topics...)()
 	err = Retry(ctx, func(ctx context.Context) (err error) {
 		layouts, err = c.describeOnce(ctx, topics)
 		for topic, found := range layouts {
-			if kerr.IsRetriable(found.err) && !found.missing() {
+			if kerr.IsRetriable(found.err) && (!found.missing() || c.topics.isNew(topic)) {
 				return fmt.Errorf("%s: %w", topic, found.err)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -36,6 +37,23 @@ type topicCache struct {
 	pending map[string]*topicRequest
 	// assumed holds the data topics whose cleanup.policy may not be read.
 	assumed map[string]Topic
+	// created holds when this process created each topic.
+	created map[string]time.Time
+}
+
+// newTopicAge is for how long a broker that lacks a topic is taken not to have heard of it yet.
+const newTopicAge = 5 * time.Second
+
+func (t *topicCache) noteCreated(topic string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.created[topic] = time.Now()
+}
+
+func (t *topicCache) isNew(topic string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.created[topic]) < newTopicAge
 }
 
 type topicRequest struct {
@@ -52,6 +70,7 @@ func newTopicCache() topicCache {
 		limits:  make(map[string]int),
 		written: make(map[string]bool),
 		assumed: make(map[string]Topic),
+		created: make(map[string]time.Time),
 		pending: make(map[string]*topicRequest),
 	}
 }
@@ -222,6 +241,7 @@ func (c *Cluster) create(ctx context.Context, spec topicSpec, topics ...string) 
 		switch result := results[topic]; {
 		case result.Err == nil:
 			c.log.Info("created topic", "topic", topic)
+			c.topics.noteCreated(topic)
 			made = append(made, topic)
 		case IsAny(result.Err, kerr.TopicAlreadyExists): // another worker was first
 			made = append(made, topic)
