@@ -142,6 +142,22 @@ func TestAHiddenRowIsDeletedByTheSecondFullPass(t *testing.T) {
 	})
 }
 
+func TestNoHiddenRowIsDeletedAheadOfMany(t *testing.T) {
+	withItems(t, 50, func(r *rig.Rig, ids []string) {
+		r.Start(stream("reconcile_interval: 2m"))
+		time.Sleep(time.Minute)
+		// So it looks when a role is lost near the end of a full pass.
+		showOne := r.Instance.HideRows(table, func(record simulator.Record) bool { return record.ID() == ids[49] })
+		time.Sleep(2 * time.Minute)
+		showAll := r.Instance.HideAllRows(table)
+		time.Sleep(2 * time.Minute)
+		showOne()
+		showAll()
+		time.Sleep(5 * time.Minute)
+		expectMessages(r, 50)
+	})
+}
+
 func TestDeletesArriveWhateverTheAuditTableShows(t *testing.T) {
 	for name, restrict := range map[string]func(*simulator.Instance){
 		"denied": func(in *simulator.Instance) { in.DenyTable("sys_audit_delete") },

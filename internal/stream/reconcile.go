@@ -185,9 +185,11 @@ func (s *schedule) startRelease() *run {
 	if c.Totals.Absent == 0 || l.deletesHeld() || searching {
 		return nil
 	}
+	// Hidden rows wait for the rest of a full pass, and for those that only one pass has missed so far if all would be too many.
+	moreHidden := c.FullPass != nil || c.Totals.Absent+c.Totals.Hidden > int64(l.Settings.MaxUnauditedDeletes(int(c.Totals.InTopic)))
 	return &run{pass: &release{entryScan: entryScan{policy: p, wanted: func(e *cursor.Entry) bool {
-		// A full pass under way may have more hidden rows to add, or may add too many rows of any kind.
-		return e.State == cursor.Absent && (e.Misses < hiddenMisses || c.FullPass == nil) && !l.deletesHeld()
+		// A full pass under way may add too many rows of any kind.
+		return e.State == cursor.Absent && (e.Misses < hiddenMisses || !moreHidden) && !l.deletesHeld()
 	}}}}
 }
 
