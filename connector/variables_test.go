@@ -311,3 +311,16 @@ func TestAnEditOfAMaskedVariablePublishesNoHistory(t *testing.T) {
 		expectActions(s.Rig, old)
 	})
 }
+
+func TestAnAnswerThatNamesAClassTheWorkerHasNotHeardOfArrives(t *testing.T) {
+	withShop(t, func(s *shop) {
+		id := s.order("task")
+		s.start("task")
+		s.Instance.CreateTable(simulator.Table{Name: "u_new", Extends: "task"})
+		s.Instance.Answer(simulator.Answer{Table: "u_new", RowID: id, Variable: s.variables["why"], Value: "because"})
+		time.Sleep(5 * time.Minute)
+		if got := s.Compacted(topic)[id].Fields()["variables"]; got != `{"why":"because"}` {
+			t.Errorf("the variables are %s", got)
+		}
+	})
+}

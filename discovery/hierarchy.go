@@ -15,3 +15,13 @@ func (c *Catalog) Lineage(table string) []string {
 	}
 	return lineage
 }
+
+// HasHeardOf reports whether a table existed when the tables were last listed. It asks the instance nothing.
+func (c *Catalog) HasHeardOf(table string) bool {
+	meta := c.metadata.Load()
+	if meta == nil {
+		return false
+	}
+	_, listed := meta.objects[table]
+	return listed
+}

@@ -171,9 +171,11 @@ func (v *variables) read(ctx context.Context, pager *servicenow.Pager, s answerS
 	return found, err
 }
 
-// owns tells the answers of a row from those of another table's row with the same id. A row's class may have changed since.
+// owns tells the answers of a row from those of another table's row with the same id. A row's class may have changed since,
+// or be too new for the catalog.
 func (v *variables) owns(table string) bool {
-	return table == "" || slices.Contains(v.catalog.Lineage(strings.TrimPrefix(table, "ar_")), v.baseTable)
+	table = strings.TrimPrefix(table, "ar_")
+	return !v.catalog.HasHeardOf(table) || slices.Contains(v.catalog.Lineage(table), v.baseTable)
 }
 
 // requireAccess fails if one of the tables that answers are read from has rows, and shows none.
