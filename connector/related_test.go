@@ -587,3 +587,16 @@ func TestRecordsWhoseValuesAreHiddenWaitForAccess(t *testing.T) {
 		awaitSaves(r, 10*time.Second, ids[0], "1 amount 0>1")
 	})
 }
+
+func TestALateFileDoesNotHideARemovedOneFromTheCount(t *testing.T) {
+	withTickets(t, 2, func(r *rig.Rig, ids []string) {
+		removed := attach(r, ids[0], 1, ago(r, time.Hour))
+		startTickets(r, stream("with: [attachments], lookback: 5m"))
+		time.Sleep(10 * time.Minute)
+		// It is stamped before the next two counts, and shows just as the other goes.
+		late := attach(r, ids[1], 2, simulator.CommitAfter(130*time.Second))
+		time.Sleep(130 * time.Second)
+		r.Instance.Delete("sys_attachment", removed)
+		awaitFiles(r, 10*time.Minute, late)
+	})
+}

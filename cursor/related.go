@@ -53,8 +53,9 @@ type Files struct {
 	Published int64 `json:"published,omitzero"`
 	Failed    int64 `json:"failed,omitzero"`
 	Held      int64 `json:"held,omitzero"`
-	// Counted is how many attachments of the table the instance had from before CountedBefore.
+	// Counted is how many attachments of the table the instance had from before CountedBefore, and CountedBytes their size.
 	Counted       int64     `json:"counted,omitzero"`
+	CountedBytes  int64     `json:"counted_bytes,omitzero"`
 	CountedBefore time.Time `json:"counted_before,omitzero"`
 	// SearchOwed asks for a search for removed files, and SearchFrom is where the one under way stands.
 	SearchOwed bool   `json:"search_owed,omitzero"`

@@ -76,7 +76,10 @@ type fileCount struct {
 }
 
 // fileCounts are those of the files from before the last count, and from before this one.
-type fileCounts struct{ earlier, all int64 }
+type fileCounts struct{ earlier, all fileSums }
+
+// fileSums has the bytes because a file that commits late would make up for a removed one in the count alone.
+type fileSums struct{ files, bytes int64 }
 
 func (c *fileCount) Next(ctx context.Context, v view) (*batch, error) {
 	was := c.place(v.cursor).Files
@@ -96,10 +99,10 @@ func (c *fileCount) Next(ctx context.Context, v view) (*batch, error) {
 		return nil, err
 	}
 	// A zero may be the instance's way of denying a condition. Files whose deletes are held may have come back.
-	suspect := err != nil || counts.all == 0 || was.CountedBefore.IsZero() || counts.earlier != was.Counted || was.Held > 0
+	suspect := err != nil || counts.all.files == 0 || was.CountedBefore.IsZero() || counts.earlier != fileSums{was.Counted, was.CountedBytes} || was.Held > 0
 	return c.newBatch(v, true, func(w *relatedWriter) {
 		w.note(func(r *cursor.Related) {
-			r.Files.Counted, r.Files.CountedBefore = counts.all, c.began
+			r.Files.Counted, r.Files.CountedBytes, r.Files.CountedBefore = counts.all.files, counts.all.bytes, c.began
 			r.Files.SearchOwed = r.Files.SearchOwed || suspect && r.Files.Published > 0
 		})
 		w.batch.storeCursor = w.loop.Once
@@ -111,13 +114,13 @@ func (*fileCount) Committed(*batch) {}
 // countFiles gives zeros for a hierarchy that no condition can name.
 func countFiles(ctx context.Context, client *servicenow.Client, p *related.Plan, earlier, now time.Time, batched bool) (counts fileCounts, err error) {
 	var both errgroup.Group
-	count := func(before time.Time, into *int64) {
+	count := func(before time.Time, into *fileSums) {
 		if p.Owned().IsZero() || before.IsZero() {
 			return
 		}
 		both.Go(func() (err error) {
 			where := query.And(p.Owned(), query.Where("sys_created_on", "<", query.Time(before)))
-			*into, _, err = client.CountEdits(ctx, servicenow.Source{Table: p.Table}, where, batched)
+			into.files, into.bytes, err = client.CountEdits(ctx, servicenow.Source{Table: p.Table, CountField: "size_bytes"}, where, batched)
 			return err
 		})
 	}
