@@ -7,6 +7,7 @@ import (
 
 	"github.com/nowstream/nowstream/discovery"
 	"github.com/nowstream/nowstream/internal/config"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 var hotStreams = map[string]config.Stream{
@@ -43,6 +44,9 @@ func widePage(t testing.TB, s config.Stream, size int) func() {
 }
 
 func TestMessageDoesNotAllocate(t *testing.T) {
+	if testtool.UnderRace() {
+		t.Skip("the race detector has sync.Pool drop items at random")
+	}
 	for name, s := range hotStreams {
 		const rows = 50
 		want := 0.0

@@ -5,18 +5,18 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nowstream/nowstream/internal/simulator"
+	"github.com/nowstream/nowstream/test/testtool"
 )
 
 // bigTableSize is smaller under the race detector, which makes seeding ten times slower.
 func bigTableSize() int {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testtool.UnderRace() {
 		return 50_000
 	}
 	return 1_000_000
