@@ -225,8 +225,14 @@ func (d *deployment) neighboursOf(stream config.Stream) func(name, table string)
 	}
 }
 
+// runs reports whether a stream is running or about to: for a moment after a start or a rebalance, no owner has reported it.
 func (d *deployment) runs(name string) bool {
-	return slices.ContainsFunc(d.statuses(), func(s status.Stream) bool { return s.Name == name && s.State == status.Running })
+	expected := d.store != nil && slices.ContainsFunc(d.store.Heartbeats(""), func(h cursor.Heartbeat) bool {
+		return h.Live() && slices.Contains(d.store.Loaded(h.Worker).Streams, name)
+	})
+	return slices.ContainsFunc(d.statuses(), func(s status.Stream) bool {
+		return s.Name == name && (s.State == status.Running || s.State == status.Unassigned && expected)
+	})
 }
 
 // awaitSweep returns once a stream has published all that was visible at a moment on the instance's clock,
