@@ -108,7 +108,15 @@ func (s *shell) nowstream(ctx context.Context, call interp.HandlerContext, args 
 	switch command := flags.Arg(0); {
 	case *help:
 	case command == "run" && !*once:
-		return s.startWorker(ctx, within(context.WithoutCancel(ctx)))
+		if err := s.startWorker(ctx, within(context.WithoutCancel(ctx))); err != nil {
+			return err
+		}
+		args = []string{"status", "--json"}
+		if *file != "" {
+			args = append(args, "--config", *file)
+		}
+		// Commands read the status records in Kafka, which follow the worker's own view by up to a second.
+		return s.worker.until(ctx, "had reported its streams", func() bool { return pastTheStart(within(ctx)) })
 	case command == "demo":
 		return glimpse(ctx, within(ctx), `\b(update|delete)\b`)
 	case command == "simulate":
@@ -158,6 +166,13 @@ func (s *shell) startWorker(ctx context.Context, cmd *exec.Cmd) error {
 		}
 	}
 	return err
+}
+
+func pastTheStart(statusCommand *exec.Cmd) bool {
+	statusCommand.Stdin, statusCommand.Stdout, statusCommand.Stderr = nil, nil, nil
+	output, err := statusCommand.Output()
+	var streams []status.Stream
+	return err == nil && json.Unmarshal(output, &streams) == nil && !slices.ContainsFunc(streams, starting)
 }
 
 func starting(s status.Stream) bool {
