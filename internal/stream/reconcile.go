@@ -185,10 +185,10 @@ func (s *schedule) startRelease() *run {
 	if c.Totals.Absent == 0 || l.deletesHeld() || searching {
 		return nil
 	}
-	// Hidden rows wait for the rest of a full pass, and for those that only one pass has missed so far if all would be too many.
+	// Hidden rows wait while a full pass is under way, and while the guard would hold them together with those missed only once.
 	moreHidden := c.FullPass != nil || c.Totals.Absent+c.Totals.Hidden > int64(l.Settings.MaxUnauditedDeletes(int(c.Totals.InTopic)))
 	return &run{pass: &release{entryScan: entryScan{policy: p, wanted: func(e *cursor.Entry) bool {
-		// A full pass under way may add too many rows of any kind.
+		// The guard is asked again for each row, since a full pass under way may add too many.
 		return e.State == cursor.Absent && (e.Misses < hiddenMisses || !moreHidden) && !l.deletesHeld()
 	}}}}
 }

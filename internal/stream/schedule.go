@@ -290,7 +290,7 @@ func (s *schedule) startSweep() *run {
 	if !ok {
 		return nil
 	}
-	pass := newSweep(s.loop.view(), began, s.idle(), s.sweepDue && s.idle())
+	pass := newSweep(s.loop.view(), began, s.idle(), s.sweepDue)
 	r := &run{pass: pass}
 	end := func() {
 		s.loop.recheckSurroundings = true

@@ -20,7 +20,7 @@ type sweep struct {
 	probeHidden bool
 }
 
-// newSweep is told whether the stream has yet to be shown complete. Otherwise a mass deletion is not read again by every sweep of a lookback.
+// newSweep reads all of a mass deletion again only if the sweep is both due and conclusive, and so will show the stream complete.
 func newSweep(v view, began time.Time, conclusive, due bool) *sweep {
 	from := v.cursor.Settled
 	s := &sweep{began: began, conclusive: conclusive, changes: versionScan{policy: sweepPolicy, from: from}}
@@ -33,7 +33,7 @@ func newSweep(v view, began time.Time, conclusive, due bool) *sweep {
 	}
 	// A count finds the rows that came back, if they are in its scope.
 	recheck := !v.plan.Counted || !v.cursor.Since.IsZero()
-	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, from), recheck: recheck, thorough: due})
+	s.scans.add(&auditScan{policy: sweepPolicy, queries: servicenow.AuditQueries(v.auditClasses, from), recheck: recheck, thorough: conclusive && due})
 	return s
 }
 
